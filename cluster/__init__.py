@@ -1,0 +1,1 @@
+"""Running and keeping computations: rounds, threads, random streams, moments and the store."""

@@ -1,0 +1,47 @@
+"""How this project compiles with Numba.
+
+Numba's cache notices a change only in a kernel's own file. Here the cache key also covers every
+compiled file in the kernel's folder and in this one, so compiled code may call nothing else.
+"""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# IEEE division, with no test for zero on each operation.
+OPTIONS = {"error_model": "numpy"}
+# Without its runtime Numba counts no references, which otherwise dominates tight loops.
+NO_ALLOCATION = OPTIONS | {"_nrt": False}
+
+
+@functools.cache
+def _fingerprint(folder: Path) -> str:
+    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    sources = [text for text in map(Path.read_bytes, files) if b"cluster.compiling" in text]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:8]
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    # Numba names its cache files after the qualified name.
+    function.__qualname__ += "_" + _fingerprint(Path(inspect.getfile(function)).parent)
+    return numba.njit(cache=True, nogil=True, **options)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An entry point from Python: compiled on first use, cached on disk, free of the GIL."""
+    return _cached(function, OPTIONS)
+
+
+def tight_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `kernel` that neither allocates nor returns arrays, and so counts no references."""
+    return _cached(function, NO_ALLOCATION)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper that allocates nothing, and that LLVM folds into its compiled callers."""
+    return numba.njit(forceinline=True, **NO_ALLOCATION)(function)

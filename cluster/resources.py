@@ -1,0 +1,43 @@
+"""Where a run executes. Nothing here changes its numbers."""
+
+import multiprocessing
+import os
+import sys
+from dataclasses import dataclass
+
+from cluster.errors import require
+
+
+@dataclass(frozen=True)
+class Resources:
+    """`threads` to work on, and whether to show a `progress` bar when on a terminal.
+
+    The default is every core that the process may use, or one thread inside a worker of the
+    user's own process pool or Ray task, whose siblings already fill the cores.
+    """
+
+    threads: int | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        require(
+            self.threads is None or self.threads >= 1,
+            f"--threads is {self.threads}. Give 1 or more, or leave it out to use every core.",
+        )
+
+    @property
+    def thread_count(self) -> int:
+        if self.threads is not None:
+            return self.threads
+        if _inside_worker():
+            return 1
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+
+
+def _inside_worker() -> bool:
+    ray = sys.modules.get("ray")
+    if ray and ray.is_initialized() and ray.get_runtime_context().get_task_id() is not None:
+        return True
+    return multiprocessing.parent_process() is not None

@@ -1,0 +1,5 @@
+"""`python -m flemingviot`."""
+
+from flemingviot.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""The command line. It parses and prints; the work is done by the Python API."""
+
+import os
+import sys
+import threading
+
+import typer
+
+from cluster.errors import InputError
+from flemingviot.cli.common import BAD_INPUT, INTERRUPTED, complain
+from flemingviot.cli.show import show
+
+app = typer.Typer(
+    help="Quasi-stationary distributions and committors, with honest error bars.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(show)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    """Run a command, and turn bad input into one message and exit code 2."""
+    try:
+        app(prog_name="flemingviot")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except SystemExit as leaving:
+        if leaving.code == INTERRUPTED and threading.active_count() > 1:
+            # A worker may be seconds deep in a compilation that nobody now wants.
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        raise

@@ -1,0 +1,62 @@
+"""What every figure shares: its making, its saving and its axis of states."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cluster.errors import InputError, require
+from cluster.store import check_writable
+from flemingviot.result import printable
+
+# Labels are the user's text, never a formula.
+_LITERAL = {"parse_math": False, "usetex": False}
+
+
+def check_destination(path: Path) -> None:
+    """Refuse, before any work is done, a path that cannot take a figure."""
+    require(
+        path.suffix[1:].lower() in FigureCanvasBase.get_supported_filetypes(),
+        f"{path}: its ending names no picture format. End it in .png, .svg or .pdf.",
+    )
+    require(not path.is_dir(), f"{path} is a folder. Give a file name for the plot.")
+    check_writable(path)
+
+
+def render(draw: Callable[[Figure], None], path: Path | None) -> Figure:
+    """Draw a figure. Without a `path` it belongs to pyplot, so that it can be shown."""
+    if path is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(layout="constrained")
+        draw(figure)
+        if "matplotlib_inline" in sys.modules and "inline" in matplotlib.get_backend():
+            pyplot.close(figure)  # A notebook shows the returned figure; this spares a second copy.
+        return figure
+    check_destination(path)
+    figure = Figure(layout="constrained")
+    draw(figure)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path, dpi=150)
+    except OSError as error:
+        raise InputError(
+            f"{path}: the plot could not be written ({error.strerror}). Choose another path."
+        ) from error
+    return figure
+
+
+def label_states(axes: Axes, labels: np.ndarray) -> None:
+    """Tick an x axis of positions 0, 1, … with the states' own labels."""
+    spread = MaxNLocator(10, integer=True).tick_values(0, max(len(labels) - 1, 1)).astype(int)
+    ticks = range(len(labels)) if len(labels) <= 20 else [k for k in spread if 0 <= k < len(labels)]
+    names = [printable(str(labels[k]))[:24] for k in ticks]
+    slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 45 else {}
+    axes.set_xticks(ticks, names, minor=False, **_LITERAL, **slanted)
+    axes.set_xlabel("state")

@@ -1,0 +1,1 @@
+"""Killed chains whose states can be listed: reading them, and solving them exactly."""

@@ -1,0 +1,1 @@
+"""The particle kernels. Models, methods and schedulers combine freely."""

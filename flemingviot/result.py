@@ -1,0 +1,115 @@
+"""What every run returns: a JSON summary, named arrays and the options that made them."""
+
+from __future__ import annotations
+
+import abc
+import importlib
+import os
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from cluster import store
+from cluster.errors import InputError, require
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.figure import Figure
+
+CONVERGED, NOT_CONVERGED, UNCHECKED = "converged", "not converged", "unchecked"
+
+_CLASSES = {
+    "qsd": ("flemingviot.quasistationary.result", "QsdResult"),
+    "committor": ("flemingviot.committors.result", "CommittorResult"),
+}
+_LIBRARIES = "flemingviot", "numpy", "scipy", "numba", "zarr"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(abc.ABC):
+    """A run's outcome. Each key of `summary` and each of `variables` is also an attribute.
+
+    Every summary holds `verdict`, `reasons` (why it did not converge, and what to try),
+    `warnings`, `seed` and `interrupted`.
+    """
+
+    summary: dict[str, Any]
+    variables: dict[str, store.Variable]
+    options: dict[str, Any]
+
+    run: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "summary", store.plain_json(self.summary))
+        object.__setattr__(self, "options", store.plain_json(self.options))
+
+    @abc.abstractmethod
+    def describe(self) -> list[str]:
+        """The lines of the summary that are particular to this kind of run."""
+
+    @abc.abstractmethod
+    def draw(self, figure: Figure) -> None:
+        """Size an empty figure and draw this run on it."""
+
+    def __getattr__(self, name: str) -> Any:
+        fields = vars(self)
+        if name in fields.get("variables", ()):
+            return fields["variables"][name].values
+        if name in fields.get("summary", ()):
+            return fields["summary"][name]
+        raise AttributeError(f"this {type(self).__name__} has no {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.summary, *self.variables]
+
+    def __repr__(self) -> str:
+        lines = [
+            self.verdict + (" (interrupted)" if self.interrupted else ""),
+            *(f"  - {reason}" for reason in self.reasons),
+            *self.describe(),
+            *(f"note: {warning}" for warning in self.warnings),
+        ]
+        return "\n".join(map(printable, lines))
+
+    def to_xarray(self) -> xarray.Dataset:
+        """The arrays as a dataset, with the summary among its attributes."""
+        import xarray
+
+        arrays = {name: tuple(variable) for name, variable in self.variables.items()}
+        return xarray.Dataset(arrays, attrs=self._attributes())
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """The run's figure, saved to `path` if one is given."""
+        from flemingviot import figures
+
+        return figures.render(self.draw, None if path is None else Path(path))
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write a Zarr store, which `load` and `xarray.open_zarr` open."""
+        versions = {name: metadata.version(name) for name in _LIBRARIES}
+        attributes = {**self._attributes(), "versions": versions, "arrays": list(self.variables)}
+        store.write(Path(path), attributes, self.variables, overwrite)
+
+    def _attributes(self) -> dict[str, Any]:
+        return {"run": self.run, "summary": self.summary, "options": self.options}
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that a label cannot steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read back a run from its store."""
+    attributes, variables = store.read(Path(path))
+    if attributes["run"] not in _CLASSES:
+        raise InputError(
+            f"{path} holds a {attributes['run']!r} run, which this flemingviot does not know. "
+            "Upgrade flemingviot."
+        )
+    missing = ", ".join(name for name in attributes["arrays"] if name not in variables)
+    require(not missing, f"{path} is damaged: it lacks {missing}. Restore it, or run again.")
+    module, name = _CLASSES[attributes["run"]]
+    kind = getattr(importlib.import_module(module), name)
+    return kind(attributes["summary"], variables, attributes["options"])

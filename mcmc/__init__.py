@@ -1,0 +1,1 @@
+"""Chains that nothing kills: reading, counting, posterior samplers and elimination."""

@@ -1,0 +1,29 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real inputs that may lie beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real inputs in ../shared/data are not part of this project")
+    return folder
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run the command line in a scratch folder, as a user would."""
+
+    def run(*arguments):
+        words = [sys.executable, "-m", "flemingviot", *map(str, arguments)]
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+
+    return run
