@@ -1,0 +1,1 @@
+"""Readers of matrices, trajectories and sets of states, as people save and type them."""

@@ -1,0 +1,1 @@
+"""Posterior samplers of transition matrices. Each follows `protocol.Sampler`."""
