@@ -1,0 +1,93 @@
+"""From logarithms of weights to `Draws`: w_ij = exp(l_ij − max_j l_ij), and never 0.
+
+Counts far below 1 give weights far below the smallest float. Rounded to 0 they would cut states
+off, and rounded to one floor they would tie. So where a draw reaches below −600, its logarithms
+below −200 are shrunk in proportion, which keeps their order.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from scipy import sparse
+
+from cluster.compiling import inline, tight_kernel
+from mcmc.samplers.protocol import Draws
+
+_UNTOUCHED, _FLOOR = -200.0, -600.0
+_LOG2_HIGH, _LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_ROUNDER = 1.5 * 2.0**52
+
+
+def off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The non-zero entries off the diagonal, sorted within each row."""
+    moves = sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal(), dtype=float))
+    moves.sum_duplicates()
+    moves.eliminate_zeros()
+    return moves
+
+
+@intrinsic
+def _power_of_two(context: Any, rounded: Any) -> Any:
+    """2^k, given k + `_ROUNDER`, whose low bits are k."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        exponent = builder.add(builder.bitcast(arguments[0], word), word(1023))
+        return builder.bitcast(builder.shl(exponent, word(52)), ir.DoubleType())
+
+    return types.float64(types.float64), generate
+
+
+@inline
+def _exp(x: float) -> float:
+    """exp(x) to 1e-15 for |x| < 700. Unlike the C library's, a loop over it vectorises."""
+    rounded = x * 1.4426950408889634 + _ROUNDER
+    k = rounded - _ROUNDER
+    r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+    s = r * r
+    even = 1 / 720 + s * (1 / 40320 + s * (1 / 3628800 + s * (1 / 479001600)))
+    odd = 1 / 120 + s * (1 / 5040 + s * (1 / 362880 + s * (1 / 39916800)))
+    series = 1 + s * (1 / 2 + s * (1 / 24 + s * even)) + r * (1 + s * (1 / 6 + s * odd))
+    return series * _power_of_two(rounded)
+
+
+@inline
+def exponentiate_rows(logs: np.ndarray, starts: np.ndarray, log_stays: np.ndarray) -> None:
+    """Turn one draw's `logs` into weights in place. `log_stays`, unless empty, follows suit."""
+    lowest = 0.0
+    for state in range(len(starts) - 1):
+        row = logs[starts[state] : starts[state + 1]]
+        if len(row) == 0:
+            continue
+        high = low = row[0]
+        for entry in range(len(row)):
+            high = row[entry] if row[entry] > high else high
+            low = row[entry] if row[entry] < low else low
+        for entry in range(len(row)):
+            row[entry] -= high
+        lowest = min(lowest, low - high)
+        if len(log_stays):
+            log_stays[state] -= high
+    shrink = (_FLOOR - _UNTOUCHED) / (min(max(lowest, -1e300), _FLOOR) - _UNTOUCHED)
+    for entry in range(len(logs)):
+        shrunk = _UNTOUCHED + shrink * (logs[entry] - _UNTOUCHED)
+        logs[entry] = _exp(max(logs[entry], shrunk, _FLOOR))
+
+
+@tight_kernel
+def _exponentiate(logs: np.ndarray, starts: np.ndarray, log_stays: np.ndarray) -> None:
+    for draw in range(len(logs)):
+        exponentiate_rows(logs[draw], starts, log_stays[draw])
+
+
+def scaled_draws(
+    pattern: sparse.csr_array, log_moves: np.ndarray, log_stays: np.ndarray | None
+) -> Draws:
+    """`Draws` from log weights, (draws, non-zeros) and (draws, states). Both are overwritten."""
+    log_moves = np.ascontiguousarray(log_moves)
+    stays = np.empty((len(log_moves), 0)) if log_stays is None else np.ascontiguousarray(log_stays)
+    _exponentiate(log_moves, pattern.indptr.astype(np.int64), stays)
+    return Draws(log_moves, None if log_stays is None else stays)
