@@ -1,0 +1,70 @@
+"""From a user's matrix, with its absorbing states or killing rates, to a `KilledChain`."""
+
+from typing import Any
+
+import numpy as np
+
+from cluster.errors import require
+from flemingviot.matrices.chain import KilledChain
+from mcmc.reading.generators import read_rates
+from mcmc.reading.matrices import read_matrix
+from mcmc.reading.states import name_states, read_per_state, select_states
+
+
+def read_chain(
+    source: Any,
+    *,
+    absorbing: Any = None,
+    killing: Any = None,
+    kind: str | None = None,
+    origins: str | None = None,
+) -> KilledChain:
+    """Read and check a matrix. A jump into an absorbing state becomes killing."""
+    matrix = read_matrix(source)
+    read = read_rates(matrix, kind, origins, ignore_diagonal=killing is not None)
+    rates, loss, labels, read_as, notes = (
+        read.rates,
+        read.killing,
+        read.labels,
+        read.kind,
+        read.notes,
+    )
+    if killing is not None:
+        ordered = not matrix.listed or labels.dtype.kind == "i"
+        loss = read_per_state(killing, labels, "--killing", default=0.0, ordered=ordered)
+        if loss.min() < 0 and read_as != "general":
+            negative = f"the killing rate of state {labels[np.argmin(loss)]} is negative"
+            require(kind is None, f"--killing: {negative}. Correct it, or give --kind general.")
+            read_as, notes = "general", (*notes, f"Read as a general matrix, since {negative}.")
+        if matrix.values.diagonal().any():
+            notes += ("The diagonal was ignored, since the killing rates were given.",)
+
+    dead = np.zeros(len(labels), dtype=bool)
+    if absorbing is not None and not _is_empty(absorbing):
+        dead[select_states(absorbing, labels, "--absorbing")] = True
+    if read_as != "general":
+        unnamed = (np.diff(rates.indptr) == 0) & (loss == 0) & ~dead
+        dead |= unnamed
+        if unnamed.any():
+            notes += (
+                f"States that are never left were taken as absorbing: {name_states(labels[unnamed])}.",
+            )
+    live = np.flatnonzero(~dead)
+    require(
+        len(live),
+        f"{read.name}: every state is absorbing, so nothing is left to decay. "
+        "Check the matrix and --absorbing.",
+    )
+    if dead.any():
+        loss = (loss + rates @ dead.astype(np.float64))[live]
+        rates = rates[live][:, live]
+        rates.sort_indices()
+    if not loss.any():
+        notes += (
+            "Nothing is killed, so the decay rate is 0 and the result is the stationary law.",
+        )
+    return KilledChain(rates, loss, labels, live, read_as, notes)
+
+
+def _is_empty(states: Any) -> bool:
+    return isinstance(states, list | tuple | set | np.ndarray) and len(states) == 0

@@ -1,0 +1,179 @@
+"""What a square matrix means: A = Q − diag(out + c), with jump rates Q and killing c."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, cast, get_args
+
+import numpy as np
+from scipy import sparse
+
+from cluster.errors import InputError, require
+from mcmc.reading.matrices import LabelledMatrix, read_matrix
+from mcmc.reading.rounding import MOST_ROUNDED, Losses, entry_rows, row_losses
+from mcmc.reading.states import name_states
+
+Kind = Literal["rates", "transition", "general"]
+_NAMES = {"rates": "a generator", "transition": "a transition matrix"}
+# Matrix exponentials and logarithms miss their row sums by up to this share of a row.
+_COMPUTING_NOISE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    rates: sparse.csr_array
+    """Positive off-diagonal entries. Rows are origins."""
+    killing: np.ndarray
+    """Negative only if `kind` is general."""
+    labels: np.ndarray
+    kind: Kind
+    notes: tuple[str, ...]
+    name: str
+
+
+def read_rates(
+    source: Any, kind: str | None = None, origins: str | None = None, ignore_diagonal: bool = False
+) -> Rates:
+    """Read a generator, a transition matrix P (as P − I) or a general matrix.
+
+    With `ignore_diagonal` nothing is killed, and the diagonal only shows a transposed matrix.
+    """
+    require(
+        kind in (None, *get_args(Kind)),
+        f"--kind cannot be {kind!r}. Choose rates, transition or general.",
+    )
+    require(
+        origins in (None, "rows", "columns"),
+        f"--origins cannot be {origins!r}. Choose rows or columns.",
+    )
+    matrix = read_matrix(source)
+    moves = matrix.values.indices != entry_rows(matrix.values)
+    matrix.refuse_entries(
+        moves & (matrix.values.data < 0),
+        "An entry off the diagonal is a rate or a probability, and cannot be negative. "
+        + ("Correct it." if np.any(matrix.values.data[moves] > 0) else "Negate the matrix."),
+    )
+    if origins == "columns":
+        matrix = _transposed(matrix)
+    if kind is None and matrix.listed == "probability":
+        kind = "transition"
+    rates = matrix.values.copy()
+    rates.data[rates.indices == entry_rows(rates)] = 0.0
+    rates.eliminate_zeros()
+    found, losses, notes = _interpret(matrix, kind, origins is not None, ignore_diagonal)
+    killing = np.zeros(rates.shape[0])
+    if ignore_diagonal:
+        found = kind or "rates"
+    elif losses is not None:
+        killing = losses.loss
+        notes += _notes(matrix, found, losses, stated=kind is not None)
+    return Rates(
+        rates, killing, matrix.labels, cast(Kind, found), matrix.notes + notes, matrix.name
+    )
+
+
+def _transposed(matrix: LabelledMatrix) -> LabelledMatrix:
+    return replace(matrix, values=matrix.values.T.tocsr())
+
+
+def _losses(matrix: LabelledMatrix, kind: str, stated: bool) -> Losses:
+    noise = 0.0 if kind == "general" else MOST_ROUNDED if stated else _COMPUTING_NOISE
+    losses = row_losses(matrix.values, float(kind == "transition"), matrix.single_precision, noise)
+    if matrix.listed and kind == "rates":  # A list need not give every state's diagonal.
+        unlisted = matrix.values.diagonal() >= 0
+        losses.loss[unlisted] = losses.share[unlisted] = 0.0
+    return losses
+
+
+def _interpret(
+    matrix: LabelledMatrix, kind: str | None, oriented: bool, ignore_diagonal: bool
+) -> tuple[str, Losses | None, tuple[str, ...]]:
+    """The kind of matrix, its rows' losses if the diagonal gives any, and what to tell the user."""
+    diagonal = matrix.values.diagonal()
+    negative, positive = bool(np.any(diagonal < 0)), bool(np.any(diagonal > 0))
+    if kind == "general" or (kind is None and negative and positive and not ignore_diagonal):
+        return "general", _losses(matrix, "general", True), ()
+    if matrix.listed and not negative and kind != "transition":
+        return (
+            "rates",
+            None,
+            _self_jumps(matrix, kind == "rates" or ignore_diagonal) if positive else (),
+        )
+    if not negative and not positive and (kind == "rates" or not matrix.values.nnz):
+        return "rates", None, ()
+    expected = kind or ("rates" if negative else "transition")
+    require(
+        not (negative and expected == "transition") or ignore_diagonal,
+        f"{matrix.name}: the diagonal entry of state {matrix.labels[np.argmin(diagonal)]} is "
+        "negative, so this is not a transition matrix. Try --kind rates.",
+    )
+    # With no diagonal, only sums of exactly 1 tell probabilities from rates.
+    bare = kind is None and not negative and not positive
+
+    def fits(losses: Losses) -> bool:
+        return not np.any(losses.loss != 0 if bare else losses.loss < 0)
+
+    losses = _losses(matrix, expected, kind is not None)
+    if fits(losses):
+        return expected, losses, ()
+    worst = int(np.argmin(losses.share))
+    excess = (
+        f"the entries from state {matrix.labels[worst]} sum to "
+        f"{(expected == 'transition') - losses.loss[worst]:.9g}"
+    )
+    require(
+        oriented or not fits(_losses(_transposed(matrix), expected, kind is not None)),
+        f"{matrix.name} looks transposed: its columns fit {_NAMES[expected]}, but its rows do not "
+        f"({excess}). Give --origins columns if jumps go from column to row, or --origins rows to "
+        "take it as it stands.",
+    )
+    if ignore_diagonal:
+        return "rates", None, ()
+    if bare:
+        raise InputError(
+            f"{matrix.name} has only zeros on its diagonal, so it could hold rates or "
+            "probabilities. Give --kind rates, transition or general, or --killing."
+        )
+    require(
+        kind is None,
+        f"{matrix.name} is not {_NAMES[expected]}: {excess}, which is above "
+        f"{int(expected == 'transition')}. Correct that row, or give --kind general.",
+    )
+    note = f"The matrix is not {_NAMES[expected]}, since {excess}."
+    if losses.share[worst] >= -MOST_ROUNDED:
+        note += f" If that is only noise, give --kind {expected}."
+    elif losses.share[worst] >= -0.02:
+        note += " If that comes from printing few digits, save it with more."
+    return "general", _losses(matrix, "general", True), (note,)
+
+
+def _self_jumps(matrix: LabelledMatrix, known_rates: bool) -> tuple[str, ...]:
+    """Positive diagonal entries in a list: jumps that go nowhere, unless it is not of rates."""
+    if not known_rates and matrix.listed != "rate":
+        loss = _losses(matrix, "transition", False).loss
+        require(
+            np.all((loss == 0) | (loss == 1)),  # Then P − I has the same rates, and no killing.
+            f"{matrix.name} lists jumps from a state to itself, so it could hold rates or "
+            "probabilities. Give --kind rates, transition or general.",
+        )
+    return ("The list was read as rates, so jumps from a state to itself change nothing.",)
+
+
+def _notes(matrix: LabelledMatrix, kind: str, losses: Losses, stated: bool) -> tuple[str, ...]:
+    notes = []
+    if kind == "transition":
+        notes.append("Read as a transition matrix P and run as P − I: rates are per step.")
+    if kind == "general" and not stated:
+        notes.append("Read as a general matrix: the result is its principal eigenvector.")
+    total = int(kind == "transition")
+    size = np.abs(losses.share)
+    rounded = (losses.loss == 0) & (size > 1e-14)  # Less than that is not worth a remark.
+    if rounded.any():
+        notes.append(
+            f"Row sums that miss {total} by up to {size[rounded].max():.1g} of the row were taken "
+            f"as rounding, not as killing (states {name_states(matrix.labels[rounded], 4)})."
+        )
+    if rounded.any() and np.any((losses.loss != 0) & (size < 100 * size[rounded].max())):
+        notes.append(
+            "Some killing rates are barely above that rounding, so the decay rate may rest on it. "
+            "Save the matrix with more digits, or give the killing rates with --killing."
+        )
+    return tuple(notes)

@@ -1,0 +1,69 @@
+"""From the labels that users give their states to positions 0, 1, 2, ..."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from cluster.errors import InputError
+from mcmc.reading.cells import is_missing, label_of
+
+Label = int | float | str
+
+
+def label_array(labels: Iterable[Label]) -> np.ndarray:
+    """int64 if every label is a whole number, and text otherwise."""
+    listed = list(labels)
+    if all(isinstance(label, int) for label in listed):
+        return np.array(listed, dtype=np.int64)
+    return np.array([str(label) for label in listed], dtype=str)
+
+
+def sorted_labels(labels: Iterable[Label]) -> list[Label]:
+    """The distinct labels: numbers by value, then words."""
+    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+
+
+def distinct_labels(
+    values: np.ndarray, place: Callable[[int], str], remedy: str
+) -> tuple[list[Label], np.ndarray]:
+    """The label of each distinct value, and which of them each value is."""
+    if values.dtype.kind in "biuf":
+        distinct, codes = np.unique(values, return_inverse=True)
+        if np.all((distinct == np.floor(distinct)) & (np.abs(distinct) < 2.0**63)):
+            return distinct.astype(np.int64).tolist(), codes
+        seen = distinct.tolist()
+    else:
+        code_of: defaultdict[object, int] = defaultdict(lambda: len(code_of))
+        try:
+            codes = np.fromiter(map(code_of.__getitem__, values.tolist()), np.int32, len(values))
+        except TypeError:
+            raise InputError(f"{place(0)}: labels are numbers or words, not lists.") from None
+        seen = list(code_of)
+    labels = [label_of(value) for value in seen]
+    for code, label in enumerate(labels):
+        if seen[code] is None or (isinstance(label, str) and is_missing(label)):
+            cause = f"{label!r} is not a label" if label else "the label is missing"
+            raise InputError(f"{place(int(np.argmax(codes == code)))}: {cause}. {remedy}")
+    return labels, codes
+
+
+def labels_of(values: np.ndarray, place: Callable[[int], str]) -> list[Label]:
+    """One label for each value, all different."""
+    labels, codes = distinct_labels(values, place, "Name the state.")
+    listed, seen = [labels[code] for code in codes.tolist()], set()
+    for row, label in enumerate(listed):
+        if label in seen:
+            raise InputError(f"{place(row)}: state {label} comes twice. List each state once.")
+        seen.add(label)
+    return listed
+
+
+def near_duplicates(labels: np.ndarray) -> tuple[str, ...]:
+    """A note if two labels look like two spellings of one."""
+    first: dict[str, str] = {}
+    for label in labels.tolist() if labels.dtype.kind == "U" else ():
+        other = first.setdefault(label.casefold().rstrip("."), label)
+        if other != label:
+            return (f"The labels {other!r} and {label!r} are taken as two different states.",)
+    return ()
