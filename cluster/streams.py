@@ -48,6 +48,22 @@ def next_bits(stream: Stream) -> tuple[np.uint64, Stream]:
 
 
 @inline
+def _scramble(word: np.uint64) -> np.uint64:
+    """The finaliser of SplitMix64."""
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@inline
+def substream(parent: Stream, name: int) -> Stream:
+    """The stream that `name` stands for under `parent`, the same each time it is asked for."""
+    step = np.uint64(name) * np.uint64(0x9E3779B97F4A7C15)
+    a, b, c, counter = parent
+    return _scramble(a + step), _scramble(b + step), _scramble(c + step), counter
+
+
+@inline
 def uniform(bits: np.uint64) -> float:
     """A uniform number strictly between 0 and 1."""
     return (float(np.int64(bits >> np.uint64(12))) + 0.5) * 2.0**-52
