@@ -47,7 +47,8 @@ def read_chain(
         dead |= unnamed
         if unnamed.any():
             notes += (
-                f"States that are never left were taken as absorbing: {name_states(labels[unnamed])}.",
+                f"Taken as absorbing, since they are never left: "
+                f"states {name_states(labels[unnamed])}.",
             )
     live = np.flatnonzero(~dead)
     require(

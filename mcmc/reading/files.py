@@ -91,6 +91,11 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
     return arrays
 
 
+def is_sparse(arrays: dict[str, np.ndarray]) -> bool:
+    """Whether scipy.sparse.save_npz wrote these."""
+    return {"format", "shape", "data"} <= arrays.keys()
+
+
 def load_array(path: Path) -> np.ndarray:
     """The one array of an .npy or .npz file."""
     return only_array(load_arrays(path), path)

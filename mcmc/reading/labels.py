@@ -24,12 +24,31 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
 
 
+def _distinct_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As numpy.unique with the inverse, but in any order, and without sorting where it is slow."""
+    low, high = float(values.min()), float(values.max())
+    if high - low <= len(values) + 1000 and max(-low, high) < 2.0**53:
+        offsets = values.astype(np.intp)
+        if values.dtype.kind != "f" or np.array_equal(offsets, values):
+            offsets -= int(low)
+            present = np.bincount(offsets) > 0
+            codes = np.cumsum(present, dtype=np.int32) - 1
+            return np.flatnonzero(present) + int(low), codes.take(offsets)
+    if len(values) < 2_000_000:
+        return np.unique(values, return_inverse=True)
+    import pandas as pd
+
+    native = values.astype(values.dtype.newbyteorder("="), copy=False)
+    codes, distinct = pd.factorize(native, use_na_sentinel=False)
+    return distinct, codes
+
+
 def distinct_labels(
     values: np.ndarray, place: Callable[[int], str], remedy: str
 ) -> tuple[list[Label], np.ndarray]:
     """The label of each distinct value, and which of them each value is."""
     if values.dtype.kind in "biuf":
-        distinct, codes = np.unique(values, return_inverse=True)
+        distinct, codes = _distinct_numbers(values)
         if np.all((distinct == np.floor(distinct)) & (np.abs(distinct) < 2.0**63)):
             return distinct.astype(np.int64).tolist(), codes
         seen = distinct.tolist()

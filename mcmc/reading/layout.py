@@ -38,7 +38,8 @@ def content_lines(path: Path, first_line: int = 1) -> Iterator[tuple[int, str]]:
     with open_text(path) as text:
         for number, line in enumerate(itertools.islice(text, first_line - 1, None), first_line):
             bare = line.strip()
-            if bare.strip('\t;|," ') and not _SKIPPED.match(bare):
+            # A lone pair of quotes is how pandas writes a missing value in a single column.
+            if (bare.strip('\t;|," ') or bare == '""') and not _SKIPPED.match(bare):
                 if "\0" in line:
                     raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.")
                 yield number, (_REMARK.sub("", line) if "#" in line else line).rstrip("\n")

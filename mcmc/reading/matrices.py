@@ -17,7 +17,7 @@ from mcmc.reading.matrix_tables import Entries, matrix_of_table
 @dataclass(frozen=True, eq=False)
 class LabelledMatrix:
     values: sparse.csr_array
-    """float64, canonical and finite, with its diagonal and no stored zeros. Never the user's own."""
+    """float64, canonical and finite, with its diagonal and no stored zeros. A copy."""
     labels: np.ndarray
     """int64 or str."""
     name: str
@@ -48,8 +48,8 @@ def read_matrix(source: Any, counts: bool = False) -> LabelledMatrix:
     values, labels, listed = _entries(source, name, counts)
     require(
         values.ndim == 2 and values.shape[0] == values.shape[1],
-        f"{name} is not square: its shape is {' × '.join(map(str, values.shape)) or 'that of a scalar'}"
-        ". Give a square matrix, or a list with the header from,to,rate.",
+        f"{name} is not square: its shape is {values.shape}. "
+        "Give a square matrix, or a list with the header from,to,rate.",
     )
     require(values.shape[0], f"{name} is empty. Give at least one state.")
     check_states(values.shape[0], name)
@@ -83,8 +83,8 @@ def read_counts(source: Any) -> LabelledMatrix:
         # Loose enough for probabilities printed to two decimals.
         require(
             np.any(np.abs(values.sum(axis=axis) - 1) > 0.0101),
-            f"{counts.name}: every {side} sums to 1, so these are probabilities and not counts, and "
-            "say nothing of how much data there was. Give the counts, or use --rates for the "
+            f"{counts.name}: every {side} sums to 1, so these are probabilities and not counts, "
+            "and say nothing of how much data there was. Give the counts, or use --rates for the "
             "committor alone.",
         )
     return counts
@@ -111,7 +111,7 @@ def _entries(source: Any, name: str, counts: bool) -> Entries:
         case "matrix market":
             return Entries(read_market(path))
     arrays = files.load_arrays(path)
-    if {"format", "shape", "data"} <= arrays.keys():
+    if files.is_sparse(arrays):
         del arrays
         return Entries(_load_sparse(path))
     return Entries(files.only_array(arrays, path))
