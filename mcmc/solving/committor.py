@@ -1,0 +1,191 @@
+"""The committor q: 0 on the source, 1 on the target, and Σ_j w_ij (q_j − q_i) = 0 elsewhere.
+
+On the other, inner states q = G b, where the leak is the weight into either set and b the weight
+into the target. Neither the diagonal of w nor the scale of a row matters.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from cluster.errors import InputError
+from mcmc.solving.fronts import Plan, analyse, origins
+from mcmc.solving.ordering import Cost
+from mcmc.solving.resolvent import Resolvent, batch_size
+
+LIMIT = Cost(operations=1e12, entries=2e8)
+FLOOR = 1e-250
+"""Committors below this are accurate relative to it, not to themselves."""
+_DENSE_STATES = 1000
+_PROBES = 256
+
+
+def plan_or_refuse(pattern: sparse.csr_array) -> Plan:
+    plan = analyse(pattern, LIMIT)
+    if plan is None:
+        raise InputError(
+            f"The {pattern.shape[0]:,} states are too widely connected to solve for: one "
+            f"elimination would take over {LIMIT.operations:.0e} operations or "
+            f"{16e-9 * LIMIT.entries:.1f} GB. Lump the states into fewer, or use a shorter lag."
+        )
+    return plan
+
+
+class CommittorSolver:
+    """Committors of any number of matrices on one off-diagonal `pattern`.
+
+    `source` and `target` are positions. Weights come in the order of the pattern's entries.
+    No call changes the solver, so threads may share it.
+    """
+
+    def __init__(self, pattern: sparse.csr_array, source: np.ndarray, target: np.ndarray) -> None:
+        self._size = pattern.shape[0]
+        self._source, self._target = np.asarray(source), np.asarray(target)
+        is_inner = np.ones(self._size, bool)
+        is_inner[self._source] = is_inner[self._target] = False
+        self._inner = np.flatnonzero(is_inner)
+        count, place = len(self._inner), np.cumsum(is_inner) - 1
+        rows, columns = origins(pattern), pattern.indices
+        self._entries = np.flatnonzero(is_inner[rows] & is_inner[columns])
+        self._rows, self._columns = place[rows[self._entries]], place[columns[self._entries]]
+        starts = np.searchsorted(self._rows, np.arange(count + 1))
+        self._among = sparse.csr_array(
+            (pattern.data[self._entries], self._columns, starts), (count, count)
+        )
+        exits = [np.flatnonzero(is_inner[rows] & np.isin(columns, x)) for x in (source, target)]
+        self._exits = [(x, *np.unique(place[rows[x]], return_index=True)) for x in exits]
+        self._estimate = pattern.data.astype(float)
+        self._plan = plan_or_refuse(self._among)
+
+    def solve(self, moves: np.ndarray) -> np.ndarray:
+        """q for each row of `moves`, as (draws, states).
+
+        Where exact zeros cut a state off from both sets it gets NaN, and moves into it are dropped.
+        """
+        q = np.zeros((len(moves), self._size))
+        q[:, self._target] = 1.0
+        if len(self._inner):
+            step = batch_size(self._plan)
+            for first in range(0, len(moves), step):
+                batch = slice(first, first + step)
+                q[batch, self._inner] = self._eliminate(moves[batch])[1]
+        return q
+
+    def exact(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """q and 1 − q, each accurate relative to its own size."""
+        q, complement = np.zeros((2, self._size))
+        q[self._target] = complement[self._source] = 1.0
+        if len(self._inner):
+            complement[self._inner], q[self._inner] = self._eliminate(weights[None])[:, 0]
+        return q, complement
+
+    def influence(self, weights: np.ndarray) -> np.ndarray:
+        """Σ_k G_ki² for each state i, where G_ki counts the jump chain's visits to i from k.
+
+        Let p be the chain's off-diagonal rows, scaled to sum to 1. A small change in row i moves
+        q_k by G_ki Σ_j δp_ij q_j, so the row adds influence_i · Var(Σ_j p_ij q_j) to Σ_k Var(q_k).
+        For a Dirichlet row whose off-diagonal parameters sum to a_i, that variance is
+        Σ_j p_ij (q_j − q_i)² / (a_i + 1). Source and target get 0.
+
+        Exact up to 1,000 inner states; beyond, 256 fixed random probes give it to about 9%.
+        """
+        influence, count = np.zeros(self._size), len(self._inner)
+        if not count:
+            return influence
+        resolvent, out = self._resolvent(weights)
+        stream = np.random.default_rng(0)
+
+        def visits(start: np.ndarray) -> np.ndarray:
+            return (resolvent.solve(start[None], left=True, floor=FLOOR)[0] * out).floats()
+
+        total = np.zeros(count)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if count <= _DENSE_STATES:
+                for state in range(count):
+                    total += visits(1.0 * (np.arange(count) == state)) ** 2
+            else:
+                for _ in range(_PROBES):
+                    total += visits(stream.choice([-1.0, 1.0], count)) ** 2 / _PROBES
+        influence[self._inner] = total
+        return influence
+
+    def condition_number(
+        self, weights: np.ndarray | None = None, stays: np.ndarray | None = None
+    ) -> float:
+        """The 2-norm condition number of I − P on the inner states; NaN if there are none.
+
+        P has the off-diagonal `weights` (default: the pattern's) and the diagonal `stays` (default:
+        none, the jump chain), with each row scaled to sum to 1. The norm of the inverse comes from
+        elimination, so the number is right even when it is far above 1e16.
+        """
+        count = len(self._inner)
+        if not count:
+            return float("nan")
+        weights = self._estimate if weights is None else weights
+        resolvent, out = self._resolvent(weights)
+        totals = out if stays is None else out + stays[self._inner]
+        among = sparse.csr_array(
+            (weights[self._entries], (self._rows, self._columns)), (count,) * 2
+        )
+        matrix = sparse.diags_array(1 / totals) @ (sparse.diags_array(out) - among)
+
+        # Power iteration on the inverse and its transpose, which are nowhere negative.
+        vector, log_norm = np.full((1, count), count**-0.5), -np.inf
+        for _ in range(200):
+            image = resolvent.solve(vector * totals, floor=FLOOR)
+            image = resolvent.solve(image, left=True, floor=FLOOR) * totals
+            previous, log_norm = log_norm, (image * image).sum().log().item() / 4
+            vector = image.shares()
+            vector /= np.linalg.norm(vector)
+            if log_norm - previous < 1e-9:
+                break
+        with np.errstate(over="ignore"):
+            return float(_norm(matrix) * np.exp(log_norm))
+
+    def _split(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights among inner states, and (2, draws, inner) into source and into target."""
+        exits = np.zeros((2, len(moves), len(self._inner)))
+        for into, (entries, rows, starts) in zip(exits, self._exits, strict=True):
+            into[:, rows] = np.add.reduceat(moves.take(entries, axis=1), starts, axis=1)
+        return moves.take(self._entries, axis=1), exits
+
+    def _resolvent(self, weights: np.ndarray) -> tuple[Resolvent, np.ndarray]:
+        """G of one matrix, and the total weight of each inner row."""
+        rates, exits = self._split(weights[None])
+        leak = exits.sum(axis=0)
+        out = leak[0] + np.bincount(self._rows, rates[0], len(self._inner))
+        return Resolvent(self._plan, rates, leak), out
+
+    def _eliminate(self, moves: np.ndarray) -> np.ndarray:
+        """1 − q and q on the inner states, as (2, draws, inner)."""
+        rates, exits = self._split(np.asarray(moves, float))
+        stranded = np.zeros(exits.shape[1:], bool)
+        suspects = np.flatnonzero(moves.min(axis=1, initial=1) == 0)
+        if len(suspects):
+            stranded[suspects] = self._stranded(rates[suspects], exits[:, suspects].sum(axis=0))
+            rates[stranded[:, self._columns]] = 0.0
+            exits[:, stranded] = 1.0
+        resolvent = Resolvent(self._plan, rates, exits.sum(axis=0))
+        chances = np.array([resolvent.solve(into, floor=FLOOR).floats() for into in exits])
+        chances[:, stranded] = np.nan
+        # Dividing by the sum, which is 1 but for rounding, keeps both within [0, 1].
+        return chances / chances.sum(axis=0)
+
+    def _stranded(self, rates: np.ndarray, leak: np.ndarray) -> np.ndarray:
+        """The states that reach no leak: one search backwards, through all draws side by side."""
+        draw, entry = np.nonzero(rates)
+        offset, sink, leaky = draw * leak.shape[1], leak.size, np.flatnonzero(leak)
+        heads = np.concatenate([offset + self._columns[entry], np.full(len(leaky), sink)])
+        tails = np.concatenate([offset + self._rows[entry], leaky])
+        graph = sparse.csr_array((np.ones(len(heads)), (heads, tails)), (sink + 1, sink + 1))
+        stranded = np.ones(sink + 1, bool)
+        stranded[csgraph.breadth_first_order(graph, sink, return_predecessors=False)] = False
+        return stranded[:-1].reshape(leak.shape)
+
+
+def _norm(matrix: sparse.csr_array) -> float:
+    if matrix.shape[0] <= 200:
+        return float(np.linalg.norm(matrix.toarray(), 2))
+    start = np.random.default_rng(0).standard_normal(matrix.shape[0])
+    square = linalg.aslinearoperator(matrix.T) @ linalg.aslinearoperator(matrix)
+    return float(np.sqrt(linalg.eigsh(square, 1, v0=start, tol=1e-4)[0][0]))
