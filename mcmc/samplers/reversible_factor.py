@@ -1,0 +1,116 @@
+"""Sparse Cholesky factors H = R Rᵀ of the Hessians that the reversible samplers meet.
+
+All of them have the pattern of the graph of counts. R whitens the posterior: Hamiltonian Monte
+Carlo moves along R⁻ᵀ z, and feels the force R⁻¹ ∇ log p.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from cluster.compiling import inline, tight_kernel
+
+# Keeps every pivot positive in spite of rounding.
+RIDGE = 1 + 1e-14
+SHORTEST_RUN = 16
+
+
+class Triangle(NamedTuple):
+    """The columns of a triangular matrix off its diagonal: some scattered entries, and one run."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray
+    run_starts: np.ndarray
+    """Where in `values` the run begins. The last states fill in, and runs of them vectorise."""
+
+
+class Factor(NamedTuple):
+    """R and its transpose, which are triangular once the states are put in `order`."""
+
+    order: np.ndarray
+    inverse_diagonal: np.ndarray
+    lower: Triangle
+    upper: Triangle
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        """H⁻¹ `vector`."""
+        whitened, solution = np.empty((2, len(vector)))
+        whiten(self, vector, whitened)
+        colour(self, whitened, solution)
+        return solution
+
+
+@inline
+def _substitute(triangle: Triangle, column: int, scale: float, vector: np.ndarray) -> None:
+    value = vector[column] * scale
+    vector[column] = value
+    middle, stop = triangle.run_starts[column], triangle.starts[column + 1]
+    for entry in range(triangle.starts[column], middle):
+        vector[triangle.rows[entry]] -= triangle.values[entry] * value
+    if middle < stop:
+        run, changed = triangle.values[middle:stop], vector[triangle.rows[middle] :]
+        for k in range(len(run)):
+            changed[k] -= run[k] * value
+
+
+@tight_kernel
+def whiten(factor: Factor, vector: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to R⁻¹ `vector`."""
+    for column in range(len(out)):
+        out[column] = vector[factor.order[column]]
+    for column in range(len(out)):
+        _substitute(factor.lower, column, factor.inverse_diagonal[column], out)
+
+
+@tight_kernel
+def colour(factor: Factor, vector: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to R⁻ᵀ `vector`, which is overwritten."""
+    for column in range(len(out) - 1, -1, -1):
+        _substitute(factor.upper, column, factor.inverse_diagonal[column], vector)
+        out[factor.order[column]] = vector[column]
+
+
+def _triangle(matrix: sparse.csc_array | sparse.csr_array) -> Triangle:
+    matrix.sort_indices()
+    starts, rows = matrix.indptr, matrix.indices
+    breaks = np.r_[0, 1 + np.flatnonzero(np.diff(rows) != 1)]
+    last_break = breaks[np.maximum(np.searchsorted(breaks, starts[1:]) - 1, 0)]
+    runs = np.maximum(last_break, starts[:-1])
+    runs = np.where(starts[1:] - runs < SHORTEST_RUN, starts[1:], runs)
+    return Triangle(
+        starts.astype(np.uint64), rows.astype(np.uint32), matrix.data, runs.astype(np.uint64)
+    )
+
+
+class Factoriser:
+    """Factorises symmetric matrices whose entries off the diagonal lie on the given edges."""
+
+    def __init__(self, first: np.ndarray, second: np.ndarray, size: int) -> None:
+        self.first, self.second, self.size = first, second, size
+
+    def degrees(self, weights: np.ndarray) -> np.ndarray:
+        """The sum of the weights of each state's edges."""
+        return sum(np.bincount(end, weights, self.size) for end in (self.first, self.second))
+
+    def laplacian(self, weights: np.ndarray) -> Factor:
+        """The factor of the graph Laplacian with these weights, with its heaviest state pinned."""
+        diagonal = self.degrees(weights)
+        pinned = diagonal.argmax()
+        free = (self.first != pinned) & (self.second != pinned)
+        factor = self.factorise(diagonal, -weights * free)
+        factor.inverse_diagonal[factor.order == pinned] = 0.0
+        return factor
+
+    def factorise(self, diagonal: np.ndarray, off_diagonal: np.ndarray) -> Factor:
+        """The factor of a diagonally dominant matrix."""
+        shape = (self.size, self.size)
+        half = sparse.csc_array((off_diagonal, (self.first, self.second)), shape)
+        matrix = sparse.csc_array(half + half.T + sparse.diags_array(diagonal * RIDGE))
+        lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        order = np.argsort(lu.perm_c).astype(np.uint32)
+        roots = np.sqrt(lu.U.diagonal())
+        lower = sparse.csc_array(sparse.tril(lu.L, -1) @ sparse.diags_array(roots))
+        return Factor(order, 1 / roots, _triangle(lower), _triangle(lower.tocsr()))
