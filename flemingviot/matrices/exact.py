@@ -1,0 +1,171 @@
+"""The exact answer: φ A = −λ φ and A ψ = −λ ψ, accurate entry by entry.
+
+`eigenvalues` gives λ and ψ within each strongly connected class. In an irreducible chain φψ is
+then the stationary law of the Doob transform by ψ. In a reducible one λ is the least of the
+classes' rates, and φ and ψ are the limits of 1 (η − λ − A)⁻¹ and (η − λ − A)⁻¹ 1 as η → 0: where
+the survivors of a uniform start settle, and where they came from.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from cluster.errors import InputError
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.matrices.eigenvalues import Classes, Exhausted, doob_rates, principal_pairs
+from mcmc.solving.fronts import Plan, analyse, origins
+from mcmc.solving.ordering import Cost
+from mcmc.solving.resolvent import Resolvent, stationary_law
+from mcmc.solving.wide import Wide
+
+# Classes whose decay rates agree this closely are taken to tie.
+_TIE = 1e-12
+# 2 to minus this power stands for η: it is negligible beside every product of rates.
+_VANISHING = 2**32
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenpair:
+    """λ, and φ and ψ on the live states, each summing to 1."""
+
+    decay_rate: float
+    qsd: np.ndarray
+    psi: np.ndarray
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class _Allowance:
+    """Work is counted in multiply-adds, not timed, so every machine decides alike."""
+
+    elimination: Cost
+    """The most that one elimination may cost."""
+    remaining: float
+    """For all the eliminations and solves."""
+
+    def plan(self, rates: sparse.csr_array) -> Plan:
+        plan = analyse(rates, self.elimination)
+        if plan is None:
+            raise Exhausted(
+                f"its states are so widely connected that one elimination would take over "
+                f"{self.elimination.operations:.0e} operations or "
+                f"{16e-9 * self.elimination.entries:.1f} GB"
+            )
+        return plan
+
+    def charge(self, plan: Plan, resolvent: Resolvent, solves: int) -> None:
+        # Moving numbers about costs as much as so many multiply-adds in a dense front.
+        factoring = plan.cost.operations + 100 * plan.cost.entries
+        solving = 20 * plan.cost.entries * solves
+        bookkeeping = (600 * plan.size + 10**6) * (solves + 2)
+        self.remaining -= (factoring + solving) * (8 if resolvent.widened else 1) + bookkeeping
+        if self.remaining < 0:
+            raise Exhausted("its bounds on the decay rate did not meet within the limit of work")
+
+
+def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
+    """The chain's principal eigenpair; None if `cheap_only` and it would take over some 20 s."""
+    if cheap_only:
+        allowance = _Allowance(Cost(operations=2e10, entries=5e7), remaining=2e11)
+    else:
+        allowance = _Allowance(Cost(operations=1e12, entries=2e8), remaining=1e13)
+    try:
+        return _solve(chain, allowance)
+    except Exhausted as reason:
+        if cheap_only:
+            return None
+        raise InputError(
+            f"--method exact cannot solve this chain of {chain.size:,} states: {reason}. "
+            "Use --method plain, which needs no elimination."
+        ) from None
+
+
+def _solve(chain: KilledChain, allowance: _Allowance) -> Eigenpair:
+    floor = chain.killing.min()
+    killing = chain.killing - floor
+    plan = allowance.plan(chain.rates)
+    _, member = csgraph.connected_components(chain.rates, connection="strong")
+    base, excess, scale = _class_pairs(chain.rates, killing, member, plan, allowance)
+
+    if member.max() == 0:
+        decay, psi, notes = excess[:1], scale, []
+        qsd = stationary_law(plan, doob_rates(chain.rates, scale), draws=1)[0] / scale
+    else:
+        decays = excess + base
+        decay = decays.extremes(np.minimum, np.zeros(1, int))
+        slowest = ((decays - decay) - decay * _TIE).mantissa <= 0
+        gaps = Wide.of(1.0, -_VANISHING).where(slowest, decays - decay)
+        qsd, psi = _limits(chain.rates, member, plan, scale, gaps)
+        notes = _notes_on_start(chain, np.where(slowest, qsd.log(), -np.inf).argmax())
+
+    rate = float(floor + decay.floats()[0])
+    if decay.mantissa[0] > 0 and abs(rate) < np.finfo(float).tiny and floor == 0:
+        notes.append(
+            f"The decay rate is 10^{decay.log()[0] / np.log(10):.6f}, which is below the range "
+            f"of floats, so it is given as {rate:.3g}."
+        )
+    return Eigenpair(rate, qsd.shares(), psi.shares(), tuple(notes))
+
+
+def _class_pairs(
+    rates: sparse.csr_array,
+    killing: np.ndarray,
+    member: np.ndarray,
+    plan: Plan,
+    allowance: _Allowance,
+) -> tuple[np.ndarray, Wide, Wide]:
+    """By state: its class's least leak, how far the class's decay rate exceeds that, and its ψ."""
+    size, rows = len(killing), origins(rates)
+    leaves = member[rows] != member[rates.indices]
+    leak = killing + np.bincount(rows[leaves], rates.data[leaves], size)
+    least = np.full(member.max() + 1, np.inf)
+    np.minimum.at(least, member, leak)
+    leak -= least[member]
+    excess, psi = Wide.of(np.zeros(size)), Wide.of(np.ones(size))
+
+    # A class that leaks at the same rate everywhere, as a single state does, needs no more.
+    states = np.flatnonzero(np.bincount(member, leak)[member] > 0)
+    if len(states):
+        states = states[np.argsort(member[states], kind="stable")]
+        if len(least) > 1:
+            within = (rates.data[~leaves], (rows[~leaves], rates.indices[~leaves]))
+            rates = sparse.csr_array(within, rates.shape)[states][:, states]
+            plan = allowance.plan(rates)
+        starts = np.flatnonzero(np.diff(member[states], prepend=-1))
+        classes = Classes(rates, starts, plan, lambda *work: allowance.charge(plan, *work))
+        excess[states], psi[states] = principal_pairs(classes, leak[states])
+    return least[member], excess, psi
+
+
+def _limits(
+    rates: sparse.csr_array, member: np.ndarray, plan: Plan, psi: Wide, gaps: Wide
+) -> tuple[Wide, Wide]:
+    """1 (η − λ − A)⁻¹ and (η − λ − A)⁻¹ 1, given each class's own ψ, and its λ less λ − η.
+
+    After a Doob transform by ψ a class leaks at its gap, less its rates into other classes. Scaling
+    each class far below those that lead to it makes these rates vanish, and the subtraction too.
+    """
+    # SciPy finishes, and so numbers, a class only after all those that it leads to.
+    assert (member[origins(rates)] >= member[rates.indices]).all()
+    scale = psi * Wide.of(1.0, 2 * _VANISHING * member.astype(np.int64))
+    resolvent = Resolvent(plan, doob_rates(rates, scale), gaps[None])
+    inverse = Wide.of(1.0) / scale
+    return (
+        resolvent.solve(scale[None], left=True)[0] * inverse,
+        resolvent.solve(inverse[None])[0] * scale,
+    )
+
+
+def _notes_on_start(chain: KilledChain, home: int) -> list[str]:
+    """Survivors settle alike from every start exactly if all can reach the `home` of φ."""
+    reaches = np.zeros(chain.size, bool)
+    reaches[csgraph.breadth_first_order(chain.rates.T, home, return_predecessors=False)] = True
+    if reaches.all():
+        return []
+    return [
+        "The chain is reducible, and where its survivors settle depends on the start: state "
+        f"{chain.label(int(reaches.argmin()))} cannot reach state {chain.label(home)}. "
+        "This is the distribution that they settle in from a uniform start."
+    ]
