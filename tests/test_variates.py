@@ -9,6 +9,7 @@ from scipy import sparse, special, stats
 
 from cluster.streams import generator, kernel_stream
 from cluster.variates import exponential, log_gamma, normal
+from mcmc.samplers import elementary
 from mcmc.samplers.dirichlet import Dirichlet
 from mcmc.samplers.priors import posterior_parameters
 from mcmc.samplers.rows import scaled_draws
@@ -47,17 +48,19 @@ def test_ziggurats_follow_their_laws():
     assert misfit(special.ndtr(normals[abs(normals) < 3.66])) > 4
 
 
-@pytest.mark.parametrize("shape", [1e-17, 0.002, 0.3, 1.0, 1.7, 40.0, 1e9])
+@pytest.mark.parametrize("shape", [1e-17, 0.002, 0.05, 0.24, 0.3, 1.0, 1.7, 40.0, 1e9])
 def test_gamma_follows_its_law(shape):
-    logs = variates(100_000, shape, kernel_stream(generator(2)))[2]
+    logs = variates(300_000, shape, kernel_stream(generator(2)))[2]
     wrong = shape + 0.1 * min(shape, np.sqrt(shape))
     assert misfit(gamma_levels(logs, shape)) < 4 < misfit(gamma_levels(logs, wrong))
 
 
-@pytest.mark.parametrize("row", [(0.5, 0.3, 2.0), (3.0, 8.0, 10.0), (0.4, 0.7, 0.6)])
+@pytest.mark.parametrize(
+    "row", [(0.5, 0.3, 2.0), (3.0, 8.0, 10.0), (0.2, 0.7, 0.6), (0.98, 0.5, 0.9)]
+)
 def test_dirichlet_rows_have_beta_marginals(row):
     sampler = Dirichlet(sparse.csr_array([[0, 0, 0], row, [0, 0, 0]]))
-    moves, log_stays = sampler.draw((), 200_000, True, generator(3))[1]
+    moves, log_stays = sampler.draw((), 600_000, True, generator(3))[1]
     weights = np.column_stack([moves[:, 0], np.exp(log_stays[:, 1]), moves[:, 1]])
     for share, shape in zip(weights.T / weights.sum(axis=1), row, strict=True):
         assert misfit(stats.beta(shape, sum(row) - shape).cdf(share)) < 4
@@ -85,3 +88,20 @@ def test_priors():
     expected = {"sparse": [2, 0, 0.5, 1], "support": [3, 0, 1.5, 2], "flat": [3, 1, 1.5, 2]}
     for prior, values in expected.items():
         assert posterior_parameters(counts, prior).toarray().ravel().tolist() == values
+
+
+@pytest.mark.parametrize("shapes", [(0.02, 0.06), (0.002, 0.006), (1e-17, 3e-17)])
+def test_tiny_shapes_give_the_exact_odds(shapes):
+    sampler = Dirichlet(sparse.csr_array([[0, 0, 0], [shapes[0], 5, shapes[1]], [0, 0, 0]]))
+    moves = sampler.draw((), 400_000, False, generator(4))[1].moves
+    assert (moves > 0).all()
+    for odds in (1e-30, 1e-3, 1.0, 20.0):
+        exact = special.betainc(*shapes, odds / (1 + odds))
+        error = np.sqrt(exact * (1 - exact) / len(moves))
+        assert abs((moves[:, 0] < odds * moves[:, 1]).mean() - exact) < 4 * error < 0.004
+
+
+@given(st.floats(-690, 690))
+def test_vectorised_exp_and_log(x):
+    assert elementary.exp(x) == pytest.approx(np.exp(x), rel=2e-15, abs=0)
+    assert elementary.log(np.exp(x)) == pytest.approx(np.log(np.exp(x)), rel=2e-15, abs=0)

@@ -5,20 +5,14 @@ off, and rounded to one floor they would tie. So where a draw reaches below −6
 below −200 are shrunk in proportion, which keeps their order.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from scipy import sparse
 
 from cluster.compiling import inline, tight_kernel
+from mcmc.samplers.elementary import exp
 from mcmc.samplers.protocol import Draws
 
-_UNTOUCHED, _FLOOR = -200.0, -600.0
-_LOG2_HIGH, _LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
-_ROUNDER = 1.5 * 2.0**52
+_UNTOUCHED, LOG_FLOOR = -200.0, -600.0
 
 
 def off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -27,31 +21,6 @@ def off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
     moves.sum_duplicates()
     moves.eliminate_zeros()
     return moves
-
-
-@intrinsic
-def _power_of_two(context: Any, rounded: Any) -> Any:
-    """2^k, given k + `_ROUNDER`, whose low bits are k."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        exponent = builder.add(builder.bitcast(arguments[0], word), word(1023))
-        return builder.bitcast(builder.shl(exponent, word(52)), ir.DoubleType())
-
-    return types.float64(types.float64), generate
-
-
-@inline
-def _exp(x: float) -> float:
-    """exp(x) to 1e-15 for |x| < 700. Unlike the C library's, a loop over it vectorises."""
-    rounded = x * 1.4426950408889634 + _ROUNDER
-    k = rounded - _ROUNDER
-    r = x - k * _LOG2_HIGH - k * _LOG2_LOW
-    s = r * r
-    even = 1 / 720 + s * (1 / 40320 + s * (1 / 3628800 + s * (1 / 479001600)))
-    odd = 1 / 120 + s * (1 / 5040 + s * (1 / 362880 + s * (1 / 39916800)))
-    series = 1 + s * (1 / 2 + s * (1 / 24 + s * even)) + r * (1 + s * (1 / 6 + s * odd))
-    return series * _power_of_two(rounded)
 
 
 @inline
@@ -71,10 +40,10 @@ def exponentiate_rows(logs: np.ndarray, starts: np.ndarray, log_stays: np.ndarra
         lowest = min(lowest, low - high)
         if len(log_stays):
             log_stays[state] -= high
-    shrink = (_FLOOR - _UNTOUCHED) / (min(max(lowest, -1e300), _FLOOR) - _UNTOUCHED)
+    shrink = (LOG_FLOOR - _UNTOUCHED) / (min(max(lowest, -1e300), LOG_FLOOR) - _UNTOUCHED)
     for entry in range(len(logs)):
         shrunk = _UNTOUCHED + shrink * (logs[entry] - _UNTOUCHED)
-        logs[entry] = _exp(max(logs[entry], shrunk, _FLOOR))
+        logs[entry] = exp(max(logs[entry], shrunk, LOG_FLOOR))
 
 
 @tight_kernel
