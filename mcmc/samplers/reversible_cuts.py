@@ -5,7 +5,6 @@ length 1/c and a corner of width 1. No Hamiltonian step size suits both, so the 
 shifted by slice sampling. The sets tried are the branches of the heaviest spanning tree.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +12,13 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from cluster.compiling import inline, kernel
-from cluster.streams import Stream, next_bits, uniform
+from cluster.streams import Stream
 from mcmc.samplers.reversible_graph import Edges
 from mcmc.samplers.reversible_scales import edge_energy
+from mcmc.samplers.reversible_slices import slice_sampler
 
 # A cut is weak if the curvature across it is below this.
 WEAK = 0.5
-# A log-concave slice is found in a few tries; the bound only rules out a hang.
-SLICE_TRIES = 200
 
 
 class Cuts(NamedTuple):
@@ -88,7 +86,8 @@ def stiffen(edges: Edges, curvatures: np.ndarray, cuts: Cuts) -> np.ndarray:
 
 
 @inline
-def _cut_energy(edges: Edges, cuts: Cuts, cut: int, gaps: np.ndarray, shift: float) -> float:
+def _cut_energy(line: tuple, shift: float) -> float:
+    edges, cuts, cut, gaps = line
     total = 0.0
     for entry in range(cuts.starts[cut], cuts.starts[cut + 1]):
         e = cuts.edges[entry]
@@ -97,28 +96,7 @@ def _cut_energy(edges: Edges, cuts: Cuts, cut: int, gaps: np.ndarray, shift: flo
     return total
 
 
-@inline
-def _slice(
-    edges: Edges, cuts: Cuts, cut: int, gaps: np.ndarray, stream: Stream
-) -> tuple[float, Stream]:
-    """A shift of one branch, by Neal's stepping out and shrinking."""
-    bits, stream = next_bits(stream)
-    ceiling = _cut_energy(edges, cuts, cut, gaps, 0.0) - math.log(uniform(bits))
-    width = cuts.widths[cut]
-    bits, stream = next_bits(stream)
-    low = -width * uniform(bits)
-    high = low + width
-    while _cut_energy(edges, cuts, cut, gaps, low) < ceiling:
-        low -= width
-    while _cut_energy(edges, cuts, cut, gaps, high) < ceiling:
-        high += width
-    for _ in range(SLICE_TRIES):
-        bits, stream = next_bits(stream)
-        shift = low + (high - low) * uniform(bits)
-        if _cut_energy(edges, cuts, cut, gaps, shift) <= ceiling:
-            return shift, stream
-        low, high = (shift, high) if shift < 0 else (low, shift)
-    return 0.0, stream
+_slice = slice_sampler(_cut_energy)
 
 
 @kernel
@@ -132,7 +110,7 @@ def shift_branches(
     shifts = np.zeros(len(scales))
     for _ in range(sweeps):
         for cut in range(len(cuts.branches)):
-            shift, stream = _slice(edges, cuts, cut, gaps, stream)
+            shift, stream = _slice((edges, cuts, cut, gaps), 0.0, cuts.widths[cut], stream)
             shifts[cuts.branches[cut]] += shift
             for entry in range(cuts.starts[cut], cuts.starts[cut + 1]):
                 gaps[cuts.edges[entry]] += cuts.signs[entry] * shift

@@ -11,7 +11,10 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from cluster.compiling import inline, tight_kernel
+from cluster.errors import InputError
+from mcmc.solving.ordering import Cost, elimination_tree, undirected
 
+LIMIT = Cost(operations=3e10, entries=2e7)
 # Keeps every pivot positive in spite of rounding.
 RIDGE = 1 + 1e-14
 SHORTEST_RUN = 16
@@ -90,6 +93,16 @@ class Factoriser:
 
     def __init__(self, first: np.ndarray, second: np.ndarray, size: int) -> None:
         self.first, self.second, self.size = first, second, size
+        graph = undirected(sparse.csr_array((np.ones(len(first)), (first, second)), (size, size)))
+        tree = elimination_tree(graph, LIMIT)
+        if tree is None:
+            raise InputError(
+                f"These {size:,} states are too interconnected for --sampler reversible, whose "
+                f"factorisation may take {LIMIT.entries:g} entries and {LIMIT.operations:g} "
+                "operations. Use --sampler dirichlet, or fewer states."
+            )
+        self._order = tree.order.astype(np.uint32)
+        self._turns = np.argsort(tree.order)
 
     def degrees(self, weights: np.ndarray) -> np.ndarray:
         """The sum of the weights of each state's edges."""
@@ -107,10 +120,11 @@ class Factoriser:
     def factorise(self, diagonal: np.ndarray, off_diagonal: np.ndarray) -> Factor:
         """The factor of a diagonally dominant matrix."""
         shape = (self.size, self.size)
-        half = sparse.csc_array((off_diagonal, (self.first, self.second)), shape)
-        matrix = sparse.csc_array(half + half.T + sparse.diags_array(diagonal * RIDGE))
-        lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        order = np.argsort(lu.perm_c).astype(np.uint32)
+        ends = self._turns[self.first], self._turns[self.second]
+        half = sparse.csc_array((off_diagonal, ends), shape)
+        matrix = sparse.csc_array(half + half.T + sparse.diags_array(diagonal[self._order] * RIDGE))
+        lu = splu(matrix, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        order = self._order[np.argsort(lu.perm_c)]
         roots = np.sqrt(lu.U.diagonal())
         lower = sparse.csc_array(sparse.tril(lu.L, -1) @ sparse.diags_array(roots))
         return Factor(order, 1 / roots, _triangle(lower), _triangle(lower.tocsr()))
