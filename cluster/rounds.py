@@ -97,11 +97,15 @@ def drive(
     """Run rounds until the job is done, `seconds` have passed or the user presses Ctrl-C.
 
     The first round, which may have to compile, does not count towards `seconds`.
-    A round that is interrupted is dropped whole.
+    A round that is cut short is dropped whole.
     """
     states: dict[Unit, Any] = {}
     started: float | None = None
     number = 0
+
+    def time_share() -> float:
+        return (time.monotonic() - started) / seconds if started and seconds else 0.0
+
     pool = ThreadPoolExecutor(resources.thread_count)
     with (
         _deferred_interrupt() as pressed,
@@ -110,10 +114,9 @@ def drive(
     ):
         try:
             while plan := job.plan():
-                spent = 0.0 if started is None else time.monotonic() - started
-                if seconds is not None and spent >= seconds:
+                if time_share() >= 1:
                     return Stop.OUT_OF_TIME
-                report(job.status(), spent / seconds if seconds else 0.0)
+                report(job.status(), time_share())
                 states = {unit: states.get(unit) for unit in plan}
                 running = {
                     unit: pool.submit(advance, states[unit], order, generator(seed, *unit, number))
@@ -121,7 +124,8 @@ def drive(
                     if order is not None
                 }
                 while not pressed.is_set() and wait(running.values(), _POLL_SECONDS).not_done:
-                    pass
+                    if time_share() >= 1:
+                        return Stop.OUT_OF_TIME
                 if pressed.is_set():
                     return Stop.INTERRUPTED
                 states |= {unit: future.result()[0] for unit, future in running.items()}

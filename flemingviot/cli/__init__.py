@@ -7,7 +7,9 @@ import threading
 import typer
 
 from cluster.errors import InputError
+from flemingviot.cli.committor import committor
 from flemingviot.cli.common import BAD_INPUT, INTERRUPTED, complain
+from flemingviot.cli.qsd import qsd
 from flemingviot.cli.show import show
 
 app = typer.Typer(
@@ -17,12 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(qsd)
+app.command()(committor)
 app.command()(show)
-
-
-@app.callback()
-def _group() -> None:
-    pass
 
 
 def main() -> None:

@@ -1,0 +1,197 @@
+"""The decay rate, its standard error and the checks behind the verdict.
+
+The sampling error is the larger of two estimates: from the batches' autocorrelation, and from the
+spread of the replicas. A run at another size N' gives the bias of order 1/N as
+(rate' − rate) / (N/N' − 1). The rate is left as it is, and that bias is added to its error.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster.moments import Moments
+from flemingviot.matrices.model import MatrixModel
+from flemingviot.quasistationary.record import Record
+from mcmc.diagnostics import mixing
+
+LARGEST_RHAT = 1.1
+SMALLEST_ESS = 64
+# An error above this share of the rate means fewer than about a hundred independent visits.
+WIDEST_SAMPLING_ERROR = 0.1
+LARGEST_DRIFT_SCORE = 3.5
+LARGEST_BIAS_SCORE = 3.0
+# Dozens of regions are compared at once, so each is allowed more.
+_REGION_ALLOWANCE = 1.6
+_SLOW_DIRECTIONS = 3
+_FEWEST_BATCHES = 8
+
+_LONGER = "Run longer (--seconds, --time), or use --method exact."
+_LARGER = "Use more --particles, or leave the number to the run."
+
+
+class Level(NamedTuple):
+    """The replicas of one size."""
+
+    rows: int
+    record: Record
+
+
+@dataclass
+class Assessment:
+    """`rate` is without the model's shift. `reasons` is empty if every check passed."""
+
+    rate: float
+    error: float = math.nan
+    bias: float = math.nan
+    bias_score: float = 0.0
+    rhat: float = math.nan
+    ess: float = math.nan
+    populous: bool = True
+    reasons: list[str] = field(default_factory=list)
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether bias is so plain that more time at this size could not help."""
+        return self.bias_score > 2 * LARGEST_BIAS_SCORE and self.rhat <= LARGEST_RHAT
+
+
+class _Measured(NamedTuple):
+    tally: np.ndarray
+    features: np.ndarray
+    errors: np.ndarray
+
+
+def pooled_tally(record: Record) -> np.ndarray:
+    return np.sum([block.sum(axis=0) for block in record.kept_blocks()], axis=0)
+
+
+def can_judge(level: Level | None) -> bool:
+    return level is not None and len(level.record.batches) >= _FEWEST_BATCHES
+
+
+def bias_of(value: np.ndarray, other: np.ndarray, main: Level, check: Level) -> np.ndarray:
+    """The bias of order 1/N in the main level's `value`, given the `other` level's."""
+    return (other - value) / (main.rows / check.rows - 1)
+
+
+def _diagnose(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """R-hat, effective size and standard error of each series of (series, replica, batch)."""
+    # In units of each series' own size, so that no square underflows.
+    scale = np.abs(series).max(axis=(1, 2)) + np.finfo(float).tiny
+    batches = series.transpose(1, 2, 0) / scale
+    moments = Moments.of(batches.reshape(-1, len(series)))
+    rhat, ess = mixing(batches, moments)
+    variance = np.nan_to_num(moments.variance / ess)
+    if len(batches) > 1:
+        variance = np.maximum(variance, batches.mean(axis=1).var(axis=0, ddof=1) / len(batches))
+    return rhat, ess, scale * np.sqrt(variance)
+
+
+def _measure(model: MatrixModel, record: Record) -> _Measured:
+    tally = pooled_tally(record)
+    return _Measured(tally, model.summarise(tally), _diagnose(record.kept_batches())[2])
+
+
+def _slow_series(series: np.ndarray) -> np.ndarray:
+    """The rate, and the regions' weights along the directions in which batches differ most.
+
+    Averaging over a batch has damped the fast directions, so these are the slow ones.
+    """
+    weights = series[1:] - series[1:].mean(axis=(1, 2), keepdims=True)
+    flat = weights.reshape(len(weights), -1)
+    variances, directions = np.linalg.eigh(flat @ flat.T)
+    leading = directions[:, variances > max(1e-12 * variances[-1], 1e-24)][:, -_SLOW_DIRECTIONS:]
+    return np.concatenate([series[:1], np.tensordot(leading.T, weights, 1)])
+
+
+def _drift_score(series: np.ndarray) -> float:
+    """How far the first quarter lies from the rest, in standard errors taken from the rest."""
+    cut = series.shape[2] // 4
+    early, late = series[:, :, :cut], series[:, :, cut:]
+    error = _diagnose(late)[2] * math.sqrt(series.shape[2] / cut)
+    return _largest_score(early.mean(axis=(1, 2)) - late.mean(axis=(1, 2)), error)
+
+
+def _largest_score(differences: np.ndarray, errors: np.ndarray) -> float:
+    return float(np.max(np.abs(differences[errors > 0]) / errors[errors > 0], initial=0.0))
+
+
+def assess(model: MatrixModel, main: Level, check: Level | None) -> Assessment:
+    """Judge a run that has done some work. With no `check`, bias is not looked for."""
+    record = main.record
+    if not can_judge(main):
+        rate = model.summarise(pooled_tally(record))[0]
+        return Assessment(rate, reasons=[f"The run was too short to judge. {_LONGER}"])
+    measured = _measure(model, record)
+    found = Assessment(measured.features[0], measured.errors[0])
+    _check_visits(model, measured, found)
+    _check_mixing(record, found)
+    if not model.is_populous(measured.tally, main.rows):
+        found.populous = False
+        found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
+    if check is not None and not can_judge(check):
+        found.reasons.append(f"The run at {check.rows:,} particles was too short. {_LONGER}")
+    elif check is not None:
+        _check_bias(measured, _measure(model, check.record), main, check, found)
+    return found
+
+
+def look_for_blind_spots(model: MatrixModel, main: Level, found: Assessment) -> None:
+    """The checks that read the whole model, and so are kept for a run that passes the others."""
+    if not found.reasons:
+        tally = pooled_tally(main.record)
+        doubts = model.blind_spots(tally, found.rate, tally.sum() / main.rows)
+        found.reasons += [f"{doubt} Use --method exact." for doubt in doubts]
+
+
+def _check_visits(model: MatrixModel, measured: _Measured, found: Assessment) -> None:
+    hint = "A rare exit needs --method exact or, if the chain is reversible, ins."
+    if found.rate == 0 and model.can_be_killed(measured.tally):
+        found.error = math.nan
+        found.reasons.append(f"No particle came to a state where it could be killed. {hint}")
+    elif found.error > WIDEST_SAMPLING_ERROR * found.rate:
+        found.reasons.append(
+            f"The rate rests on too few visits: its error is {found.error / found.rate:.0%} of "
+            f"it. {_LONGER if model.members == 2 else hint}"
+        )
+
+
+def _check_mixing(record: Record, found: Assessment) -> None:
+    series = _slow_series(record.kept_batches())
+    rhat, ess, _ = _diagnose(series)
+    if np.isnan(rhat).all():
+        return
+    found.rhat, found.ess = float(np.nanmax(rhat)), float(np.nanmin(ess))
+    if found.rhat > LARGEST_RHAT:
+        found.reasons.append(
+            f"Replicas from different starts disagree (R-hat {found.rhat:.3g}, above "
+            f"{LARGEST_RHAT}): the particles are stuck, or still settling. {_LONGER}"
+        )
+    elif found.ess < SMALLEST_ESS:
+        found.reasons.append(
+            f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {_LONGER}"
+        )
+    elif _drift_score(series) > LARGEST_DRIFT_SCORE:
+        found.reasons.append(f"The estimate still drifts after the burn-in. {_LONGER}")
+
+
+def _check_bias(
+    measured: _Measured, other: _Measured, main: Level, check: Level, found: Assessment
+) -> None:
+    differences = other.features - measured.features
+    errors = np.hypot(measured.errors, other.errors)
+    # A region that is seldom visited has an error too skewed to score.
+    seen = errors < WIDEST_SAMPLING_ERROR * measured.features
+    rate_score = _largest_score(differences[:1], errors[:1])
+    law_score = _largest_score(differences[seen], errors[seen]) / _REGION_ALLOWANCE
+    found.bias_score = max(rate_score, law_score)
+    found.bias = float(bias_of(measured.features, other.features, main, check)[0])
+    found.error = math.hypot(found.error, found.bias)
+    if found.bias_score > LARGEST_BIAS_SCORE:
+        what = "rate" if rate_score > LARGEST_BIAS_SCORE else "distribution"
+        found.reasons.append(
+            f"The {what} differs between {main.rows:,} and {check.rows:,} particles, so it is "
+            f"biased. {_LARGER}"
+        )

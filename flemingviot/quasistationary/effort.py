@@ -1,0 +1,63 @@
+"""How hard a particle run works."""
+
+import math
+from dataclasses import dataclass
+
+from cluster.errors import require
+
+DEFAULT_SECONDS = 60.0
+MOST_PARTICLES = 2_000_000_000
+MOST_REPLICAS = 4096
+
+
+@dataclass(frozen=True)
+class Effort:
+    """When to stop, and any sizes that the run should not choose for itself."""
+
+    rtol: float = 0.01
+    """Stop when the checks pass and the rate's standard error is below this share of it."""
+    seconds: float | None = None
+    """Stop after this long in any case: 60 by default, or no limit if `time` is given."""
+    particles: float | None = None
+    """Particles in each replica, or pairs for `swap` and `ins`: a whole number, such as 1e6."""
+    time: float | None = None
+    """Model time of each replica, burn-in included. It turns off `rtol`."""
+    burn_in: float | None = None
+    """Model time to discard: by default, about the first quarter."""
+    replicas: int | None = None
+    """Independent systems: 8 by default, and fewer from ten million particles on."""
+    check: bool = True
+    """Whether to run a quarter of the particles beside, to look for bias."""
+
+    def __post_init__(self) -> None:
+        for name in "rtol", "seconds", "time":
+            value = getattr(self, name)
+            require(
+                value is None or 0 < value < math.inf,
+                f"--{name} is {value}. Give a finite number above 0.",
+            )
+        require(
+            self.burn_in is None or 0 <= self.burn_in < (self.time or math.inf),
+            f"--burn-in is {self.burn_in}. Give a finite time from 0 up, and less than --time.",
+        )
+        require(
+            self.particles is None or self.particles >= 2,
+            "--particles is below 2: a killed particle would have nobody to copy. Give 2 or more.",
+        )
+        for name, most in ("particles", MOST_PARTICLES), ("replicas", MOST_REPLICAS):
+            value = getattr(self, name)
+            if value is not None:
+                require(
+                    1 <= value <= most and value == int(value),
+                    f"--{name} is {value}. Give a positive whole number, at most {most:,}.",
+                )
+                object.__setattr__(self, name, int(value))
+
+    @property
+    def time_limit(self) -> float | None:
+        return self.seconds or (None if self.time else DEFAULT_SECONDS)
+
+    @property
+    def replica_count(self) -> int:
+        particles = self.particles or 0
+        return self.replicas or (8 if particles < 10**7 else 4 if particles < 3 * 10**7 else 2)

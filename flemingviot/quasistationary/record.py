@@ -1,0 +1,92 @@
+"""The history of the replicas at one size, in memory that does not grow with its length.
+
+Model time is cut into equal batches, which keep a few features each, and every dozen batches make
+a block, which keeps the full tally. When the record is full, neighbours merge and batches double.
+"""
+
+import numpy as np
+
+from flemingviot.particles.system import Tally
+
+BATCHES_PER_BLOCK = 12
+FEWEST_BLOCKS, MOST_BLOCKS = 4, 8
+
+
+class Record:
+    """Batches of `span` from time `origin`; a record that `forgets` drops its first quarter."""
+
+    def __init__(self, replicas: int, origin: float, span: float, forgets: bool) -> None:
+        self.origin, self.span, self.forgets = origin, span, forgets
+        self.batches: list[np.ndarray] = []
+        """For each finished batch, the replicas' time-averaged features."""
+        self.blocks: list[np.ndarray | None] = []
+        """For each block begun, the replicas' tallies; None once it is burn-in for good."""
+        self.remaining = np.full(replicas, span)
+        """The time that each replica has still to cover in the batch in hand."""
+        self.attempts = 0
+        """The work done for the latest batch."""
+        self._sums: dict[int, np.ndarray] = {}
+
+    def add(self, tallies: dict[int, Tally]) -> bool:
+        """Take a round's tallies, by replica. Returns whether they finished a batch."""
+        if not self._sums:
+            self.attempts = 0
+        for replica, tally in tallies.items():
+            self._block_in_hand(len(tally.occupation))[replica] += tally.occupation
+            self._sums[replica] = self._sums.get(replica, 0.0) + tally.features * tally.time
+            self.remaining[replica] -= tally.time
+            self.attempts += tally.attempts
+        self.remaining[self.remaining < 1e-9 * self.span] = 0.0
+        if self.remaining.any():
+            return False
+        self.batches.append(np.array([self._sums[r] for r in sorted(self._sums)]) / self.span)
+        self._sums = {}
+        if len(self.batches) == MOST_BLOCKS * BATCHES_PER_BLOCK:
+            self._coarsen()
+        self.remaining[:] = self.span
+        return True
+
+    def _block_in_hand(self, size: int) -> np.ndarray:
+        if len(self.blocks) == len(self.batches) // BATCHES_PER_BLOCK:
+            self.blocks.append(np.zeros((len(self.remaining), size)))
+            if self.forgets and len(self.blocks) > FEWEST_BLOCKS:
+                self.blocks[0] = None
+        block = self.blocks[-1]
+        assert block is not None
+        return block
+
+    def _coarsen(self) -> None:
+        self.span *= 2
+        self.batches = [
+            (a + b) / 2 for a, b in zip(self.batches[::2], self.batches[1::2], strict=True)
+        ]
+        pairs = zip(self.blocks[::2], self.blocks[1::2], strict=True)
+        self.blocks = [None if a is None or b is None else np.add(a, b, out=a) for a, b in pairs]
+
+    @property
+    def clock(self) -> float:
+        """The model time that every replica has reached."""
+        return self.origin + (len(self.batches) + 1) * self.span - float(self.remaining.max())
+
+    @property
+    def ends_block(self) -> bool:
+        """Whether the record is long enough to judge, and its last batch closed a block."""
+        whole, part = divmod(len(self.batches), BATCHES_PER_BLOCK)
+        return whole >= FEWEST_BLOCKS and part == 0
+
+    @property
+    def _discarded_blocks(self) -> int:
+        whole = len(self.batches) // BATCHES_PER_BLOCK
+        return 0 if not self.forgets or whole < 2 else 1 if whole < 6 else 2
+
+    @property
+    def burn_in(self) -> float:
+        return self.origin + self._discarded_blocks * BATCHES_PER_BLOCK * self.span
+
+    def kept_batches(self) -> np.ndarray:
+        """Features after the burn-in, as (feature, replica, batch)."""
+        return np.transpose(self.batches[self._discarded_blocks * BATCHES_PER_BLOCK :])
+
+    def kept_blocks(self) -> list[np.ndarray]:
+        """Tallies after the burn-in, each (replica, state). The last may be unfinished."""
+        return [block for block in self.blocks[self._discarded_blocks :] if block is not None]

@@ -1,0 +1,151 @@
+"""The particle run as a job of rounds: it lengthens itself, and adds particles where it sees bias.
+
+Every choice follows from the tallies, never from the clock or the cores.
+"""
+
+import math
+
+from cluster.progress import Status
+from cluster.rounds import Unit
+from flemingviot.matrices.model import MatrixModel
+from flemingviot.particles.interface import Method
+from flemingviot.particles.system import Order, Tallies
+from flemingviot.quasistationary.assessment import (
+    Assessment,
+    Level,
+    assess,
+    look_for_blind_spots,
+)
+from flemingviot.quasistationary.effort import Effort
+from flemingviot.quasistationary.estimate import Estimate, estimate
+from flemingviot.quasistationary.record import BATCHES_PER_BLOCK, FEWEST_BLOCKS, Record
+
+GROWTH = 4
+_FIRST_ROWS, _ROWS_FOR_FIXED_TIME = 256, 4096
+_MOST_GROWN_ROWS = 1 << 22
+# Below this, Python's share of a batch is larger than the kernel's.
+_BATCH_ATTEMPTS = 100_000
+_GROW_AT_BIAS_SCORE = 2.0
+_FIXED_BATCHES = FEWEST_BLOCKS * BATCHES_PER_BLOCK
+
+
+class ParticleJob:
+    """A `cluster.rounds.Job` whose units are (rows, replica)."""
+
+    def __init__(self, model: MatrixModel, method: Method, effort: Effort) -> None:
+        self.model, self.effort = model, effort
+        self.replicas = effort.replica_count
+        self.events = 0
+        self._top_rate = model.level_rate + method.swap_rate
+        self._grows = effort.particles is None and effort.time is None
+        self._burn_in = effort.burn_in
+        if effort.burn_in is None and effort.time is not None:
+            self._burn_in = effort.time / 4
+        rows = int(effort.particles or (_FIRST_ROWS if self._grows else _ROWS_FOR_FIXED_TIME))
+        self.main = self._new_level(rows)
+        smaller = rows // GROWTH
+        self.check = (
+            self._new_level(smaller if smaller >= 2 else rows * GROWTH) if effort.check else None
+        )
+        self._latest: Assessment | None = None
+        self._fallback: Estimate | None = None
+        self._done = False
+
+    def _new_level(self, rows: int) -> Level:
+        if self._burn_in:
+            return Level(rows, Record(self.replicas, 0.0, self._burn_in, forgets=False))
+        return Level(rows, self._new_record(rows))
+
+    def _batch_attempts(self, rows: int) -> int:
+        return max(_BATCH_ATTEMPTS, 2 * rows, 2 * self.model.chain.size)
+
+    def _new_record(self, rows: int) -> Record:
+        origin = self._burn_in or 0.0
+        if self.effort.time is not None:
+            span = (self.effort.time - origin) / _FIXED_BATCHES
+        else:
+            span = self._batch_attempts(rows) / (rows * (self._top_rate or 1.0))
+        return Record(self.replicas, origin, span, forgets=self._burn_in is None)
+
+    def _burning_in(self, level: Level) -> bool:
+        return level.record.origin < (self._burn_in or 0.0)
+
+    def _needs_round(self, level: Level) -> bool:
+        if self.effort.time is not None:
+            return self._burning_in(level) or len(level.record.batches) < _FIXED_BATCHES
+        # A check that was once the main level starts out ahead, and waits.
+        return level is self.main or level.record.clock <= self.main.record.clock
+
+    def plan(self) -> dict[Unit, Order | None]:
+        levels = [level for level in (self.main, self.check) if level is not None]
+        if self._done or not any(map(self._needs_round, levels)):
+            return {}
+        return {
+            (level.rows, replica): Order((level.rows, replica), level.rows, float(span))
+            if span > 0 and self._needs_round(level)
+            else None
+            for level in levels
+            for replica, span in enumerate(level.record.remaining)
+        }
+
+    def absorb(self, statistics: Tallies) -> None:
+        self.events += sum(tally.events for tally in statistics.by_unit.values())
+        if self.check is not None:
+            self.check = self._add(self.check, statistics)[0]
+        self.main, finished_batch = self._add(self.main, statistics)
+        if finished_batch and self.main.record.ends_block and self.effort.time is None:
+            self._decide()
+
+    def _add(self, level: Level, statistics: Tallies) -> tuple[Level, bool]:
+        rows, record = level
+        own = {unit[1]: tally for unit, tally in statistics.by_unit.items() if unit[0] == rows}
+        if not (own and record.add(own)):
+            return level, False
+        if self._burning_in(level):
+            return Level(rows, self._new_record(rows)), False
+        idle = record.attempts < self.replicas * self._batch_attempts(rows) / 8
+        if idle and len(record.batches) == 1 and self.effort.time is None and self._top_rate:
+            # Far slower than the fastest state: begin again, with batches that hold some work.
+            longer = record.span * 8
+            if math.isfinite(longer * 1e30):
+                record = Record(self.replicas, record.clock, longer, record.forgets)
+        return Level(rows, record), True
+
+    def _target(self, found: Assessment) -> float:
+        return self.effort.rtol * abs(found.rate + self.model.shift)
+
+    def _decide(self) -> None:
+        self._latest = found = assess(self.model, self.main, self.check)
+        if found.error <= self._target(found):
+            look_for_blind_spots(self.model, self.main, found)
+            if not found.reasons:
+                self._done = True
+                return
+        can_grow = self._grows and self.main.rows < _MOST_GROWN_ROWS
+        if can_grow and (found.bias_score > _GROW_AT_BIAS_SCORE or not found.populous):
+            if not found.reasons:
+                self._fallback = self.best_estimate()
+            self.check = self.main if self.effort.check else None
+            self.main = self._new_level(self.main.rows * GROWTH)
+        elif not can_grow and found.hopeless:
+            self._done = True
+
+    def best_estimate(self) -> Estimate | None:
+        """The run's answer as it stands: that of an earlier size, if it is the better one."""
+        if not self.main.record.blocks:
+            return self._fallback
+        current = estimate(self.model, self.main, self.check)
+        if self._fallback is None or self._done:
+            return current
+        trusted = [one for one in (current, self._fallback) if not one.found.reasons]
+        return min(trusted, key=lambda one: one.found.error, default=current)
+
+    def status(self) -> Status:
+        text = f"{self.main.rows:,} particles, {self.events:.2g} events"
+        if self.effort.time is not None:
+            return Status(self.main.record.clock / self.effort.time, text)
+        found = self._latest
+        if found is None or not found.error > 0:
+            return Status(0.0, text)
+        share = 0.0 if found.reasons else (self._target(found) / found.error) ** 2
+        return Status(share, f"{found.rate + self.model.shift:.4g} ± {found.error:.2g}, {text}")
