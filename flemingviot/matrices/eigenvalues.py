@@ -16,8 +16,7 @@ from mcmc.solving.fronts import Plan, origins
 from mcmc.solving.resolvent import Resolvent
 from mcmc.solving.wide import Wide
 
-_TOLERANCE = 2e-13
-_MOST_SOLVES = 40
+_MOST_SHIFTS, _MOST_SOLVES = 3000, 40
 _PATIENCE, _HALVINGS = 3, 14
 # A shift stops this far short of its bound, so that some leak is always left.
 _SHORTFALL = 2.0**-50
@@ -44,6 +43,11 @@ class Classes:
     @cached_property
     def of_state(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.starts)), np.diff(self.starts, append=self.plan.size))
+
+    @property
+    def tolerance(self) -> float:
+        """How closely the bounds must meet. Rounding grows along a chain as a random walk does."""
+        return max(2e-13, 4e-16 * self.plan.size**0.5)
 
     def least(self, values: Wide) -> Wide:
         """For each state, the least value in its class."""
@@ -84,11 +88,11 @@ def principal_pairs(classes: Classes, leak: np.ndarray) -> tuple[Wide, Wide]:
     ones = Wide.of(np.ones(len(leak)))
     chain = _Transformed(ones, Wide.of(leak), ones * 0.0)
     previous, creeping = None, 0
-    while True:
+    for _ in range(_MOST_SHIFTS):
         rates = doob_rates(classes.rates, chain.scale)
         vector, ratio = _iterate(classes, rates, chain.leak)
         lower, upper = classes.least(ratio), classes.greatest(ratio)
-        settled = (upper / lower).floats() <= 1 + _TOLERANCE
+        settled = (upper / lower).floats() <= 1 + classes.tolerance
         if settled.all():
             return chain.shift + (lower + upper) * 0.5, chain.scale * vector
         # A class that has settled waits for the others, unshifted.
@@ -100,6 +104,7 @@ def principal_pairs(classes: Classes, leak: np.ndarray) -> tuple[Wide, Wide]:
         if creeping >= _PATIENCE:
             chain = _bisect(classes, chain, lower * 0.02, upper * ~settled)
             previous, creeping = None, _PATIENCE - 1
+    raise Exhausted(f"its bounds on the decay rate did not meet in {_MOST_SHIFTS} shifts")
 
 
 def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide]:
@@ -112,7 +117,7 @@ def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide]:
         vector = vector / classes.greatest(vector)
         excess = (ratio / classes.least(ratio)).floats() - 1
         spread, before = excess.max(), spread
-        if spread <= _TOLERANCE / 2 or (solves > 3 and not spread < 0.3 * before):
+        if spread <= classes.tolerance / 2 or (solves > 3 and not spread < 0.3 * before):
             break
         weights = vector
         if solves == 2 and spread > 1e6:

@@ -70,7 +70,7 @@ def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
     if cheap_only:
         allowance = _Allowance(Cost(operations=2e10, entries=5e7), remaining=2e11)
     else:
-        allowance = _Allowance(Cost(operations=1e12, entries=2e8), remaining=1e13)
+        allowance = _Allowance(Cost(operations=3e11, entries=2e8), remaining=5e12)
     try:
         return _solve(chain, allowance)
     except Exhausted as reason:
@@ -91,7 +91,8 @@ def _solve(chain: KilledChain, allowance: _Allowance) -> Eigenpair:
 
     if member.max() == 0:
         decay, psi, notes = excess[:1], scale, []
-        qsd = stationary_law(plan, doob_rates(chain.rates, scale), draws=1)[0] / scale
+        anchor = np.arange(chain.size)[None] == plan.fronts.states[-1]
+        qsd = stationary_law(plan, doob_rates(chain.rates, scale), anchor)[0] / scale
     else:
         decays = excess + base
         decay = decays.extremes(np.minimum, np.zeros(1, int))

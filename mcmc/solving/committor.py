@@ -13,7 +13,7 @@ from mcmc.solving.fronts import Plan, analyse, origins
 from mcmc.solving.ordering import Cost
 from mcmc.solving.resolvent import Resolvent, batch_size
 
-LIMIT = Cost(operations=1e12, entries=2e8)
+LIMIT = Cost(operations=3e11, entries=2e8)
 FLOOR = 1e-250
 """Committors below this are accurate relative to it, not to themselves."""
 _DENSE_STATES = 1000

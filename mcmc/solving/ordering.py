@@ -6,14 +6,15 @@ A state with m neighbours left when its turn comes costs m² multiply-adds and 2
 from typing import NamedTuple
 
 import numpy as np
+import pymetis
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from cluster.compiling import tight_kernel
 from mcmc.solving.background import interruptible
 
-# A graph with more states than this is first tried in parts.
-_ORDERED_AT_ONCE = 8000
+# METIS orders a graph of this size in about half a second.
+_METIS_STATES, _METIS_LINKS = 30_000, 600_000
 
 
 class Cost(NamedTuple):
@@ -48,37 +49,53 @@ def undirected(pattern: sparse.csr_array) -> sparse.csr_array:
 
 
 def elimination_tree(graph: sparse.csr_array, limit: Cost) -> Tree | None:
-    """The tree of a minimum-degree order, or None if it costs more than `limit`.
+    """The tree of a good order, or None if it costs more than `limit`.
 
-    Ordering a hopeless graph can itself take hours. So order ever larger neighbourhoods of one
-    state first, and give up once a part costs more than its share of the limit.
+    METIS is quick on any graph but holds the GIL, so it gets only those that it finishes at once.
+    SuperLU frees the GIL, but takes hours on a large graph that is hopeless. A small minor of such
+    a graph is hopeless too, and is tried first.
     """
-    size = graph.shape[0]
-    if size > _ORDERED_AT_ONCE:
-        nearest = _breadth_first(graph)
-        count = _ORDERED_AT_ONCE // 2
-        while count < 0.7 * size:
-            part = np.sort(nearest[:count])
-            share = Cost(limit.operations * count / size, limit.entries)
-            tree = _tree(graph[part][:, part], share)
-            if tree is None:
-                return None
-            count *= 2 if tree.cost.operations > 1e-4 * share.operations else 3
-    return _tree(graph, limit)
+    if graph.shape[0] <= _METIS_STATES and graph.nnz <= _METIS_LINKS:
+        return _tree(graph, _nested_dissection(graph), limit)
+    densest_allowed = (3 * limit.operations) ** (1 / 3)
+    if graph.shape[0] > densest_allowed:
+        clusters = min(int(3 * densest_allowed), _METIS_STATES, graph.shape[0])
+        minor = interruptible(_minor, graph, clusters, long=True)
+        if _tree(minor, _nested_dissection(minor), limit) is None:
+            return None
+    return _tree(graph, interruptible(_minimum_degree, graph, long=True), limit)
 
 
-def _breadth_first(graph: sparse.csr_array) -> np.ndarray:
-    """Every state, those of the largest component first and by their distance from one of them."""
-    _, component = csgraph.connected_components(graph, connection="strong")
-    largest = component == np.bincount(component).argmax()
-    reached = csgraph.breadth_first_order(graph, largest.argmax(), return_predecessors=False)
-    others = np.flatnonzero(~largest)
-    return np.concatenate([reached, others[np.argsort(component[others], kind="stable")]])
+def _minor(graph: sparse.csr_array, clusters: int) -> sparse.csr_array:
+    """Merge each state into the nearest of some random centres, and keep a sample of the links."""
+    size, stream = graph.shape[0], np.random.default_rng(0)
+    centres = stream.choice(size, clusters, replace=False)
+    links = np.append(graph.indices, centres), np.append(graph.indptr, graph.nnz + clusters)
+    rooted = sparse.csr_array((np.ones(len(links[0])), *links), (size + 1, size + 1))
+    _, nearer = csgraph.breadth_first_order(rooted, size)
+    nearer[nearer < 0] = size
+    nearer[centres] = centres
+    while not np.array_equal(nearer, further := nearer[nearer]):
+        nearer = further
+    cluster = np.full(size + 1, -1)
+    cluster[centres] = np.arange(clusters)
+    cluster = cluster[nearer]
+    tails, heads = np.repeat(cluster[:-1], np.diff(graph.indptr)), cluster[graph.indices]
+    between = np.flatnonzero((tails >= 0) & (tails < heads))
+    kept = stream.choice(between, min(len(between), 10 * clusters), replace=False)
+    ends = tails[kept], heads[kept]
+    return undirected(sparse.csr_array((np.ones(len(kept)), ends), (clusters, clusters)))
 
 
-def _tree(graph: sparse.csr_array, limit: Cost) -> Tree | None:
+def _nested_dissection(graph: sparse.csr_array) -> np.ndarray:
+    if graph.nnz == 0:
+        return np.arange(graph.shape[0])
+    order, _ = pymetis.nested_dissection(pymetis.CSRAdjacency(graph.indptr, graph.indices))
+    return np.asarray(order, np.int64)
+
+
+def _tree(graph: sparse.csr_array, order: np.ndarray, limit: Cost) -> Tree | None:
     size, long = graph.shape[0], graph.shape[0] > 2000
-    order = interruptible(_minimum_degree, graph, long=long)
     turn = np.empty(size, np.int64)
     turn[order] = np.arange(size)
     parent, degree, seen = np.full(size, -1), np.zeros(size, np.int64), np.empty(size, np.int64)

@@ -66,7 +66,9 @@ class Resolvent:
         """Whether floats have fallen short."""
         return bool(self._wide_factors)
 
-    def solve(self, vectors: np.ndarray | Wide, left: bool = False, floor: float = 0.0) -> Wide:
+    def solve(
+        self, vectors: np.ndarray | Wide, left: bool = False, floor: float | np.ndarray = 0.0
+    ) -> Wide:
         """G b, or b G if `left`, for each draw's vector b, which is nowhere negative.
 
         Entries below `floor` times the largest need only be accurate relative to that.
@@ -92,7 +94,7 @@ class Resolvent:
             return from_lanes(self._factors.solve(to_lanes(vectors), left), len(vectors))
         return self._factors.solve(vectors, left)
 
-    def _trusted(self, solution: np.ndarray, left: bool, floor: float) -> np.ndarray:
+    def _trusted(self, solution: np.ndarray, left: bool, floor: float | np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             if left not in self._sensitivity:
                 # L and U are stored divided by the pivots, so large pivots magnify underflow.
@@ -105,11 +107,9 @@ class Resolvent:
         return within.all(axis=1) & np.isfinite(largest[:, 0])
 
 
-def stationary_law(plan: Plan, rates: np.ndarray | Wide, draws: int) -> Wide:
-    """Each draw's stationary law, up to a factor, on a strongly connected pattern.
+def stationary_law(plan: Plan, rates: np.ndarray | Wide, anchors: np.ndarray) -> Wide:
+    """Each draw's stationary law, up to a factor. `anchors` marks one state of each closed class.
 
     A chain that is killed at one state and starts again there is the same chain.
     """
-    anchor = np.zeros((draws, plan.size))
-    anchor[:, plan.fronts.states[-1]] = 1.0
-    return Resolvent(plan, rates, anchor).solve(anchor, left=True)
+    return Resolvent(plan, rates, 1.0 * anchors).solve(1.0 * anchors, left=True)

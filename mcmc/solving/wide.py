@@ -51,7 +51,7 @@ class Wide:
 
     @classmethod
     def exp(cls, logarithm: np.ndarray) -> Self:
-        whole = np.nan_to_num(logarithm / np.log(2), neginf=0).astype(np.int64)
+        whole = np.nan_to_num(logarithm / np.log(2), posinf=0, neginf=0).astype(np.int64)
         return cls.of(np.exp(logarithm - whole * np.log(2)), whole)
 
     def __getitem__(self, index: Any) -> "Wide":
