@@ -125,7 +125,7 @@ def _windows(trajectories: Trajectories, lag: int, counting: str) -> Iterator[_W
 
 
 def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    keys = rows.astype(np.int32 if shape[0] * shape[1] < 2**31 else np.int64)
+    keys: np.ndarray = rows.astype(np.int32 if shape[0] * shape[1] < 2**31 else np.int64)
     keys *= shape[1]
     keys += columns
     if shape[0] * shape[1] <= len(keys):

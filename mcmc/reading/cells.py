@@ -31,7 +31,7 @@ def plain_number(cell: str, mark: str = ".") -> str | None:
     text = _ascii(cell)
     if _GROUPED[mark].fullmatch(text):
         text = text.replace("," if mark == "." else ".", "")
-    elif mark == "," and "." in text:
+    elif mark == "," and ("." in text or text.strip(",") != text):
         return None
     text = text.replace(mark, ".")
     if not _PLAIN.fullmatch(text):
@@ -73,6 +73,11 @@ def label_of(value: object) -> int | float | str:
     if not float(number).is_integer():
         return float(number)
     return int(Decimal(number)) if float(number) else 0
+
+
+def folded(word: str) -> str:
+    """The word without what people vary in typing it: case, width and a full stop."""
+    return _ascii(word).casefold().rstrip(".")
 
 
 def words_of(name: str) -> list[str]:

@@ -176,4 +176,9 @@ def _notes(matrix: LabelledMatrix, kind: str, losses: Losses, stated: bool) -> t
             "Some killing rates are barely above that rounding, so the decay rate may rest on it. "
             "Save the matrix with more digits, or give the killing rates with --killing."
         )
+    if np.count_nonzero((losses.loss != 0) & (size < 1e-12)) > max(1, len(size) / 4):
+        notes.append(
+            "Many rows lose less than 1e-12 of their mass, which was taken as killing. If it is "
+            "the error of a computation, normalise the rows, or give the true rates with --killing."
+        )
     return tuple(notes)

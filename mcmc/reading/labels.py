@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from cluster.errors import InputError
-from mcmc.reading.cells import is_missing, label_of
+from cluster.errors import InputError, require
+from mcmc.reading.cells import folded, is_missing, label_of
 
 Label = int | float | str
 
@@ -78,11 +78,25 @@ def labels_of(values: np.ndarray, place: Callable[[int], str]) -> list[Label]:
     return listed
 
 
-def near_duplicates(labels: np.ndarray) -> tuple[str, ...]:
-    """A note if two labels look like two spellings of one."""
+def check_spellings(labels: np.ndarray, name: str) -> tuple[str, ...]:
+    """Refuse two spellings of one word. Short codes such as Aa and AA only get a note."""
     first: dict[str, str] = {}
+    pairs = []
     for label in labels.tolist() if labels.dtype.kind == "U" else ():
-        other = first.setdefault(label.casefold().rstrip("."), label)
+        other = first.setdefault(folded(label), label)
         if other != label:
-            return (f"The labels {other!r} and {label!r} are taken as two different states.",)
-    return ()
+            pairs.append((other, label))
+    if not pairs:
+        return ()
+    both = " and ".join(map(repr, pairs[0]))
+    require(
+        not all(_is_plain_word(label) for pair in pairs for label in pair),
+        f"{name}: the labels {both} look like one state spelt in two ways. "
+        "Spell them alike, or rename one if they are different states.",
+    )
+    return (f"The labels {both} were taken as two different states.",)
+
+
+def _is_plain_word(label: str) -> bool:
+    letters = set(filter(str.isalpha, label.casefold()))
+    return len(letters) >= 4 and (label[1:].islower() or label.isupper())

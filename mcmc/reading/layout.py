@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cluster.errors import InputError, require
-from mcmc.reading.cells import is_missing, is_number
+from mcmc.reading.cells import is_missing, is_number, label_of
 from mcmc.reading.files import open_text
 
 SEPARATORS = "\t;|,"
@@ -33,16 +33,27 @@ class Layout:
     """Where the data start, counting from 1."""
 
 
+def content_of(line: str, path: Path) -> str:
+    """The line less any remark at its end; nothing if it is a comment or has no cells."""
+    bare = line.strip()
+    # A lone pair of quotes is how pandas writes a missing value in a single column.
+    if not (bare.strip('\t;|," ') or bare == '""') or _SKIPPED.match(bare):
+        return ""
+    if "\0" in line:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.")
+    return (_REMARK.sub("", line) if "#" in line else line).rstrip("\n")
+
+
+def numbered_lines(path: Path, first_line: int = 1) -> Iterator[tuple[int, str]]:
+    with open_text(path) as text:
+        yield from enumerate(itertools.islice(text, first_line - 1, None), first_line)
+
+
 def content_lines(path: Path, first_line: int = 1) -> Iterator[tuple[int, str]]:
     """The numbered lines that are neither comments nor empty."""
-    with open_text(path) as text:
-        for number, line in enumerate(itertools.islice(text, first_line - 1, None), first_line):
-            bare = line.strip()
-            # A lone pair of quotes is how pandas writes a missing value in a single column.
-            if (bare.strip('\t;|," ') or bare == '""') and not _SKIPPED.match(bare):
-                if "\0" in line:
-                    raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.")
-                yield number, (_REMARK.sub("", line) if "#" in line else line).rstrip("\n")
+    for number, line in numbered_lines(path, first_line):
+        if content := content_of(line, path):
+            yield number, content
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -101,17 +112,24 @@ def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
     """Whether a row has an empty corner, or a word on top of a column of numbers."""
     if not below:
         return False
-    if len(row) == width - 1:
-        return not is_number(below[0][0]) or not any(map(is_number, row))
+    # Numbers may name the states, as they then do down the side, each once.
+    side = {label_of(each[0]) for each in below}
+    as_side = len(side) == len(below) and 2 * len(side & set(map(label_of, row))) > len(side)
+    if len(row) == width - 1:  # R leaves out the corner.
+        return not any(map(is_number, row)) or (as_side and len(below) > 1)
     if not row[0] and below[0][0]:
         return True
     if len(row) > 1 and any(map(is_number, row)):
-        # Either numbers name the states, as they do down the side, or this is a row of data.
-        return not is_number(row[0]) and _numbers_only(below, 0) and row[1] == below[0][0]
+        return as_side and not is_number(row[0]) and not is_missing(row[0]) and row[0] not in side
     return any(
         not is_number(cell) and not is_missing(cell) and _numbers_only(below, column)
         for column, cell in enumerate(row)
     )
+
+
+def _holds_units(row: list[str]) -> bool:
+    unnamed = row[0] in ("", "-")
+    return not any(map(is_number, row)) and (unnamed or all(map(_UNIT.fullmatch, row)))
 
 
 def _numbers_only(rows: list[list[str]], column: int) -> bool:
@@ -141,7 +159,7 @@ def find_layout(path: Path, separators: str = SEPARATORS) -> Layout:
     separator = _separator(lines[lower:], separators)
     rows = [split(line, separator) or [""] for line in lines]
     widths = Counter(map(len, rows[lower:]))
-    width = max(widths, key=lambda size: (widths[size], size))
+    width = max(widths, key=lambda size: (widths[size], size == len(rows[0]), size))
     top = 0
     while top + 1 < len(rows) and _is_title(
         rows[top], rows[top + 1 :], width, numbers[top + 1] > numbers[top] + 1
@@ -152,6 +170,6 @@ def find_layout(path: Path, separators: str = SEPARATORS) -> Layout:
         header = ("",) * (len(rows[top]) == width - 1) + tuple(rows[top])
         width = max(width, len(header))
         top += 1
-        if top + 1 < len(rows) and width > 1 and all(map(_UNIT.fullmatch, rows[top])):
+        if top + 1 < len(rows) and width > 1 and _holds_units(rows[top]):
             top += 1
     return Layout(separator, width, header, _last_comment(path, numbers[top]), numbers[top])

@@ -11,8 +11,8 @@ from mcmc.reading.files import open_bytes
 
 MAX_STATES = 50_000_000
 
-_HEAD = re.compile(rb"[^\n]*?%+matrixmarket([^\n]*)\n(?:[ \t\r]*(?:[%#][^\n]*)?\n)*([^\n]*)", re.I)
-_OF_NUMBERS = b"0123456789+-.eE \t\r\n"
+_HEAD = re.compile(rb"[^\n]*?%+matrixmarket([^\n]*)\n(?:[ \t]*(?:[%#][^\n]*)?\n)*([^\n]*)", re.I)
+_OF_NUMBERS = b"0123456789+-.eE \t\n"
 
 
 def check_states(count: int, name: str) -> None:
@@ -27,7 +27,7 @@ def read_market(path: Path) -> sparse.coo_array:
     from scipy.io import mmread
 
     with open_bytes(path) as stream:
-        data = stream.read()
+        data = stream.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     head = _HEAD.match(data)
     sizes = head[2].split() if head else []
     if not head or len(sizes) not in (2, 3) or not all(map(bytes.isdigit, sizes)):
@@ -55,9 +55,14 @@ def read_market(path: Path) -> sparse.coo_array:
     clean = banner + b"\n%" * (lines_above - 1) + b"\n" + b" ".join(sizes) + body + b"\n"
     del data, body, head
     try:
-        return sparse.coo_array(mmread(io.BytesIO(clean), spmatrix=False))
+        matrix = sparse.coo_array(mmread(io.BytesIO(clean), spmatrix=False))
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"{path} is not valid Matrix Market: {str(error).rstrip('.')}. Its indices count "
             "from 1, and the line of sizes must match the entries."
         ) from None
+    require(
+        b"general" in banner or matrix.tocsr().nnz == matrix.nnz,
+        f"{path} is declared symmetric, but lists both triangles. Declare it general.",
+    )
+    return matrix

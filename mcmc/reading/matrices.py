@@ -9,7 +9,7 @@ from scipy import sparse
 
 from cluster.errors import InputError, require
 from mcmc.reading import files, tables
-from mcmc.reading.labels import near_duplicates
+from mcmc.reading.labels import check_spellings
 from mcmc.reading.market import check_states, read_market
 from mcmc.reading.matrix_tables import Entries, matrix_of_table
 
@@ -60,7 +60,7 @@ def read_matrix(source: Any, counts: bool = False) -> LabelledMatrix:
     matrix = sparse.csr_array(values.astype(np.float64, copy=sparse.issparse(values)))
     matrix.sum_duplicates()
     labels = np.arange(matrix.shape[0], dtype=np.int64) if labels is None else labels
-    notes = near_duplicates(labels)
+    notes = check_spellings(labels, name)
     if listed and values.size > matrix.nnz:
         notes += ("Jumps that are listed more than once were added up.",)
     matrix.eliminate_zeros()

@@ -1,13 +1,14 @@
 """A table as a matrix: dense, with or without labels, or a list of from, to and value."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from cluster.errors import InputError, require
-from mcmc.reading.cells import label_of, words_of
+from mcmc.reading.cells import is_number, label_of, words_of
 from mcmc.reading.labels import distinct_labels, label_array, labels_of, sorted_labels
 from mcmc.reading.states import name_states
 from mcmc.reading.tables import Table
@@ -30,6 +31,14 @@ class Entries(NamedTuple):
 
 
 def matrix_of_table(table: Table, counts: bool) -> Entries:
+    first_words = set(words_of(" ".join(x[0] for x in table.columns if isinstance(x[0], str))))
+    if (
+        not table.header
+        and first_words & _FROM
+        and first_words & _TO
+        and not any(is_number(str(x[0])) for x in table.columns)
+    ):
+        table = table.with_first_row_as_header()
     labelled_sides = table.header and table.width == len(table) + 1
     if labelled_sides and set(map(label_of, table.names[1:])) == set(
         map(label_of, table.columns[0])
@@ -37,8 +46,11 @@ def matrix_of_table(table: Table, counts: bool) -> Entries:
         return _dense(table)
     if roles := _named_roles(table):
         return _listed(table, *roles)
-    if table.width == 3 and (roles := _unnamed_roles(table, counts)):
-        return _listed(table, *roles)
+    rest = table
+    if table.header and not table.names[0] and len(table) != table.width - 1:  # A frame's index.
+        rest = replace(table, columns=table.columns[1:], header=table.header[1:])
+    if rest.width == 3 and (roles := _unnamed_roles(rest, counts)):
+        return _listed(rest, *roles)
     return _dense(table)
 
 
@@ -75,7 +87,7 @@ def _unnamed_roles(table: Table, counts: bool) -> tuple[int, int, int] | None:
     if origin in table.named(_TO) or end in table.named(_FROM):
         origin, end = end, origin
     if words[origin] or words[end]:
-        row_labels = len(table) == 2 and not words[1] and not table.header
+        row_labels = len(table) == 2 and not words[1]
         return None if row_labels else (origin, end, value)
     if words_of(" ".join(table.commented)) == ["matrix"]:
         return None

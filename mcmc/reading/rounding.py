@@ -136,7 +136,7 @@ def _were_single(values: np.ndarray, sample: np.ndarray) -> bool:
     """Whether each value is a float32, to as many digits as it has."""
     with np.errstate(over="ignore"):
         for value in (*sample.tolist(), *_spread(values).tolist()):
-            digits = _precision_of(value).digits
-            if float(f"{float(np.float32(value)):.{digits - 1}e}") != value:
+            single, digits = float(np.float32(value)), _precision_of(value).digits
+            if value not in (single, float(f"{single:.{digits - 1}e}")):
                 return False
     return True

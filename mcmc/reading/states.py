@@ -1,7 +1,9 @@
 """Sets of states, and values given state by state."""
 
-import re
+import contextlib
+import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,113 +11,18 @@ import numpy as np
 
 from cluster.errors import InputError, require
 from mcmc.reading import files, tables
-from mcmc.reading.cells import STATE_WORDS, is_number, label_of, words_of
+from mcmc.reading.cells import STATE_WORDS, words_of
 from mcmc.reading.labels import labels_of
-from mcmc.reading.layout import SEPARATORS, content_lines, split
+from mcmc.reading.layout import SEPARATORS, content_lines
+from mcmc.reading.lookup import StateFinder, name_states
+from mcmc.reading.market import read_market
 
-_RANGE = re.compile(r"(-?\d+)\s*[-\u2013]\s*(-?\d+)")
-_SET_WORDS = STATE_WORDS | {"source", "target", "absorbing", "id", "index", "name"}
-
-
-def name_states(labels: Iterable[Any], most: int = 8) -> str:
-    """A short list for a message: "3, 7, 10" or "3, 7, ... (40 in all)"."""
-    listed = labels if isinstance(labels, np.ndarray) else list(labels)
-    text = ", ".join(str(label)[:40] for label in listed[:most])
-    return text if len(listed) <= most else f"{text}, ... ({len(listed):,} in all)"
-
-
-class _Finder:
-    """Looks up positions by label."""
-
-    def __init__(self, labels: np.ndarray) -> None:
-        self.labels = labels
-        if labels.dtype.kind == "U":
-            self.words = {label: k for k, label in enumerate(labels.tolist())}
-            numbered = [(label_of(label), k) for label, k in self.words.items()]
-            pairs = [pair for pair in numbered if isinstance(pair[0], int)]
-            numbers, positions = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-        else:
-            self.words, numbers, positions = {}, labels, np.arange(len(labels))
-        order = np.argsort(numbers, kind="stable")
-        self.numbers, self.positions = numbers[order], positions[order]
-
-    def find(self, value: object) -> int | None:
-        label = label_of(value)
-        if not isinstance(label, int):
-            return self.words.get(str(label))
-        at = self.numbers.searchsorted(label)
-        found = at < len(self.numbers) and self.numbers[at] == label
-        return int(self.positions[at]) if found else None
-
-    def one(self, value: object, where: str) -> int:
-        position = self.find(value)
-        if position is not None:
-            return position
-        typed = str(value).strip()
-        alike = [k for word, k in self.words.items() if word.casefold() == typed.casefold()]
-        if len(alike) == 1:
-            return alike[0]
-        known = f"The states are {name_states(self.labels)}"
-        if not self.words and len(self.numbers) > 8:
-            known = f"The {len(self.numbers):,} states run from {self.numbers[0]} to "
-            known += str(self.numbers[-1])
-        if re.search(r"[/\\]|\.[a-z]{3}$", typed):
-            known += f"; to read them from a file, write @{typed}"
-        raise InputError(f"{where}: there is no state {typed[:60]!r} in the data. {known}.")
-
-    def typed(self, text: str, where: str) -> list[int]:
-        """The states of a list such as 3,7,10-14. A label is never cut up."""
-        text = text.strip()
-        position = self.find(text)
-        if position is not None:
-            return [position]
-        if ends := _RANGE.fullmatch(text):
-            for end in ends.groups():
-                self.one(end, where)
-            low, high = map(int, ends.groups())
-            require(low <= high, f"{where}: the range {text} runs backwards. Write {high}-{low}.")
-            first, last = self.numbers.searchsorted([low, high])
-            return self.positions[first : last + 1].tolist()
-        for separator in SEPARATORS + " ":
-            parts = [part for part in split(text, separator) if part]
-            if parts != [text]:
-                return [state for part in parts for state in self.typed(part, where)]
-        return [self.one(text, where)]
-
-    def listed(self, values: Any, where: str) -> list[int]:
-        if isinstance(values, range):
-            values = values[: len(self.labels) + 1]  # Any more, and one is sure to be refused.
-        items = values.ravel().tolist() if isinstance(values, np.ndarray) else list(values)
-        if items and all(isinstance(item, bool | np.bool_) for item in items):
-            require(
-                len(items) == len(self.labels),
-                f"{where}: a mask needs one value for each of the {len(self.labels)} states.",
-            )
-            return np.flatnonzero(items).tolist()
-        return [self.one(item, where) for item in items]
-
-    def in_file(self, path: Path, option: str) -> list[int]:
-        if files.format_of(path) in ("npy", "npz"):
-            return self.listed(files.load_array(path), f"{option}, {path}")
-        found: list[int] = []
-        for number, line in content_lines(path):
-            try:
-                found += self.typed(line, f"{option}, {path}, line {number}")
-            except InputError:
-                if found or not self._is_heading(line):
-                    raise
-        return found
-
-    def _is_heading(self, line: str) -> bool:
-        words = words_of(line)
-        if self.words:
-            return set(words) <= _SET_WORDS
-        return bool(words) and not any(map(is_number, words))
+__all__ = ["name_states", "read_per_state", "select_states"]
 
 
 def select_states(spec: Any, labels: np.ndarray, option: str) -> np.ndarray:
     """The ascending positions in `labels` of "3,7,10-14", "@file", a path, a label or several."""
-    finder = _Finder(labels)
+    finder = StateFinder(labels)
     if isinstance(spec, str) and spec.startswith("@") and finder.find(spec) is None:
         found = finder.in_file(Path(spec[1:]).expanduser(), option)
     elif isinstance(spec, str):
@@ -142,54 +49,65 @@ def read_per_state(
     They come in the order of the states, or each row starts with a label. States that are not
     listed get `default`, if there is one. `ordered` is false if the user gave the states no order.
     """
-
-    def aligned(table: tables.Table) -> np.ndarray:
-        if table.width > columns + 1 and len(table) == 1 and columns == 1:
-            row = np.concatenate([table.numbers(k) for k in range(table.width)])
-            table = tables.Table(table.name, [row], None, lambda _: table.name)
-        require(
-            table.width in (columns, columns + 1),
-            f"{option}: {table.name} has {table.width} columns. Give each state a row of "
-            f"{columns} number{'s' * (columns > 1)}, after its label if you like.",
-        )
-        if table.width > columns:
-            return _by_label(table, labels, option, default)
+    if not files.is_path(source):
+        table = _table_in_memory(source, option, len(labels))
+    elif files.format_of(path := Path(str(source).removeprefix("@"))) == "text":
+        table = _table_in_text(path, len(labels), columns)
+    else:
+        table = _table_in_memory(_array_in(path), str(path), len(labels))
+    table = _labels_then_values(table, option, columns)
+    if table.width > columns:
+        values = _by_label(table, labels, option, default)
+    else:
         require(
             ordered,
             f"{option}: the states have no order to match {table.name} to. "
             "Start each row with the state's label.",
         )
-        return _in_order(table, labels, option)
-
-    if not files.is_path(source):
-        values = aligned(_table_in_memory(source, option, len(labels)))
-    elif files.format_of(path := Path(str(source).removeprefix("@"))) != "text":
-        values = aligned(_table_in_memory(_array_in(path), str(path), len(labels)))
-    else:
-        try:
-            values = aligned(_unfolded(tables.read_table(path), len(labels), columns))
-        except InputError as refusal:
-            try:  # One column with decimal commas looks like two.
-                values = aligned(tables.read_table(path, SEPARATORS.replace(",", "")))
-            except InputError:
-                raise refusal from None
+        values = _in_order(table, labels, option)
     return values[:, 0] if columns == 1 else values
+
+
+def _labels_then_values(table: tables.Table, option: str, columns: int) -> tables.Table:
+    """The table with its labels first, if it has any, and with no column of remarks."""
+    used = list(range(table.width))
+    keys = [k for k in used if table.header and set(words_of(table.names[k])[-1:]) & STATE_WORDS]
+    if len(keys) == 1:
+        used = keys + [k for k in used if k not in keys]
+    if len(used) > columns + 1 and table.header:
+        used = used[:1] + [k for k in used[1:] if table.is_numeric(k) and table.names[k]]
+    require(
+        len(used) == columns + 1 or (table.width == columns and not keys),
+        f"{option}: {table.name} has {table.width} column{'s' * (table.width > 1)}. Give each "
+        f"state a row of {columns} number{'s' * (columns > 1)}, after its label if you like.",
+    )
+    return replace(table, columns=[table.columns[k] for k in used], header=None)
 
 
 def _array_in(path: Path) -> np.ndarray:
     if files.format_of(path) == "matrix market":
-        from mcmc.reading.market import read_market
-
         matrix = read_market(path)
         require(min(matrix.shape) <= 3, f"{path} is a matrix. Give one row for each state.")
         return matrix.toarray()
     return files.load_array(path)
 
 
-def _unfolded(table: tables.Table, states: int, columns: int) -> tables.Table:
-    """Two numbers on one line are the values of two states, not a label and its value."""
-    if (len(table), table.width, states, columns) == (1, 2, 2, 1) and table.is_numeric(0):
-        return tables.Table(table.name, [np.concatenate(table.columns)], None, lambda _: table.name)
+def _table_in_text(path: Path, states: int, columns: int) -> tables.Table:
+    # One column with decimal commas looks like two, but labels would not repeat as its units do.
+    units = [line.split(",")[0] for _, line in itertools.islice(content_lines(path), 1000)]
+    if columns == 1 and len(set(units)) < len(units):
+        with contextlib.suppress(InputError):
+            table = tables.read_table(path, SEPARATORS.replace(",", ""))
+            if table.width == 1 and table.is_numeric(0) and "," not in table.names[0]:
+                return table
+    table = tables.read_table(path)
+    if (
+        len(table) == 1 == columns
+        and table.width == states
+        and not table.header
+        and table.is_numeric(0)
+    ):
+        return replace(table, columns=[np.concatenate(table.columns)], place=lambda _: table.name)
     return table
 
 
@@ -231,18 +149,15 @@ def _in_order(table: tables.Table, labels: np.ndarray, option: str) -> np.ndarra
 def _by_label(
     table: tables.Table, labels: np.ndarray, option: str, default: float | None
 ) -> np.ndarray:
-    last = table.width - 1
-    labels_last = table.named(STATE_WORDS) == [last] and 0 not in table.named(_SET_WORDS)
-    key = last if table.names[0] and labels_last and table.is_numeric(0) else 0
-    values = _values(table, [k for k in range(table.width) if k != key])
-    finder = _Finder(labels)
-    result = np.full((len(labels), last), np.nan if default is None else default)
-    for row, label in enumerate(labels_of(table.columns[key], table.place)):
-        position = finder.find(label)
-        if position is not None:
-            result[position] = values[row]
-        elif default is not None:  # Otherwise a misspelt label shows as a state that is missing.
-            result[finder.one(label, f"{option}, {table.place(row)}")] = values[row]
+    values = _values(table, range(1, table.width))
+    finder = StateFinder(labels)
+    result = np.full((len(labels), table.width - 1), np.nan if default is None else default)
+    listed = labels_of(table.columns[0], table.place)
+    positions = finder.find_all(listed)
+    if default is not None:  # Otherwise a misspelt label shows as a state that is missing.
+        for row in np.flatnonzero(positions < 0):
+            positions[row] = finder.one(listed[row], f"{option}, {table.place(row)}")
+    result[positions[positions >= 0]] = values[positions >= 0]
     missing = np.isnan(result[:, 0])
     require(
         not missing.any(),

@@ -1,5 +1,6 @@
 """The one reader of text tables. A data frame becomes the same thing."""
 
+import functools
 import itertools
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -18,7 +19,9 @@ from mcmc.reading.layout import (
     SPACES,
     Layout,
     content_lines,
+    content_of,
     find_layout,
+    numbered_lines,
     split,
 )
 
@@ -110,15 +113,10 @@ def table_of_frame(frame: Any, name: str, index: bool) -> Table:
     return Table(name, columns, header, lambda row: f"{name}, row {row}")
 
 
-def _rows(path: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    for number, line in content_lines(path, layout.first_line):
-        yield number, split(line, layout.separator)
-
-
 def _clean_numbers(path: Path, layout: Layout) -> list[np.ndarray] | None:
     """The columns, at the speed of NumPy's parser, if they hold nothing but plain numbers."""
-    _, first = next(_rows(path, layout))
-    if not all(map(cells.plain_number, first)):
+    _, first = next(content_lines(path, layout.first_line))
+    if not all(map(cells.plain_number, split(first, layout.separator))):
         return None
     delimiter = None if layout.separator in (SPACES, ONE_COLUMN) else layout.separator
     with open_text(path) as text:
@@ -133,7 +131,7 @@ def _clean_numbers(path: Path, layout: Layout) -> list[np.ndarray] | None:
             return None
         _check_size(path, values.size if text.read(1) == "" else MAX_CELLS + 1)
     # A label above 2^53 would have been rounded.
-    exact = not any(2.0**53 <= abs(x) < 2.0**63 for x in (values.min(), values.max()))
+    exact = not (values.max() >= 2.0**53 or values.min() <= -(2.0**53))
     return list(values.T) if values.shape[1] == layout.width and exact else None
 
 
@@ -143,20 +141,29 @@ def _check_size(path: Path, count: int) -> None:
 
 
 def _any_cells(path: Path, layout: Layout) -> list[list[str]]:
+    width = layout.width
+
+    @functools.lru_cache(maxsize=1 + 100_000 // width)  # A trajectory repeats a few lines.
+    def cells_of(line: str) -> list[str]:
+        content = content_of(line, path)
+        row = [sys.intern(cell) for cell in split(content, layout.separator)]
+        return row + [""] * (width - len(row)) if content else []
+
     flat: list[str] = []
-    width, row, number = layout.width, [""], 0
-    for number, row in _rows(path, layout):
-        if len(row) > width:
-            raise InputError(
-                f"{path}, line {number}: {len(row)} cells, where other rows have {width}. "
-                "Give every row the same columns, and start any other line with #."
-            )
-        flat += map(sys.intern, row)
-        flat += [""] * (width - len(row))
-        _check_size(path, len(flat))
+    last = 0
+    for number, line in numbered_lines(path, layout.first_line):
+        if row := cells_of(line):
+            if len(row) > width:
+                raise InputError(
+                    f"{path}, line {number}: {len(row)} cells, where other rows have {width}. "
+                    "Give every row the same columns, and start any other line with #."
+                )
+            flat += row
+            last = number
+            _check_size(path, len(flat))
     require(
-        width == 1 or row[0].casefold().rstrip(":s") not in ("total", "sum", "grand total"),
-        f"{path}, line {number}: a row of totals is not data. Delete it.",
+        width == 1 or flat[-width].casefold().rstrip(":s") not in ("total", "sum", "grand total"),
+        f"{path}, line {last}: a row of totals is not data. Delete it.",
     )
     return [flat[column::width] for column in range(width)]
 
@@ -165,7 +172,8 @@ def _typed(column: list[str], mark: str) -> np.ndarray:
     """Numbers if every cell is one; otherwise text, with the numbers in it spelt plainly."""
     plain = {cell: cells.plain_number(cell, mark) for cell in set(column)}
     meaning: dict[str, Any] = {cell: text or cell for cell, text in plain.items()}
-    if None in plain.values():
+    # Whole numbers too long for int64 can only be labels, and need every digit.
+    if None in plain.values() or any(x.isdigit() and float(x) >= 2.0**63 for x in plain):
         return np.array([meaning[cell] for cell in column], dtype=object)
     numbers: dict[str, Any] = {cell: float(text) for cell, text in meaning.items()}
     if 2.0**53 <= max(map(abs, numbers.values())) < 2.0**63:

@@ -11,8 +11,7 @@ from scipy import sparse
 
 from cluster.errors import InputError, require
 from mcmc.reading import files, tables
-from mcmc.reading.labels import Label, distinct_labels, label_array, near_duplicates, sorted_labels
-from mcmc.reading.states import name_states
+from mcmc.reading.labels import Label, check_spellings, distinct_labels, label_array, sorted_labels
 from mcmc.reading.trajectory_tables import Series, series_of_table
 
 GAP = -1
@@ -47,7 +46,9 @@ def read_trajectories(sources: Any, column: str | int | None = None) -> Trajecto
         return sources
     paths: list[Path] = []
     series = list(_series(sources, column, "the trajectory", paths))
-    name = name_states(paths, 3) if paths else "the trajectory"
+    name = str(paths[0]) if paths else "the trajectory"
+    if len(paths) > 1:
+        name += f" (and {len(paths) - 1} more)"
     total = sum(len(each.values) + len(each.ends) + 1 for each in series)
     require(
         total <= MAX_FRAMES,
@@ -58,7 +59,7 @@ def read_trajectories(sources: Any, column: str | int | None = None) -> Trajecto
         encoder.add(each)
     labels = encoder.finish()
     require(len(labels), f"{name} has no frames, or only gaps (-1). Check the data.")
-    notes = near_duplicates(labels)
+    notes = check_spellings(labels, name)
     if labels.dtype.kind == "i" and labels[0] < GAP:
         notes += (f"{labels[0]} was taken as a state, but -1 always marks a gap.",)
     return Trajectories(encoder.frames, np.array(encoder.starts), labels, name, notes)

@@ -26,10 +26,10 @@ class Series(NamedTuple):
 
 
 def series_of_table(table: Table, column: str | int | None) -> Series:
-    if len(table) == 1 and not table.header and column is None:  # Typed on one line.
-        return Series(np.concatenate(table.columns), lambda k: f"{table.place(0)}, cell {k + 1}")
     if not table.header and _starts_with_header(table, column):
         table = table.with_first_row_as_header()
+    if len(table) == 1 and not table.header and column is None:  # Typed on one line.
+        return Series(np.concatenate(table.columns), lambda k: f"{table.place(0)}, cell {k + 1}")
     states = _state_column(table) if column is None else _chosen_column(table, column)
     values, order = table.columns[states], None
     ends = np.zeros(0, dtype=np.int64)
@@ -55,10 +55,10 @@ def series_of_table(table: Table, column: str | int | None) -> Series:
 
 def _starts_with_header(table: Table, column: str | int | None) -> bool:
     """Above words, a header shows only by a name such as "state" that never comes again."""
-    for values in table.columns:
+    for values in table.columns[:100]:
         words = words_of(str(values[0]))
-        named = isinstance(values[0], str) and words and words == words_of(str(column))
-        usual = set(words) & STATE_WORDS and not any(map(str.isdigit, words))
+        named = isinstance(values[0], str) and column is not None and words == words_of(str(column))
+        usual = words and words[-1] in STATE_WORDS and (len(table) > 1 or table.width < 5)
         if (named or usual) and np.count_nonzero(values == values[0]) == 1:
             return True
     return False
@@ -119,7 +119,7 @@ def _breaks_in_time(time: np.ndarray, ends: np.ndarray, place: Callable[[int], s
     odd = broken & ((steps >= 0) | (usual <= 0))
     require(
         usual > 0 and odd.sum() <= 1 + 0.2 * len(steps),
-        f"{place(int(np.argmax(odd)) + 1)}: the time does not rise in equal steps, but a trajectory "
-        "has one frame for each step. Sort or resample it, or delete the column of times.",
+        f"{place(int(np.argmax(odd)) + 1)}: the time does not rise in equal steps, but a "
+        "trajectory has one frame a step. Sort or resample it, or delete the column of times.",
     )
     return np.union1d(ends, np.flatnonzero(broken) + 1)

@@ -1,0 +1,123 @@
+"""Finding the states that a user names, and naming states to the user."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cluster.errors import InputError, require
+from mcmc.reading import files
+from mcmc.reading.cells import STATE_WORDS, is_number, label_of, words_of
+from mcmc.reading.layout import SEPARATORS, content_lines, split
+
+_RANGE = re.compile(r"(-?\d+)\s*[-\u2013]\s*(-?\d+)")
+_HEADING_WORDS = STATE_WORDS | {"source", "target", "absorbing", "id", "index", "name"}
+
+
+def name_states(labels: Iterable[Any], most: int = 8) -> str:
+    """A short list for a message: "3, 7, 10" or "3, 7, ... (40 in all)"."""
+    listed = labels if isinstance(labels, np.ndarray) else list(labels)
+    text = ", ".join(str(label)[:40] for label in listed[:most])
+    return text if len(listed) <= most else f"{text}, ... ({len(listed):,} in all)"
+
+
+class StateFinder:
+    """Looks up positions by label."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self.labels = labels
+        if labels.dtype.kind == "U":
+            self.words = {label: k for k, label in enumerate(labels.tolist())}
+            numbered = [(label_of(label), k) for label, k in self.words.items()]
+            pairs = [pair for pair in numbered if isinstance(pair[0], int)]
+            numbers, positions = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        else:
+            self.words, numbers, positions = {}, labels, np.arange(len(labels))
+        order = np.argsort(numbers, kind="stable")
+        self.numbers, self.positions = numbers[order], positions[order]
+
+    def find(self, value: object) -> int | None:
+        label = label_of(value)
+        if not isinstance(label, int):
+            return self.words.get(str(label))
+        at = self.numbers.searchsorted(label)
+        found = at < len(self.numbers) and self.numbers[at] == label
+        return int(self.positions[at]) if found else None
+
+    def find_all(self, values: list[Any]) -> np.ndarray:
+        """The position of each, or -1."""
+        whole = all(type(value) is int and abs(value) < 2**63 for value in values)
+        if not whole or not len(self.numbers):
+            return np.array([-1 if k is None else k for k in map(self.find, values)], np.int64)
+        wanted = np.array(values, dtype=np.int64)
+        at = np.minimum(self.numbers.searchsorted(wanted), len(self.numbers) - 1)
+        return np.where(self.numbers[at] == wanted, self.positions[at], -1)
+
+    def one(self, value: object, where: str) -> int:
+        position = self.find(value)
+        if position is not None:
+            return position
+        typed = str(value).strip()
+        alike = [k for word, k in self.words.items() if word.casefold() == typed.casefold()]
+        if len(alike) == 1:
+            return alike[0]
+        known = f"The states are {name_states(self.labels)}"
+        if not self.words and len(self.numbers) > 8:
+            known = f"The {len(self.numbers):,} states run from {self.numbers[0]} to "
+            known += str(self.numbers[-1])
+        if re.search(r"[/\\]|\.[a-z]{3}$", typed):
+            known += f"; to read them from a file, write @{typed}"
+        raise InputError(f"{where}: there is no state {typed[:60]!r} in the data. {known}.")
+
+    def typed(self, text: str, where: str) -> list[int]:
+        """The states of a list such as 3,7,10-14. A label is never cut up."""
+        text = text.strip()
+        position = self.find(text)
+        if position is not None:
+            return [position]
+        if ends := _RANGE.fullmatch(text):
+            for end in ends.groups():
+                self.one(end, where)
+            low, high = map(int, ends.groups())
+            require(low <= high, f"{where}: the range {text} runs backwards. Write {high}-{low}.")
+            first, last = self.numbers.searchsorted([low, high])
+            return self.positions[first : last + 1].tolist()
+        for separator in SEPARATORS + " ":
+            parts = [part for part in split(text, separator) if part]
+            if parts != [text]:
+                return [state for part in parts for state in self.typed(part, where)]
+        return [self.one(text, where)]
+
+    def listed(self, values: Any, where: str) -> list[int]:
+        if isinstance(values, range):
+            values = values[: len(self.labels) + 1]  # Any more, and one is sure to be refused.
+        items = values.ravel().tolist() if isinstance(values, np.ndarray) else list(values)
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            require(
+                len(items) == len(self.labels),
+                f"{where}: a mask needs one value for each of the {len(self.labels)} states.",
+            )
+            return np.flatnonzero(items).tolist()
+        found = self.find_all(items).tolist()
+        return [self.one(items[n], where) if k < 0 else k for n, k in enumerate(found)]
+
+    def in_file(self, path: Path, option: str) -> list[int]:
+        if files.format_of(path) in ("npy", "npz"):
+            return self.listed(files.load_array(path), f"{option}, {path}")
+        found: list[int] = []
+        for number, line in content_lines(path):
+            try:
+                found += self.typed(line, f"{option}, {path}, line {number}")
+            except InputError:
+                if found or not self._is_heading(line):
+                    raise
+        require(found, f"{option}: {path} names no state. List some, one a line.")
+        return found
+
+    def _is_heading(self, line: str) -> bool:
+        words = words_of(line)
+        if self.words:
+            return set(words) <= _HEADING_WORDS
+        return bool(words) and not any(map(is_number, words))
