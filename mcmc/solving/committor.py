@@ -4,12 +4,15 @@ On the other, inner states q = G b, where the leak is the weight into either set
 into the target. Neither the diagonal of w nor the scale of a row matters.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from cluster.errors import InputError
 from mcmc.solving.fronts import Plan, analyse, origins
+from mcmc.solving.iteration import TOLERANCE, Iteration
 from mcmc.solving.ordering import Cost
 from mcmc.solving.resolvent import Resolvent, batch_size
 
@@ -18,6 +21,8 @@ FLOOR = 1e-250
 """Committors below this are accurate relative to it, not to themselves."""
 _DENSE_STATES = 1000
 _PROBES = 256
+# Iteration is not worth trying where elimination costs less than this many sweeps.
+_FEWEST_SWEEPS = 60
 
 
 def plan_or_refuse(pattern: sparse.csr_array) -> Plan:
@@ -49,13 +54,13 @@ class CommittorSolver:
         self._entries = np.flatnonzero(is_inner[rows] & is_inner[columns])
         self._rows, self._columns = place[rows[self._entries]], place[columns[self._entries]]
         starts = np.searchsorted(self._rows, np.arange(count + 1))
-        self._among = sparse.csr_array(
-            (pattern.data[self._entries], self._columns, starts), (count, count)
-        )
+        among = sparse.csr_array((pattern.data[self._entries], self._columns, starts), (count,) * 2)
         exits = [np.flatnonzero(is_inner[rows] & np.isin(columns, x)) for x in (source, target)]
         self._exits = [(x, *np.unique(place[rows[x]], return_index=True)) for x in exits]
-        self._estimate = pattern.data.astype(float)
-        self._plan = plan_or_refuse(self._among)
+        self._pattern = sparse.csr_array(pattern, dtype=float)
+        self._plan = plan_or_refuse(among)
+        self.cost = self._plan.cost
+        """Of one elimination: the most that a draw takes."""
 
     def solve(self, moves: np.ndarray) -> np.ndarray:
         """q for each row of `moves`, as (draws, states).
@@ -64,11 +69,16 @@ class CommittorSolver:
         """
         q = np.zeros((len(moves), self._size))
         q[:, self._target] = 1.0
-        if len(self._inner):
-            step = batch_size(self._plan)
-            for first in range(0, len(moves), step):
-                batch = slice(first, first + step)
-                q[batch, self._inner] = self._eliminate(moves[batch])[1]
+        if not len(self._inner):
+            return q
+        pending = np.arange(len(moves))
+        if self._iteration is not None:
+            q[:, self._inner], proven = self._iteration.solve(moves)
+            pending = pending[~proven]
+        step = batch_size(self._plan)
+        for first in range(0, len(pending), step):
+            batch = pending[first : first + step]
+            q[batch[:, None], self._inner] = self._eliminate(moves[batch])[1]
         return q
 
     def exact(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +131,7 @@ class CommittorSolver:
         count = len(self._inner)
         if not count:
             return float("nan")
-        weights = self._estimate if weights is None else weights
+        weights = self._pattern.data if weights is None else weights
         resolvent, out = self._resolvent(weights)
         totals = out if stays is None else out + stays[self._inner]
         among = sparse.csr_array(
@@ -141,6 +151,25 @@ class CommittorSolver:
                 break
         with np.errstate(over="ignore"):
             return float(_norm(matrix) * np.exp(log_norm))
+
+    @cached_property
+    def _iteration(self) -> Iteration | None:
+        """Iteration, if it proves the point estimate's committor in less time than elimination."""
+        pattern, weights = self._pattern, self._pattern.data
+        sweeps = int((self.cost.operations + 10 * self.cost.entries) / max(pattern.nnz, 1))
+        if sweeps < _FEWEST_SWEEPS:
+            return None
+        rates, exits = self._split(np.ones((1, pattern.nnz)))
+        varies = ~self._stranded(np.repeat(rates, 2, axis=0), exits[:, 0]).any(axis=0)
+        resolvent, out = self._resolvent(weights)
+        jumps = np.zeros(self._size)
+        jumps[self._inner] = resolvent.solve(out[None]).floats()[0]
+        if not jumps.max() * np.finfo(float).eps < TOLERANCE:
+            return None
+        iteration = Iteration(pattern, self._inner, varies, jumps, self.exact(weights)[0], sweeps)
+        # Start as far off as a draw would.
+        jolted = weights * np.random.default_rng(0).uniform(0.5, 1.5, (1, pattern.nnz))
+        return iteration if iteration.solve(jolted)[1].all() else None
 
     def _split(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights among inner states, and (2, draws, inner) into source and into target."""

@@ -16,6 +16,7 @@ from cluster.compiling import inline, tight_kernel
 from mcmc.solving.arithmetic import add, add_product, divide, numbers, subtract, zero_of
 from mcmc.solving.background import interruptible
 from mcmc.solving.fronts import Fronts, Plan
+from mcmc.solving.lanes import aligned
 
 # So many pivot rows stay in the cache while the rest of a front streams past them.
 _PANEL = 32
@@ -32,7 +33,7 @@ class Factors:
         self, plan: Plan, rates: np.ndarray, leak: np.ndarray, by_diagonal: bool = False
     ) -> None:
         def room(systems: int, length: float) -> np.ndarray:
-            return _aligned((systems, int(length), *leak.shape[2:]), leak.dtype)
+            return aligned((systems, int(length), *leak.shape[2:]), leak.dtype)
 
         self._plan = plan
         self._lower, self._upper = (room(len(leak), plan.cost.entries) for _ in range(2))
@@ -60,14 +61,6 @@ class Factors:
         arguments = self._plan.fronts, first, self.pivots, second, solution
         interruptible(_substitute, *arguments, long=first.size > 3e7)
         return solution
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array in which no vector of lanes straddles two cache lines."""
-    length = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(length + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + length].view(dtype).reshape(shape)
 
 
 @tight_kernel

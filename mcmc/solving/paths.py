@@ -52,6 +52,8 @@ class PathSolver:
             (len(states), pattern.nnz),
         )
         self._plan = plan_or_refuse(pattern)
+        self.cost = self._plan.cost
+        """Of one elimination. A draw takes four."""
 
     def solve(self, draws: Draws) -> Paths:
         """The paths of each draw. Without `log_stays`, the moves are rates in continuous time.

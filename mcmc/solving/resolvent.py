@@ -10,6 +10,7 @@ import numpy as np
 from mcmc.solving.arithmetic import LANES
 from mcmc.solving.elimination import Factors
 from mcmc.solving.fronts import Plan
+from mcmc.solving.lanes import from_lanes, to_lanes
 from mcmc.solving.wide import Wide, widen
 
 # The smallest float, times a million underflows, over a relative error of 1e-12.
@@ -24,18 +25,6 @@ def batch_size(plan: Plan) -> int:
     if plan.widest > _WIDEST_FOR_LANES or plan.cost.entries > 2e6:
         return 1
     return LANES * max(1, int(_CACHED_ENTRIES / (plan.cost.entries + plan.size + 1) / LANES))
-
-
-def to_lanes(values: np.ndarray) -> np.ndarray:
-    """(draws, n) as (groups, n, LANES). Copies of the last draw fill the last group."""
-    if len(values) % LANES:
-        values = np.concatenate([values, np.repeat(values[-1:], -len(values) % LANES, axis=0)])
-    grouped = values.reshape(len(values) // LANES, LANES, values.shape[1])
-    return np.ascontiguousarray(grouped.transpose(0, 2, 1))
-
-
-def from_lanes(values: np.ndarray, draws: int) -> np.ndarray:
-    return values.transpose(0, 2, 1).reshape(len(values) * LANES, values.shape[1])[:draws]
 
 
 class Resolvent:

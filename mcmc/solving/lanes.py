@@ -1,0 +1,36 @@
+"""Draws side by side, so that one instruction works on the same entry of several."""
+
+import math
+
+import numpy as np
+
+from cluster.compiling import tight_kernel
+from mcmc.solving.arithmetic import LANES
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype | type = float) -> np.ndarray:
+    """An empty array in which no vector of lanes straddles two cache lines."""
+    length = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(length + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + length].view(dtype).reshape(shape)
+
+
+def to_lanes(values: np.ndarray) -> np.ndarray:
+    """(draws, n) as (groups, n, LANES). Copies of the last draw fill the last group."""
+    lanes = aligned((-(-len(values) // LANES), values.shape[1], LANES))
+    _interleave(np.require(values, float, ["C", "W"]), lanes)
+    return lanes
+
+
+def from_lanes(lanes: np.ndarray, draws: int) -> np.ndarray:
+    return lanes.transpose(0, 2, 1).reshape(len(lanes) * LANES, lanes.shape[1])[:draws]
+
+
+@tight_kernel
+def _interleave(values: np.ndarray, lanes: np.ndarray) -> None:
+    last = len(values) - 1
+    for group in range(len(lanes)):
+        for entry in range(values.shape[1]):
+            for lane in range(LANES):
+                lanes[group, entry, lane] = values[min(LANES * group + lane, last), entry]
