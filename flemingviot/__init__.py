@@ -7,6 +7,13 @@ if TYPE_CHECKING:
     from cluster.errors import InputError as InputError
     from cluster.resources import Resources as Resources
     from flemingviot import examples as examples
+    from flemingviot.committors.options import Bootstrap as Bootstrap
+    from flemingviot.committors.options import Extras as Extras
+    from flemingviot.committors.options import Langevin as Langevin
+    from flemingviot.committors.options import Reading as Reading
+    from flemingviot.committors.options import Reversible as Reversible
+    from flemingviot.committors.result import CommittorResult as CommittorResult
+    from flemingviot.committors.run import committor as committor
     from flemingviot.quasistationary.effort import Effort as Effort
     from flemingviot.quasistationary.result import QsdResult as QsdResult
     from flemingviot.quasistationary.run import qsd as qsd
@@ -15,11 +22,18 @@ if TYPE_CHECKING:
 
 # Each name loads on first use, so that importing the package and --help stay instant.
 _HOMES = {
+    "Bootstrap": "flemingviot.committors.options",
+    "CommittorResult": "flemingviot.committors.result",
     "Effort": "flemingviot.quasistationary.effort",
+    "Extras": "flemingviot.committors.options",
     "InputError": "cluster.errors",
+    "Langevin": "flemingviot.committors.options",
     "QsdResult": "flemingviot.quasistationary.result",
+    "Reading": "flemingviot.committors.options",
     "Resources": "cluster.resources",
     "Result": "flemingviot.result",
+    "Reversible": "flemingviot.committors.options",
+    "committor": "flemingviot.committors.run",
     "load": "flemingviot.result",
     "qsd": "flemingviot.quasistationary.run",
 }

@@ -104,7 +104,17 @@ def _draw_moves(
             _scale_rows(weights, starts, log_stays[draw])
 
 
-class Dirichlet:
+class Independent:
+    """A sampler of independent draws, which carries no state and needs no warm-up."""
+
+    def start(self, stream: np.random.Generator) -> tuple:
+        return ()
+
+    def warm_up(self, state: tuple, stream: np.random.Generator) -> tuple[tuple, bool]:
+        return state, True
+
+
+class Dirichlet(Independent):
     """Independent rows with the Dirichlet `parameters`, diagonal included."""
 
     def __init__(self, parameters: sparse.csr_array) -> None:
@@ -115,12 +125,6 @@ class Dirichlet:
         centres = shapes[large] - 1 / 3
         starts = self.pattern.indptr.astype(np.int64)
         self._tables = starts, small, shapes[small], large, centres, 1 / (3 * np.sqrt(centres))
-
-    def start(self, stream: np.random.Generator) -> tuple:
-        return ()
-
-    def warm_up(self, state: tuple, stream: np.random.Generator) -> tuple[tuple, bool]:
-        return state, True
 
     def draw(
         self, state: tuple, count: int, stays: bool, stream: np.random.Generator

@@ -20,6 +20,8 @@ class Sampler(Protocol):
 
     pattern: sparse.csr_array
     """The off-diagonal entries that can be non-zero, holding the point estimate's weights."""
+    stays: np.ndarray
+    """The point estimate's diagonal, on the same scale."""
 
     def start(self, stream: np.random.Generator) -> Any:
         """A chain's first state, dispersed: a named tuple of arrays and numbers, or ()."""

@@ -1,0 +1,1 @@
+"""Committors and their uncertainty: the public call, its result and its figure."""

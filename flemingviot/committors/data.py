@@ -1,0 +1,118 @@
+"""From the user's input to a committor problem, with the states that had to be dropped."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cluster.errors import InputError, require
+from flemingviot.committors.options import Reading
+from mcmc.counting import count_transitions
+from mcmc.problem import Problem
+from mcmc.reading import files
+from mcmc.reading.generators import read_rates
+from mcmc.reading.matrices import LabelledMatrix, read_counts, read_matrix
+from mcmc.reading.states import name_states, select_states
+from mcmc.reading.trajectories import Trajectories, read_trajectories
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A `problem` on some of the user's `labels`. `source` and `target` are positions in those."""
+
+    problem: Problem
+    labels: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+    kind: str
+    name: str
+    notes: tuple[str, ...]
+    trajectories: Trajectories | None
+
+    @property
+    def kept_labels(self) -> np.ndarray:
+        return self.labels[self.problem.kept]
+
+    def spread(self, values: np.ndarray, fill: Any = np.nan) -> np.ndarray:
+        """`values`, whose last axis runs along the kept states, at full length."""
+        full = np.full((*values.shape[:-1], len(self.labels)), fill, values.dtype)
+        full[..., self.problem.kept] = values
+        return full
+
+    def noting(self, note: str) -> "Data":
+        return replace(self, notes=(*self.notes, note))
+
+    def without(self, dropped: np.ndarray, why: str) -> "Data":
+        """Drop the kept states of a mask, and say so."""
+        if not dropped.any():
+            return self
+        names = name_states(self.kept_labels[dropped])
+        noted = self.noting(f"Dropped states, and the moves into them: {names}. {why}.")
+        return replace(noted, problem=self.problem.within(~dropped))
+
+    def connected(self, option: str) -> np.ndarray:
+        """The mask of the strongly connected set that `option` needs."""
+        connected = self.problem.connected()
+        if connected is None:
+            raise InputError(
+                f"{self.name}: {option} needs a way from the source to the target and a way back, "
+                "and the data do not show both. Leave it out, or add data."
+            )
+        return connected
+
+
+def read_data(given: Any, kind: str, ends: tuple[Any, Any], lag: int, reading: Reading) -> Data:
+    """Read `kind`, which is trajectories, counts or rates. `ends` are the source and the target."""
+    require(
+        kind == "trajectories" or (reading.counting, reading.column) == ("sliding", None),
+        f"--counting and --column are for trajectories. Leave them out with --{kind}.",
+    )
+    require(
+        kind == "rates" or reading.origins is None,
+        "--origins is for --rates. In counts, rows are always origins: transpose them if need be.",
+    )
+    trajectories = None
+    if kind == "trajectories":
+        trajectories = read_trajectories(given, reading.column)
+        labels, name, notes = trajectories.labels, trajectories.name, trajectories.notes
+    else:
+        matrix = _read_one(given, kind, reading.origins)
+        labels, name, notes = matrix.labels, matrix.name, matrix.notes
+    source = select_states(ends[0], labels, "--source")
+    target = select_states(ends[1], labels, "--target")
+    both = np.intersect1d(source, target)
+    require(
+        not len(both),
+        f"--source and --target overlap: both hold {name_states(labels[both])}. "
+        "Put each state in one set only.",
+    )
+    if trajectories is None:
+        weights = matrix.values
+    else:
+        weights = count_transitions(trajectories, lag, reading.counting)
+    problem = Problem(weights, source, target, np.arange(len(labels)))
+    data = Data(problem, labels, source, target, kind, name, notes, trajectories)
+    return data.without(~problem.reaching(), "They reach neither the source nor the target")
+
+
+def _read_one(given: Any, kind: str, origins: str | None) -> LabelledMatrix:
+    if isinstance(given, list | tuple) and given and all(map(files.is_path, given)):
+        require(
+            len(given) == 1,
+            f"--{kind} takes one matrix, and {len(given)} files were given. Combine them first.",
+        )
+        given = given[0]
+    if kind == "counts":
+        return read_counts(given)
+    matrix = read_matrix(given)
+    read = read_rates(matrix, origins=origins, ignore_diagonal=True)
+    notes, diagonal, out = read.notes, matrix.values.diagonal(), read.rates.sum(axis=1)
+    total = float(np.all(diagonal >= 0))
+    uneven = (diagonal != 0) & (abs(diagonal + out - total) > 1e-4 * (abs(diagonal) + out))
+    if uneven.any():
+        notes += (
+            f"The rows of states {name_states(matrix.labels[uneven])} do not sum to {total:g}. "
+            "The diagonal was ignored: nothing is killed on the way.",
+        )
+    return replace(matrix, values=sparse.csr_array(read.rates), notes=notes)

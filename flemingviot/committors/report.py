@@ -1,0 +1,202 @@
+"""From a study and its draws to the summary and the arrays of a result."""
+
+from typing import Any
+
+import numpy as np
+
+from cluster.store import Variable
+from flemingviot.committors import verdict
+from flemingviot.committors.result import CommittorResult
+from flemingviot.committors.study import ALONG_STATES, Study
+from flemingviot.result import CONVERGED, NOT_CONVERGED
+from mcmc.advice import variance_cuts
+from mcmc.diagnostics import Mixing
+from mcmc.reading.states import name_states
+from mcmc.sampling import Sampling
+from mcmc.shortage import Shortage, find_shortage
+
+_STATES_IN_SUMMARY, _ADVISED = 1000, 10
+_ENDS = {"source": 0.0, "target": 1.0}
+
+Statistics = dict[str, np.ndarray]
+"""One quantity's mle, mean, sd, lower, median, upper, ess and rhat."""
+
+
+class Report:
+    """Starts as the report of a known matrix, whose errors are 0. `add_draws` replaces them."""
+
+    def __init__(self, study: Study, options: dict[str, Any]) -> None:
+        self._study, self._data, self._options = study, study.data, options
+        self._variables = dict(study.variables)
+        self._warnings = list(study.data.notes)
+        self._quantities = {name: _exact(values) for name, values in study.estimates.items()}
+        self._summary: dict[str, Any] = {
+            "reasons": [],
+            "seed": options["seed"],
+            "interrupted": False,
+            "sampler": None,
+            "prior": None,
+            "level": options["level"],
+            "draws": 0,
+            "chains": 0,
+            "rhat_max": None,
+            "ess_min": None,
+            "acceptance": None,
+            "condition_number": study.solver.condition_number(study.pattern.data, study.stays),
+            "short_of_data": [],
+            "simulate_next": [],
+            "functions": {},
+            **study.summary,
+        }
+
+    def add_draws(self, job: Sampling, interrupted: bool) -> None:
+        """Replace the errors by those of the job's draws, and judge them."""
+        level, sampler = self._options["level"], self._options["sampler"]
+        quantiles = job.traces.quantiles([(1 - level) / 2, 0.5, (1 + level) / 2])
+        mixing = job.mixing()
+        for name, columns in job.posterior.columns.items():
+            moments = job.moments(name)
+            self._quantities[name] |= {
+                "mean": moments.mean,
+                "sd": np.sqrt(moments.variance),
+                **dict(zip(("lower", "median", "upper"), quantiles[:, columns], strict=True)),
+                "ess": mixing.ess[columns],
+                "rhat": mixing.rhat[columns],
+            }
+        if self._options["keep_draws"]:
+            kept, chains = job.traces.thinned(self._options["keep_draws"])
+            self._variables["chain"] = Variable(("draw",), chains)
+            for name, columns in job.posterior.columns.items():
+                self._add_array(name, "draws", kept[:, columns], ("draw",))
+        committor = self._quantities["committor"]
+        allowing = job.posterior.sampler if self._options["prior"] == "flat" else self._study
+        shortage = find_shortage(self._data.problem, allowing.pattern)
+        self._summary |= {
+            "interrupted": interrupted,
+            "sampler": sampler,
+            "prior": self._options["prior"] if sampler != "bootstrap" else None,
+            "draws": job.traces.moments.size,
+            "chains": job.chains,
+            "rhat_max": np.fmax.reduce(committor["rhat"]),
+            "ess_min": np.fmin.reduce(committor["ess"]),
+            "acceptance": job.steps[0] / job.steps[1] if job.steps[1] else None,
+            "reasons": self._reasons(job, np.isnan(shortage.pinned), interrupted),
+        }
+        history = np.array(job.history).reshape(-1, 2)
+        self._variables["history_draws"] = Variable(("history",), history[:, 0].astype(np.int64))
+        self._variables["history_variance"] = Variable(("history",), history[:, 1])
+        self._add_shortage(shortage)
+        if not interrupted:
+            self._add_advice()
+
+    def _reasons(self, job: Sampling, free: np.ndarray, interrupted: bool) -> list[str]:
+        draws, level = job.traces.moments.size, self._options["level"]
+        if interrupted:
+            return [f"The run was interrupted after {draws:,} draws. Run it again to the end."]
+        if draws < (needed := verdict.fewest_draws(level)):
+            return [
+                f"{draws:,} draws are too few for {100 * level:g}% intervals. "
+                f"Give --draws {10 * (needed + 1)} or more."
+            ]
+        if job.posterior.independent:
+            return []
+        remedy = f"Give more than {draws:,} --draws"
+        if self._options.get("step") is not None:
+            remedy += ", or leave out --step so that the sampler tunes itself"
+        remedy += "."
+        committor = self._quantities["committor"]
+        movable = free & (abs(committor["mean"] - 0.5) < 0.5 - 1e-9)
+        if np.any(movable & np.isnan(committor["ess"])):
+            return [f"The chains have not moved, or are too short to tell. {remedy}"]
+        reasons: list[str] = []
+        for name, statistics in self._quantities.items():
+            labels = self._data.kept_labels if name in ALONG_STATES else None
+            mixing = Mixing(statistics["rhat"], statistics["ess"])
+            reasons += verdict.unmixed(mixing, name.replace("_", " "), labels, remedy)
+        return reasons[:2]
+
+    def _add_shortage(self, shortage: Shortage) -> None:
+        committor, spread = self._quantities["committor"], ("sd", "lower", "upper")
+        sd, lower, upper = (committor[key] for key in spread)
+        widened = shortage.widen(sd, lower, upper, self._options["level"])
+        committor |= dict(zip(spread, widened, strict=True))
+        self._variables["exits"] = Variable(("state",), self._data.spread(shortage.exits))
+        named = self._data.spread(shortage.named, False)
+        self._variables["is_short_of_data"] = Variable(("state",), named)
+        self._summary["short_of_data"] = self._data.labels[named]
+        one_way = np.isfinite(shortage.tries)
+        kinds = {
+            "seen to go only one way, so their intervals were widened": one_way,
+            "seldom seen to leave, so their intervals may be too narrow": ~one_way,
+        }
+        for fault, some in kinds.items():
+            states = np.flatnonzero(shortage.named & some)
+            states = states[np.argsort(shortage.exits[states], kind="stable")]
+            labels, exits = self._data.kept_labels[states], shortage.exits[states]
+            if len(states):
+                names = [f"{str(k)[:24]} ({n:.3g})" for k, n in zip(labels, exits, strict=True)]
+                self._warnings.append(
+                    f"These states are short of data: {fault}. With the counts of their exits: "
+                    f"{name_states(names)}."
+                )
+
+    def _add_advice(self) -> None:
+        study, weights = self._study, self._data.problem.weights
+        # What each state would get if the data were doubled and shared out evenly.
+        extra = max(round(weights.sum() / weights.shape[0]), 1)
+        cuts = variance_cuts(study.solver, study.pattern, study.stays, extra)
+        best = np.argsort(-cuts, kind="stable")[: min(_ADVISED, np.count_nonzero(cuts))]
+        self._variables["variance_cut"] = Variable(("state",), self._data.spread(cuts))
+        self._summary["extra_transitions"] = extra
+        self._summary["simulate_next"] = [
+            {"state": label, "variance_cut": cut}
+            for label, cut in zip(self._data.kept_labels[best], cuts[best], strict=True)
+        ]
+
+    def _add_array(
+        self, name: str, statistic: str, values: np.ndarray, leading: tuple[str, ...] = ()
+    ) -> None:
+        if name in ALONG_STATES:
+            dimensions, values = (*leading, "state"), self._data.spread(values)
+        elif values.shape[-1] == 1:
+            dimensions, values = leading, values[..., 0]
+        else:
+            dimensions = (*leading, f"{name}_entry")
+        if name == "committor" and statistic not in ("ess", "rhat"):
+            # A set's own states are never dropped, whatever the sampler covers.
+            for end, value in _ENDS.items():
+                values[..., getattr(self._data, end)] = 0.0 if statistic == "sd" else value
+        self._variables[f"{name}_{statistic}"] = Variable(dimensions, values)
+
+    def result(self) -> CommittorResult:
+        data, summary, variables = self._data, self._summary, self._variables
+        for name, statistics in self._quantities.items():
+            if name in ALONG_STATES or len(statistics["mle"]) != 1:
+                for statistic, values in statistics.items():
+                    self._add_array(name, statistic, values)
+            else:
+                group = "functions" if name in self._options["functions"] else "paths"
+                summary.setdefault(group, {})[name] = {k: v[0] for k, v in statistics.items()}
+        role = data.spread(np.full(len(data.problem.kept), "inner", "U7"), "dropped")
+        role[data.source], role[data.target] = _ENDS
+        variables |= {
+            "state": Variable(("state",), data.labels),
+            "role": Variable(("state",), role),
+        }
+        listed = {key: f"committor_{key}" for key in ("mle", "mean", "sd", "lower", "upper")}
+        summary["dropped"] = data.labels[role == "dropped"]
+        summary["committor"] = {
+            key: variables[array].values[:_STATES_IN_SUMMARY]
+            for key, array in {"state": "state", **listed}.items()
+        }
+        outcome = {"verdict": NOT_CONVERGED if summary["reasons"] else CONVERGED}
+        return CommittorResult(
+            outcome | {"warnings": self._warnings} | summary, variables, self._options
+        )
+
+
+def _exact(values: np.ndarray) -> Statistics:
+    statistics = dict.fromkeys(("mle", "mean", "lower", "median", "upper"), values)
+    undefined = np.full(len(values), np.nan)
+    errors = {"sd": np.where(np.isnan(values), np.nan, 0.0), "ess": undefined, "rhat": undefined}
+    return statistics | errors

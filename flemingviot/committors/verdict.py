@@ -1,0 +1,28 @@
+"""Whether the draws can be trusted, and if not, why and what to try."""
+
+import math
+
+import numpy as np
+
+from mcmc.diagnostics import Mixing
+
+WORST_RHAT, LEAST_ESS = 1.05, 100
+
+
+def fewest_draws(level: float) -> int:
+    """With fewer independent draws than this, even their extremes hold less than `level`."""
+    return math.ceil(2 / (1 - level) - 1 - 1e-9)
+
+
+def unmixed(mixing: Mixing, what: str, labels: np.ndarray | None, remedy: str) -> list[str]:
+    """The reason, if there is one, to doubt one quantity. It may run along `labels`."""
+    rhat, ess = np.nan_to_num(mixing.rhat, nan=1.0), np.nan_to_num(mixing.ess, nan=np.inf)
+    if rhat.max() > WORST_RHAT:
+        worst, fault = rhat.argmax(), f"R-hat is {rhat.max():.3g}, above {WORST_RHAT}"
+    elif ess.min() < LEAST_ESS:
+        worst = ess.argmin()
+        fault = f"the effective sample size is {math.floor(ess.min())}, below {LEAST_ESS}"
+    else:
+        return []
+    place = "" if labels is None else f" at state {labels[worst]}"
+    return [f"The chains have not mixed: for {what}{place}, {fault}. {remedy}"]

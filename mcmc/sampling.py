@@ -1,0 +1,150 @@
+"""Independent chains as a job for `cluster.rounds`: warm up, draw, measure and tally.
+
+Every size here comes from a model of the cost of a draw, and none from the clock or the cores.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cluster.moments import Moments
+from cluster.progress import Status
+from cluster.rounds import Unit
+from mcmc.diagnostics import Mixing, varies
+from mcmc.measures import Measure, layout
+from mcmc.samplers.dirichlet import Independent
+from mcmc.samplers.protocol import Sampler
+from mcmc.traces import Tally, Thinning, Traces
+
+# When the number of draws is left open, it doubles until every quantity is this good.
+_WANTED_ESS, _WANTED_RHAT = 400, 1.02
+_USUAL_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 2000, 400, 256_000
+_PATIENCE_SECONDS, _ROUND_SECONDS = 120.0, 0.1
+_ENTRY_SECONDS, _MARKOV_ENTRY_SECONDS = 1.5e-8, 8e-8
+_BLOCK_VALUES, _ROUND_VALUES = 1 << 18, 1 << 17
+# Solvers vectorise across this many draws.
+_GROUP = 8
+
+
+class Order(NamedTuple):
+    """Make `size` draws, from the chain's draw `first` on. With none to make, warm up."""
+
+    chain: int
+    first: int
+    size: int
+    thinning: Thinning
+
+
+class Report(NamedTuple):
+    """A round's tally, whether all chains are warm, and their steps (accepted, proposed) so far."""
+
+    tally: Tally
+    ready: bool
+    steps: np.ndarray
+
+    def merge(self, other: "Report") -> "Report":
+        ready = self.ready and other.ready
+        return Report(self.tally.merge(other.tally), ready, self.steps + other.steps)
+
+
+class Posterior:
+    """A sampler, and what to measure on each of its draws."""
+
+    def __init__(self, sampler: Sampler, measures: Sequence[Measure]) -> None:
+        self.sampler, self._measures = sampler, measures
+        self.independent = isinstance(sampler, Independent)
+        self.columns = layout(measures)
+        self.width = max(columns.stop for columns in self.columns.values())
+        entries = sampler.pattern.nnz + sampler.pattern.shape[0]
+        per_entry = _ENTRY_SECONDS if self.independent else _MARKOV_ENTRY_SECONDS
+        self.seconds = entries * per_entry + sum(measure.seconds for measure in measures)
+        self.group = _GROUP if _GROUP * self.seconds < 5 * _ROUND_SECONDS else 1
+        self._block = max(_BLOCK_VALUES // entries // self.group, 1) * self.group
+
+    def advance(self, state: Any, order: Order, stream: np.random.Generator) -> tuple[Any, Report]:
+        """One chain's round."""
+        position, ready = state or (self.sampler.start(stream), self.independent)
+        if not ready:
+            position, ready = self.sampler.warm_up(position, stream)
+        values = np.empty((order.size, self.width))
+        stays = any(measure.needs_stays for measure in self._measures)
+        for first in range(0, len(values), self._block):
+            block = values[first : first + self._block]
+            position, draws = self.sampler.draw(position, len(block), stays, stream)
+            np.concatenate([measure(draws) for measure in self._measures], axis=1, out=block)
+        acceptance = getattr(self.sampler, "acceptance", lambda _: (0, 0))(position)
+        tally = Tally.of(values, order.chain, order.first, order.thinning)
+        return (position, ready), Report(tally, ready, np.array(acceptance))
+
+
+class Sampling:
+    """`draws` draws in all from `chains` chains. Either may be left to the job."""
+
+    def __init__(
+        self, posterior: Posterior, draws: int | None, chains: int | None, keep: int = 0
+    ) -> None:
+        self.posterior = posterior
+        affordable = max(int(_PATIENCE_SECONDS / posterior.seconds), _FEWEST_DRAWS)
+        self._goal = draws or max(min(_USUAL_DRAWS, affordable), keep, chains or 0)
+        is_open = draws is None and not posterior.independent
+        self._most = min(affordable, _MOST_DRAWS) if is_open else self._goal
+        if chains is None:
+            chains = min(max(self._goal // 32, 1), 16) if posterior.independent else 4
+        self.chains = min(chains, self._goal)
+        self.traces = Traces(self.chains, posterior.width, self._length(0), keep)
+        self._ready = posterior.independent
+        self.steps = np.zeros(2)
+        self.history: list[tuple[int, float]] = []
+        """(draws, the largest variance of a committor after them), at growing intervals."""
+
+    def _length(self, chain: int) -> int:
+        return self._goal // self.chains + (chain < self._goal % self.chains)
+
+    def plan(self) -> dict[Unit, Order]:
+        if self.traces.moments.size == self._goal:
+            return {}
+        posterior, done = self.posterior, self.traces.lengths.tolist()
+        # Early rounds are short, to trace the variance from its start.
+        size = min(_ROUND_SECONDS / posterior.seconds, _ROUND_VALUES / posterior.width, done[0] / 2)
+        size = max(int(size) // posterior.group, 1) * posterior.group * self._ready
+        return {
+            (chain,): Order(chain, at, min(size, self._length(chain) - at), self.traces.thinning)
+            for chain, at in enumerate(done)
+        }
+
+    def absorb(self, statistics: Report) -> None:
+        self._ready, self.steps = statistics.ready, statistics.steps
+        self.traces.absorb(statistics.tally)
+        size = self.traces.moments.size
+        last = self.history[-1][0] if self.history else 1
+        if size > 1.1 * last or size == self._goal:
+            variance = self.moments("committor").variance
+            self.history.append((size, float(np.fmax.reduce(variance))))
+        if size == self._goal and 2 * size <= self._most and not self._well_mixed():
+            self._goal *= 2
+            self.traces.make_room(self._length(0))
+
+    def status(self) -> Status:
+        size = self.traces.moments.size
+        text = f"{size:,} of {self._goal:,} draws" if self._ready else "warming up"
+        return Status(size / self._goal, text)
+
+    def moments(self, name: str) -> Moments:
+        """Those of one quantity."""
+        size, mean, scatter = self.traces.moments
+        columns = self.posterior.columns[name]
+        return Moments(size, mean[columns] if size else mean[columns] * math.nan, scatter[columns])
+
+    def mixing(self) -> Mixing:
+        """Independent draws need no estimate of their effective number."""
+        moments = self.traces.moments
+        mixing = self.traces.mixing()
+        if self.posterior.independent:
+            return mixing._replace(ess=np.where(varies(moments), moments.size, np.nan))
+        return mixing
+
+    def _well_mixed(self) -> bool:
+        rhat, ess = self.mixing()
+        return not (np.any(rhat > _WANTED_RHAT) or np.any(ess < _WANTED_ESS))
