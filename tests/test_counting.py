@@ -53,6 +53,12 @@ def test_labels_too_long_for_int64_keep_every_digit(tmp_path):
     assert decoded(tmp_path / "t") == decoded(np.array(hashes, dtype=np.uint64)) == [hashes]
 
 
+def test_words_among_numbers_are_not_taken_for_a_header(tmp_path):
+    path = ["A", "B", *"1212121212", "B", "A", "1"]
+    (tmp_path / "t").write_text("\n".join(path))
+    assert decoded(tmp_path / "t") == [path]
+
+
 def test_numpy_files(tmp_path):
     np.save(tmp_path / "a.npy", np.array(PATH, dtype=float)[:, None])
     short = [np.array(piece, dtype=np.int16) for piece in ([32767, -32768, 10], [], [20])]

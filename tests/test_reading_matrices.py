@@ -128,6 +128,7 @@ def test_three_by_three_is_asked_about_only_if_it_could_be_a_list(tmp_path):
         read_matrix(write(tmp_path, either))
     assert read_matrix(write(tmp_path, "# matrix\n" + either)).values.nnz == 7
     assert read_matrix(write(tmp_path, "from,to,rate\n" + either)).values.nnz == 3
+    assert read_matrix(write(tmp_path, "0 1 1\n1 0 1\n1 1 0\n")).values.nnz == 6
     for counts in ([[5, 2, 0], [1, 6, 3], [0, 2, 7]], [[10, 2, 1], [2, 10, 3], [1, 2, 7]]):
         np.savetxt(tmp_path / "c", counts)
         assert read_counts(tmp_path / "c").values.toarray().tolist() == counts

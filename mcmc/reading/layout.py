@@ -94,13 +94,15 @@ def _separator(lines: list[str], separators: str) -> str:
 
 def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool) -> bool:
     """Whether a row stands above the table. `set_off`: an empty line or a comment follows."""
-    if not below or not row or is_number(row[0]):
+    if not below or is_number(row[0]) or row in below:
         return False
     filled = sum(map(bool, row))
     numeric = any(map(is_number, below[-1]))
     above_words = numeric and not any(map(is_number, below[0]))
     if width == 1:
-        return above_words or (set_off and not numeric and " " in row[0] and " " not in below[0][0])
+        return (above_words and below[0] not in below[1:]) or (
+            set_off and not numeric and " " in row[0] and " " not in below[0][0]
+        )
     if filled == 1:
         return bool(row[0]) or width > 2
     if any(map(is_number, row)):
@@ -110,7 +112,7 @@ def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool)
 
 def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
     """Whether a row has an empty corner, or a word on top of a column of numbers."""
-    if not below:
+    if not below or (width == 1 and row in below):  # A label that comes again is a state.
         return False
     # Numbers may name the states, as they then do down the side, each once.
     side = {label_of(each[0]) for each in below}

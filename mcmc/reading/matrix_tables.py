@@ -122,7 +122,7 @@ def _could_be_list(table: Table, counts: bool) -> bool:
     jumps = origins != ends
     return bool(
         len(set(zip(origins, ends, strict=True))) == len(table)
-        and np.all(values[jumps] > 0)
+        and np.all(np.where(jumps, values > 0, values != 0))
         and len(states) <= jumps.sum() + 1
         and (not counts or (states[0] <= 1 and np.all(np.diff(states) == 1)))
     )

@@ -155,7 +155,7 @@ def _by_label(
     listed = labels_of(table.columns[0], table.place)
     positions = finder.find_all(listed)
     if default is not None:  # Otherwise a misspelt label shows as a state that is missing.
-        for row in np.flatnonzero(positions < 0):
+        for row in np.flatnonzero(positions < 0).tolist():
             positions[row] = finder.one(listed[row], f"{option}, {table.place(row)}")
     result[positions[positions >= 0]] = values[positions >= 0]
     missing = np.isnan(result[:, 0])

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -162,7 +162,9 @@ def _any_cells(path: Path, layout: Layout) -> list[list[str]]:
             last = number
             _check_size(path, len(flat))
     require(
-        width == 1 or flat[-width].casefold().rstrip(":s") not in ("total", "sum", "grand total"),
+        width == 1
+        or not flat
+        or flat[-width].casefold().rstrip(":s") not in ("total", "sum", "grand total"),
         f"{path}, line {last}: a row of totals is not data. Delete it.",
     )
     return [flat[column::width] for column in range(width)]
@@ -195,6 +197,7 @@ def read_table(path: Path, separators: str = SEPARATORS) -> Table:
         names = header or ("",) * layout.width
         require(len(names) == layout.width, f"{path}: the header does not match the columns.")
         used = [k for k, text in enumerate(texts) if names[k] or any(text)]
+        require(used, f"{path} holds no data. Check that it was written in full.")
         header = header and tuple(names[k] for k in used)
         mark, doubtful = cells.decimal_mark(set(itertools.chain(*texts)))
         if doubtful:

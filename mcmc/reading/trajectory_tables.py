@@ -48,7 +48,7 @@ def series_of_table(table: Table, column: str | int | None) -> Series:
     times = [k for k in table.named(_TIME_WORDS) if k != states and table.is_numeric(k)]
     times = [k for k in times if words_of(table.names[k])[0] in _TIME_WORDS]
     if times:
-        time = table.columns[times[0]].astype(np.float64)
+        time = table.numbers(times[0]).astype(np.float64)
         ends = _breaks_in_time(time if order is None else time[order], ends, place)
     return Series(values if order is None else values[order], place, tuple(ends.tolist()))
 
