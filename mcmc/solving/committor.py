@@ -13,6 +13,7 @@ from scipy.sparse import csgraph, linalg
 from cluster.errors import InputError
 from mcmc.solving.fronts import Plan, analyse, origins
 from mcmc.solving.iteration import TOLERANCE, Iteration
+from mcmc.solving.many import eliminate_many
 from mcmc.solving.ordering import Cost
 from mcmc.solving.resolvent import Resolvent, batch_size
 
@@ -55,10 +56,10 @@ class CommittorSolver:
         self._rows, self._columns = place[rows[self._entries]], place[columns[self._entries]]
         starts = np.searchsorted(self._rows, np.arange(count + 1))
         among = sparse.csr_array((pattern.data[self._entries], self._columns, starts), (count,) * 2)
-        exits = [np.flatnonzero(is_inner[rows] & np.isin(columns, x)) for x in (source, target)]
-        self._exits = [(x, *np.unique(place[rows[x]], return_index=True)) for x in exits]
+        exits = np.flatnonzero(is_inner[rows] & ~is_inner[columns])
+        self._exits = np.column_stack([exits, np.isin(columns[exits], target), place[rows[exits]]])
         self._pattern = sparse.csr_array(pattern, dtype=float)
-        self._plan = plan_or_refuse(among)
+        self._plan = plan_or_refuse(among).reading(self._entries)
         self.cost = self._plan.cost
         """Of one elimination: the most that a draw takes."""
 
@@ -71,14 +72,13 @@ class CommittorSolver:
         q[:, self._target] = 1.0
         if not len(self._inner):
             return q
-        pending = np.arange(len(moves))
-        if self._iteration is not None:
-            q[:, self._inner], proven = self._iteration.solve(moves)
-            pending = pending[~proven]
-        step = batch_size(self._plan)
+        moves = np.require(moves, float, "CW")
+        inner, proven = self._quickly(moves)
+        pending, step = np.flatnonzero(~proven), batch_size(self._plan)
         for first in range(0, len(pending), step):
             batch = pending[first : first + step]
-            q[batch[:, None], self._inner] = self._eliminate(moves[batch])[1]
+            inner[batch] = self._eliminate(moves[batch])[1]
+        q[:, self._inner] = inner
         return q
 
     def exact(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -159,8 +159,8 @@ class CommittorSolver:
         sweeps = int((self.cost.operations + 10 * self.cost.entries) / max(pattern.nnz, 1))
         if sweeps < _FEWEST_SWEEPS:
             return None
-        rates, exits = self._split(np.ones((1, pattern.nnz)))
-        varies = ~self._stranded(np.repeat(rates, 2, axis=0), exits[:, 0]).any(axis=0)
+        ones = np.ones((2, pattern.nnz))
+        varies = ~self._stranded(ones, self._into_sets(ones)[:, 0]).any(axis=0)
         resolvent, out = self._resolvent(weights)
         jumps = np.zeros(self._size)
         jumps[self._inner] = resolvent.solve(out[None]).floats()[0]
@@ -171,38 +171,48 @@ class CommittorSolver:
         jolted = weights * np.random.default_rng(0).uniform(0.5, 1.5, (1, pattern.nnz))
         return iteration if iteration.solve(jolted)[1].all() else None
 
-    def _split(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weights among inner states, and (2, draws, inner) into source and into target."""
+    def _into_sets(self, moves: np.ndarray) -> np.ndarray:
+        """The weight from each inner state into source and into target, as (2, draws, inner)."""
         exits = np.zeros((2, len(moves), len(self._inner)))
-        for into, (entries, rows, starts) in zip(exits, self._exits, strict=True):
-            into[:, rows] = np.add.reduceat(moves.take(entries, axis=1), starts, axis=1)
-        return moves.take(self._entries, axis=1), exits
+        entries, sets, rows = self._exits.T
+        np.add.at(exits, (sets, slice(None), rows), moves.T[entries])
+        return exits
 
     def _resolvent(self, weights: np.ndarray) -> tuple[Resolvent, np.ndarray]:
         """G of one matrix, and the total weight of each inner row."""
-        rates, exits = self._split(weights[None])
-        leak = exits.sum(axis=0)
-        out = leak[0] + np.bincount(self._rows, rates[0], len(self._inner))
-        return Resolvent(self._plan, rates, leak), out
+        moves = np.asarray(weights, float)[None]
+        leak = self._into_sets(moves).sum(axis=0)
+        out = leak[0] + np.bincount(self._rows, weights[self._entries], len(self._inner))
+        return Resolvent(self._plan, moves, leak), out
+
+    def _quickly(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """q on the inner states by the quickest way there is, and whether each draw's is proven."""
+        if self._iteration is not None:
+            return self._iteration.solve(moves)
+        if batch_size(self._plan) > 1:
+            return eliminate_many(self._plan, self._exits, moves, FLOOR)
+        return np.empty((len(moves), len(self._inner))), np.zeros(len(moves), bool)
 
     def _eliminate(self, moves: np.ndarray) -> np.ndarray:
         """1 − q and q on the inner states, as (2, draws, inner)."""
-        rates, exits = self._split(np.asarray(moves, float))
+        moves = np.asarray(moves, float)
+        exits = self._into_sets(moves)
         stranded = np.zeros(exits.shape[1:], bool)
         suspects = np.flatnonzero(moves.min(axis=1, initial=1) == 0)
         if len(suspects):
-            stranded[suspects] = self._stranded(rates[suspects], exits[:, suspects].sum(axis=0))
-            rates[stranded[:, self._columns]] = 0.0
+            stranded[suspects] = self._stranded(moves[suspects], exits[:, suspects].sum(axis=0))
+            moves = moves.copy()
+            moves[:, self._entries] *= ~stranded[:, self._columns]
             exits[:, stranded] = 1.0
-        resolvent = Resolvent(self._plan, rates, exits.sum(axis=0))
+        resolvent = Resolvent(self._plan, moves, exits.sum(axis=0))
         chances = np.array([resolvent.solve(into, floor=FLOOR).floats() for into in exits])
         chances[:, stranded] = np.nan
         # Dividing by the sum, which is 1 but for rounding, keeps both within [0, 1].
         return chances / chances.sum(axis=0)
 
-    def _stranded(self, rates: np.ndarray, leak: np.ndarray) -> np.ndarray:
+    def _stranded(self, moves: np.ndarray, leak: np.ndarray) -> np.ndarray:
         """The states that reach no leak: one search backwards, through all draws side by side."""
-        draw, entry = np.nonzero(rates)
+        draw, entry = np.nonzero(moves[:, self._entries])
         offset, sink, leaky = draw * leak.shape[1], leak.size, np.flatnonzero(leak)
         heads = np.concatenate([offset + self._columns[entry], np.full(len(leaky), sink)])
         tails = np.concatenate([offset + self._rows[entry], leaky])

@@ -32,25 +32,14 @@ class Factors:
     def __init__(
         self, plan: Plan, rates: np.ndarray, leak: np.ndarray, by_diagonal: bool = False
     ) -> None:
-        def room(systems: int, length: float) -> np.ndarray:
-            return aligned((systems, int(length), *leak.shape[2:]), leak.dtype)
-
         self._plan = plan
-        self._lower, self._upper = (room(len(leak), plan.cost.entries) for _ in range(2))
-        self.pivots = np.array(leak, order="C")
-        """D, by state."""
-        stop = np.zeros(1, bool)
-        scratch = (
-            room(1, (plan.widest + 1) ** 2),
-            room(1, plan.stack),
-            np.empty(plan.size, np.int64),
-            np.empty(len(plan.fronts.pivots), np.int64),
-            np.empty(plan.widest + 1, np.int64),
-        )
-        results = self._lower, self.pivots, self._upper
-        arguments = plan.fronts, np.ascontiguousarray(rates), by_diagonal, results, scratch, stop
+        factors, scratch = allocate(plan, len(leak), leak.shape[2:], leak.dtype)
+        self._lower, self.pivots, self._upper = factors
+        self.pivots[:] = leak
+        rates, stop = np.require(rates, requirements="CW"), scratch[-1]
+        arguments = plan.fronts, rates, by_diagonal, factors, scratch
         try:
-            interruptible(_factor, *arguments, long=plan.cost.operations * len(leak) > 3e7)
+            interruptible(factor, *arguments, long=plan.cost.operations * len(leak) > 3e7)
         finally:
             stop[0] = True
 
@@ -59,23 +48,38 @@ class Factors:
         first, second = (self._upper, self._lower) if left else (self._lower, self._upper)
         solution = np.array(vectors, order="C")
         arguments = self._plan.fronts, first, self.pivots, second, solution
-        interruptible(_substitute, *arguments, long=first.size > 3e7)
+        interruptible(substitute, *arguments, long=first.size > 3e7)
         return solution
 
 
+def allocate(
+    plan: Plan, systems: int, lanes: tuple[int, ...], dtype: np.dtype
+) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    """Room for L, D and U, and the scratch space of `factor`, which ends in a flag to stop it."""
+    stored = int(plan.cost.entries)
+    factors = [aligned((systems, length, *lanes), dtype) for length in (stored, plan.size, stored)]
+    dense = [aligned((1, length, *lanes), dtype) for length in ((plan.widest + 1) ** 2, plan.stack)]
+    lengths = plan.size, len(plan.fronts.pivots), plan.widest + 1
+    indices = [np.empty(length, np.int64) for length in lengths]
+    return tuple(factors), (*dense, *indices, np.zeros(1, bool))
+
+
 @tight_kernel
-def _factor(
-    fronts: Fronts, all_rates: Any, by_diagonal: bool, results: Any, scratch: Any, stop: Any
+def factor(
+    fronts: Fronts, all_rates: Any, by_diagonal: bool, factors: Any, scratch: Any
 ) -> None:
-    """A front is stored by rows, with the leak as one more column and a spare row of zeros."""
+    """Fill `factors`, whose middle one comes in holding the leak.
+
+    A front is stored by rows, with the leak as one more column and a spare row of zeros.
+    """
     front, stack = numbers(scratch[0], 0), numbers(scratch[1], 0)
     slot, waiting, target = numbers(scratch[2], 0), numbers(scratch[3], 0), numbers(scratch[4], 0)
     pivots, starts = numbers(fronts.pivots, 0), numbers(fronts.starts, 0)
     states = numbers(fronts.states, 0)
     entries, zero = numbers(fronts.entries, 0), zero_of(front)
     for system in range(len(all_rates)):
-        rates, diagonal = numbers(all_rates, system), numbers(results[1], system)
-        lower, upper = numbers(results[0], system), numbers(results[2], system)
+        rates, diagonal = numbers(all_rates, system), numbers(factors[1], system)
+        lower, upper = numbers(factors[0], system), numbers(factors[2], system)
         top = depth = stored = 0
         for number in range(len(fronts.pivots)):
             start, count = starts[number], pivots[number]
@@ -107,7 +111,7 @@ def _factor(
                         front[cell] = add(front[cell], stack[here + column])
 
             for first in range(0, count, _PANEL):
-                if stop[0]:
+                if scratch[5][0]:
                     return
                 last = first + _PANEL if first + _PANEL < count else count
                 for row in range(first, size, 2):
@@ -177,7 +181,7 @@ def _pass_on(front: Any, width: int, row: int, first: int, last: int) -> None:
 
 
 @tight_kernel
-def _substitute(fronts: Fronts, first: Any, diagonals: Any, second: Any, vectors: Any) -> None:
+def substitute(fronts: Fronts, first: Any, diagonals: Any, second: Any, vectors: Any) -> None:
     """Push each state's weight forward through one factor, then gather back through the other."""
     pivots, starts = numbers(fronts.pivots, 0), numbers(fronts.starts, 0)
     states = numbers(fronts.states, 0)

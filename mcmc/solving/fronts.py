@@ -46,6 +46,12 @@ class Plan(NamedTuple):
     """Numbers on the stack at its highest."""
     cost: Cost
 
+    def reading(self, positions: np.ndarray) -> "Plan":
+        """This plan, for longer arrays of rates that hold the pattern's entries at `positions`."""
+        entries = self.fronts.entries.copy()
+        entries[:, 0] = positions[entries[:, 0]]
+        return self._replace(fronts=self.fronts._replace(entries=entries))
+
 
 def origins(pattern: sparse.csr_array) -> np.ndarray:
     """The row of each stored entry."""

@@ -19,7 +19,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype | type = float) -> np.ndarra
 def to_lanes(values: np.ndarray) -> np.ndarray:
     """(draws, n) as (groups, n, LANES). Copies of the last draw fill the last group."""
     lanes = aligned((-(-len(values) // LANES), values.shape[1], LANES))
-    _interleave(np.require(values, float, ["C", "W"]), lanes)
+    interleave(np.require(values, float, ["C", "W"]), 0, lanes)
     return lanes
 
 
@@ -28,9 +28,10 @@ def from_lanes(lanes: np.ndarray, draws: int) -> np.ndarray:
 
 
 @tight_kernel
-def _interleave(values: np.ndarray, lanes: np.ndarray) -> None:
+def interleave(values: np.ndarray, first: int, lanes: np.ndarray) -> None:
+    """Fill `lanes` with the draws from `first` on."""
     last = len(values) - 1
     for group in range(len(lanes)):
         for entry in range(values.shape[1]):
             for lane in range(LANES):
-                lanes[group, entry, lane] = values[min(LANES * group + lane, last), entry]
+                lanes[group, entry, lane] = values[min(first + LANES * group + lane, last), entry]

@@ -14,7 +14,7 @@ from mcmc.solving.lanes import from_lanes, to_lanes
 from mcmc.solving.wide import Wide, widen
 
 # The smallest float, times a million underflows, over a relative error of 1e-12.
-_UNDERFLOW = 1e-305
+UNDERFLOW = 1e-305
 # Lanes multiply the size of a front, which pays only while it stays in the cache.
 _WIDEST_FOR_LANES = 200
 _CACHED_ENTRIES = 2**16
@@ -89,7 +89,7 @@ class Resolvent:
                 # L and U are stored divided by the pivots, so large pivots magnify underflow.
                 largest = self._factors.pivots.max(axis=1).reshape(-1, 1)[: len(solution)]
                 times = np.abs(self._solve_in_floats(np.ones(self._shape), left))
-                self._sensitivity[left] = _UNDERFLOW * np.maximum(times * np.maximum(largest, 1), 1)
+                self._sensitivity[left] = UNDERFLOW * np.maximum(times * np.maximum(largest, 1), 1)
             largest = solution.max(axis=1, keepdims=True)
             error = self._sensitivity[left] * np.maximum(largest, 1)
             within = error <= np.maximum(solution, floor * largest)
