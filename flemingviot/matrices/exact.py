@@ -16,7 +16,7 @@ from cluster.errors import InputError
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.eigenvalues import Classes, Exhausted, doob_rates, principal_pairs
 from mcmc.solving.fronts import Plan, analyse, origins
-from mcmc.solving.ordering import Cost
+from mcmc.solving.ordering import LIMIT, Cost
 from mcmc.solving.resolvent import Resolvent, stationary_law
 from mcmc.solving.wide import Wide
 
@@ -49,9 +49,8 @@ class _Allowance:
         plan = analyse(rates, self.elimination)
         if plan is None:
             raise Exhausted(
-                f"its states are so widely connected that one elimination would take over "
-                f"{self.elimination.operations:.0e} operations or "
-                f"{16e-9 * self.elimination.entries:.1f} GB"
+                "its states are so widely connected that one elimination would take over "
+                f"{self.elimination}"
             )
         return plan
 
@@ -70,7 +69,7 @@ def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
     if cheap_only:
         allowance = _Allowance(Cost(operations=2e10, entries=5e7), remaining=2e11)
     else:
-        allowance = _Allowance(Cost(operations=3e11, entries=2e8), remaining=5e12)
+        allowance = _Allowance(LIMIT, remaining=5e12)
     try:
         return _solve(chain, allowance)
     except Exhausted as reason:

@@ -8,60 +8,45 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
-from cluster.errors import InputError
-from mcmc.solving.fronts import Plan, analyse, origins
-from mcmc.solving.iteration import TOLERANCE, Iteration
+from cluster.errors import require
+from mcmc.solving import sensitivity
+from mcmc.solving.fronts import analyse, origins
+from mcmc.solving.iteration import TOLERANCE, IteratedInverse, Iteration
 from mcmc.solving.many import eliminate_many
-from mcmc.solving.ordering import Cost
-from mcmc.solving.resolvent import Resolvent, batch_size
+from mcmc.solving.ordering import LIMIT, Cost
+from mcmc.solving.resolvent import FLOOR, Resolvent, batch_size
 
-LIMIT = Cost(operations=3e11, entries=2e8)
-FLOOR = 1e-250
-"""Committors below this are accurate relative to it, not to themselves."""
-_DENSE_STATES = 1000
-_PROBES = 256
 # Iteration is not worth trying where elimination costs less than this many sweeps.
 _FEWEST_SWEEPS = 60
-
-
-def plan_or_refuse(pattern: sparse.csr_array) -> Plan:
-    plan = analyse(pattern, LIMIT)
-    if plan is None:
-        raise InputError(
-            f"The {pattern.shape[0]:,} states are too widely connected to solve for: one "
-            f"elimination would take over {LIMIT.operations:.0e} operations or "
-            f"{16e-9 * LIMIT.entries:.1f} GB. Lump the states into fewer, or use a shorter lag."
-        )
-    return plan
+# How long to iterate where there is no elimination to fall back on.
+_MOST_SWEEPS = 2000
 
 
 class CommittorSolver:
     """Committors of any number of matrices on one off-diagonal `pattern`.
 
     `source` and `target` are positions. Weights come in the order of the pattern's entries.
-    No call changes the solver, so threads may share it.
+    Threads may share a solver. On a pattern that is too costly to eliminate it can only iterate,
+    and every q is then proven to within 1e-8 absolute, or refused.
     """
 
     def __init__(self, pattern: sparse.csr_array, source: np.ndarray, target: np.ndarray) -> None:
-        self._size = pattern.shape[0]
+        self._pattern, self._size = sparse.csr_array(pattern, dtype=float), pattern.shape[0]
         self._source, self._target = np.asarray(source), np.asarray(target)
         is_inner = np.ones(self._size, bool)
         is_inner[self._source] = is_inner[self._target] = False
-        self._inner = np.flatnonzero(is_inner)
-        count, place = len(self._inner), np.cumsum(is_inner) - 1
+        self._inner, place = np.flatnonzero(is_inner), np.cumsum(is_inner) - 1
         rows, columns = origins(pattern), pattern.indices
         self._entries = np.flatnonzero(is_inner[rows] & is_inner[columns])
         self._rows, self._columns = place[rows[self._entries]], place[columns[self._entries]]
-        starts = np.searchsorted(self._rows, np.arange(count + 1))
-        among = sparse.csr_array((pattern.data[self._entries], self._columns, starts), (count,) * 2)
         exits = np.flatnonzero(is_inner[rows] & ~is_inner[columns])
         self._exits = np.column_stack([exits, np.isin(columns[exits], target), place[rows[exits]]])
-        self._pattern = sparse.csr_array(pattern, dtype=float)
-        self._plan = plan_or_refuse(among).reading(self._entries)
-        self.cost = self._plan.cost
-        """Of one elimination: the most that a draw takes."""
+        plan = analyse(self._among(self._pattern.data), LIMIT)
+        self._plan = plan and plan.reading(self._entries)
+        self.cost = plan.cost if plan else Cost(_FEWEST_SWEEPS * pattern.nnz, pattern.nnz)
+        """Of one elimination, which bounds that of a draw; or of iterating, if that is all."""
 
     def solve(self, moves: np.ndarray) -> np.ndarray:
         """q for each row of `moves`, as (draws, states).
@@ -70,15 +55,20 @@ class CommittorSolver:
         """
         q = np.zeros((len(moves), self._size))
         q[:, self._target] = 1.0
-        if not len(self._inner):
-            return q
-        moves = np.require(moves, float, "CW")
-        inner, proven = self._quickly(moves)
-        pending, step = np.flatnonzero(~proven), batch_size(self._plan)
-        for first in range(0, len(pending), step):
-            batch = pending[first : first + step]
-            inner[batch] = self._eliminate(moves[batch])[1]
-        q[:, self._inner] = inner
+        if len(self._inner) and len(moves):
+            moves = np.require(moves, float, "CW")
+            step = batch_size(self._plan) if self._plan else 1
+            if self._iteration is not None:
+                inner, proven = self._iteration.solve(moves)
+            elif self._plan and step > 1:
+                inner, proven = eliminate_many(self._plan, self._exits, moves)
+            else:
+                inner, proven = q[:, self._inner], np.zeros(len(moves), bool)
+            pending = np.flatnonzero(~proven)
+            for first in range(0, len(pending), step):
+                batch = pending[first : first + step]
+                inner[batch] = self._carefully(moves[batch])[1]
+            q[:, self._inner] = inner
         return q
 
     def exact(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +76,8 @@ class CommittorSolver:
         q, complement = np.zeros((2, self._size))
         q[self._target] = complement[self._source] = 1.0
         if len(self._inner):
-            complement[self._inner], q[self._inner] = self._eliminate(weights[None])[:, 0]
+            moves = np.array([weights], float)
+            complement[self._inner], q[self._inner] = self._carefully(moves)[:, 0]
         return q, complement
 
     def influence(self, weights: np.ndarray) -> np.ndarray:
@@ -97,26 +88,13 @@ class CommittorSolver:
         For a Dirichlet row whose off-diagonal parameters sum to a_i, that variance is
         Σ_j p_ij (q_j − q_i)² / (a_i + 1). Source and target get 0.
 
-        Exact up to 1,000 inner states; beyond, 256 fixed random probes give it to about 9%.
+        Exact up to 1,000 inner states. Beyond, fixed random probes give it with a standard error
+        of 9%, or 18% past 20,000 states.
         """
-        influence, count = np.zeros(self._size), len(self._inner)
-        if not count:
-            return influence
-        resolvent, out = self._resolvent(weights)
-        stream = np.random.default_rng(0)
-
-        def visits(start: np.ndarray) -> np.ndarray:
-            return (resolvent.solve(start[None], left=True, floor=FLOOR)[0] * out).floats()
-
-        total = np.zeros(count)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if count <= _DENSE_STATES:
-                for state in range(count):
-                    total += visits(1.0 * (np.arange(count) == state)) ** 2
-            else:
-                for _ in range(_PROBES):
-                    total += visits(stream.choice([-1.0, 1.0], count)) ** 2 / _PROBES
-        influence[self._inner] = total
+        influence = np.zeros(self._size)
+        if len(self._inner):
+            matrix, inverse = self._system(weights)
+            influence[self._inner] = sensitivity.squared_visits(inverse, matrix.diagonal())
         return influence
 
     def condition_number(
@@ -128,84 +106,74 @@ class CommittorSolver:
         none, the jump chain), with each row scaled to sum to 1. The norm of the inverse comes from
         elimination, so the number is right even when it is far above 1e16.
         """
-        count = len(self._inner)
-        if not count:
+        if not len(self._inner):
             return float("nan")
-        weights = self._pattern.data if weights is None else weights
-        resolvent, out = self._resolvent(weights)
-        totals = out if stays is None else out + stays[self._inner]
-        among = sparse.csr_array(
-            (weights[self._entries], (self._rows, self._columns)), (count,) * 2
-        )
-        matrix = sparse.diags_array(1 / totals) @ (sparse.diags_array(out) - among)
+        matrix, inverse = self._system(self._pattern.data if weights is None else weights)
+        totals = matrix.diagonal() + (0 if stays is None else stays[self._inner])
+        return sensitivity.condition_number(matrix, inverse, totals)
 
-        # Power iteration on the inverse and its transpose, which are nowhere negative.
-        vector, log_norm = np.full((1, count), count**-0.5), -np.inf
-        for _ in range(200):
-            image = resolvent.solve(vector * totals, floor=FLOOR)
-            image = resolvent.solve(image, left=True, floor=FLOOR) * totals
-            previous, log_norm = log_norm, (image * image).sum().log().item() / 4
-            vector = image.shares()
-            vector /= np.linalg.norm(vector)
-            if log_norm - previous < 1e-9:
-                break
-        with np.errstate(over="ignore"):
-            return float(_norm(matrix) * np.exp(log_norm))
-
-    @cached_property
-    def _iteration(self) -> Iteration | None:
-        """Iteration, if it proves the point estimate's committor in less time than elimination."""
-        pattern, weights = self._pattern, self._pattern.data
-        sweeps = int((self.cost.operations + 10 * self.cost.entries) / max(pattern.nnz, 1))
-        if sweeps < _FEWEST_SWEEPS:
-            return None
-        ones = np.ones((2, pattern.nnz))
-        varies = ~self._stranded(ones, self._into_sets(ones)[:, 0]).any(axis=0)
-        resolvent, out = self._resolvent(weights)
-        jumps = np.zeros(self._size)
-        jumps[self._inner] = resolvent.solve(out[None]).floats()[0]
-        if not jumps.max() * np.finfo(float).eps < TOLERANCE:
-            return None
-        iteration = Iteration(pattern, self._inner, varies, jumps, self.exact(weights)[0], sweeps)
-        # Start as far off as a draw would.
-        jolted = weights * np.random.default_rng(0).uniform(0.5, 1.5, (1, pattern.nnz))
-        return iteration if iteration.solve(jolted)[1].all() else None
+    def _among(self, weights: np.ndarray) -> sparse.csr_array:
+        count = len(self._inner)
+        starts = np.searchsorted(self._rows, np.arange(count + 1))
+        return sparse.csr_array((weights[self._entries], self._columns, starts), (count, count))
 
     def _into_sets(self, moves: np.ndarray) -> np.ndarray:
         """The weight from each inner state into source and into target, as (2, draws, inner)."""
-        exits = np.zeros((2, len(moves), len(self._inner)))
+        exits = np.zeros((2, len(self._inner), len(moves)))
         entries, sets, rows = self._exits.T
-        np.add.at(exits, (sets, slice(None), rows), moves.T[entries])
-        return exits
+        np.add.at(exits, (sets, rows), moves.T[entries])
+        return exits.transpose(0, 2, 1)
 
-    def _resolvent(self, weights: np.ndarray) -> tuple[Resolvent, np.ndarray]:
-        """G of one matrix, and the total weight of each inner row."""
-        moves = np.asarray(weights, float)[None]
-        leak = self._into_sets(moves).sum(axis=0)
-        out = leak[0] + np.bincount(self._rows, weights[self._entries], len(self._inner))
-        return Resolvent(self._plan, moves, leak), out
+    def _system(self, weights: np.ndarray) -> tuple[sparse.csr_array, sensitivity.Inverse]:
+        """M and G of one matrix."""
+        moves = np.array([weights], float)
+        among, leak = self._among(moves[0]), self._into_sets(moves).sum(axis=0)
+        matrix = sparse.csr_array(sparse.diags_array(among.sum(axis=1) + leak[0]) - among)
+        return matrix, Resolvent(self._plan, moves, leak) if self._plan else IteratedInverse(matrix)
 
-    def _quickly(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """q on the inner states by the quickest way there is, and whether each draw's is proven."""
-        if self._iteration is not None:
-            return self._iteration.solve(moves)
-        if batch_size(self._plan) > 1:
-            return eliminate_many(self._plan, self._exits, moves, FLOOR)
-        return np.empty((len(moves), len(self._inner))), np.zeros(len(moves), bool)
+    @cached_property
+    def _iteration(self) -> Iteration | None:
+        """Iteration, if it proves a committor in less time than elimination would take."""
+        weights, sweeps = self._pattern.data, _MOST_SWEEPS
+        if self._plan:
+            sweeps = int((self.cost.operations + 10 * self.cost.entries) / max(len(weights), 1))
+            if sweeps < _FEWEST_SWEEPS:
+                return None
+        ones = np.ones((2, len(weights)))
+        lacks_source, lacks_target = self._stranded(ones, self._into_sets(ones)[:, 0])
+        varies = ~lacks_source & ~lacks_target
+        matrix, inverse = self._system(weights)
+        jumps, q = np.zeros((2, self._size))
+        jumps[self._inner] = inverse.solve(matrix.diagonal()[None]).floats()[0]
+        guess = inverse.solve(self._into_sets(weights[None])[1], floor=FLOOR).floats()[0]
+        q[self._target], q[self._inner] = 1.0, np.where(varies, guess, lacks_source)
+        iteration = Iteration(self._pattern, self._inner, varies, jumps, q, sweeps, not self._plan)
+        if not self._plan:
+            return iteration
+        if not jumps.max() * np.finfo(float).eps < TOLERANCE:
+            return None
+        # Start as far off as a draw would.
+        jolted = weights * np.random.default_rng(0).uniform(0.5, 1.5, (1, len(weights)))
+        return iteration if iteration.solve(jolted)[1].all() else None
 
-    def _eliminate(self, moves: np.ndarray) -> np.ndarray:
-        """1 − q and q on the inner states, as (2, draws, inner)."""
-        moves = np.asarray(moves, float)
+    def _carefully(self, moves: np.ndarray) -> np.ndarray:
+        """1 − q and q on the inner states, as (2, draws, inner). Overwrites `moves`."""
         exits = self._into_sets(moves)
         stranded = np.zeros(exits.shape[1:], bool)
-        suspects = np.flatnonzero(moves.min(axis=1, initial=1) == 0)
-        if len(suspects):
-            stranded[suspects] = self._stranded(moves[suspects], exits[:, suspects].sum(axis=0))
-            moves = moves.copy()
+        if not moves.all():
+            stranded = self._stranded(moves, exits.sum(axis=0))
             moves[:, self._entries] *= ~stranded[:, self._columns]
+        if self._plan:
             exits[:, stranded] = 1.0
-        resolvent = Resolvent(self._plan, moves, exits.sum(axis=0))
-        chances = np.array([resolvent.solve(into, floor=FLOOR).floats() for into in exits])
+            resolvent = Resolvent(self._plan, moves, exits.sum(axis=0))
+            chances = np.array([resolvent.solve(into, floor=FLOOR).floats() for into in exits])
+        else:
+            assert self._iteration is not None
+            kept = ~stranded[0]
+            q, proven = self._iteration.only(kept).solve(moves)
+            require(proven.all(), IteratedInverse.REFUSAL)
+            chances = np.ones(exits.shape)
+            chances[:, :, kept] = 1 - q, q
         chances[:, stranded] = np.nan
         # Dividing by the sum, which is 1 but for rounding, keeps both within [0, 1].
         return chances / chances.sum(axis=0)
@@ -220,11 +188,3 @@ class CommittorSolver:
         stranded = np.ones(sink + 1, bool)
         stranded[csgraph.breadth_first_order(graph, sink, return_predecessors=False)] = False
         return stranded[:-1].reshape(leak.shape)
-
-
-def _norm(matrix: sparse.csr_array) -> float:
-    if matrix.shape[0] <= 200:
-        return float(np.linalg.norm(matrix.toarray(), 2))
-    start = np.random.default_rng(0).standard_normal(matrix.shape[0])
-    square = linalg.aslinearoperator(matrix.T) @ linalg.aslinearoperator(matrix)
-    return float(np.sqrt(linalg.eigsh(square, 1, v0=start, tol=1e-4)[0][0]))

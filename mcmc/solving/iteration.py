@@ -13,17 +13,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import linalg
 
 from cluster.compiling import inline, tight_kernel
+from cluster.errors import require
 from mcmc.solving.arithmetic import LANES, add, add_product, divide, numbers, subtract, zero_of
+from mcmc.solving.background import interruptible
 from mcmc.solving.lanes import aligned, from_lanes, to_lanes
+from mcmc.solving.ordering import LIMIT
+from mcmc.solving.wide import Wide, widen
 
 TOLERANCE = 1e-8
 """The proven bound on the error of q, relative to the smaller of q and 1 − q."""
 # A proof needs little more of v than the sign of v − P v.
 _ROUGH = 0.2
-# The rows of the kernel's work space. The first four are its results.
-_V, _X, _PV, _PX, _ONES, _OUT, _RESIDUAL, _SHADOW, _SEARCH, _IMAGE, _SECOND = range(11)
+# In a row lighter than this, underflow could outweigh rounding.
+_SMALLEST_ROW = 1e-250
+# The rows of the kernel's work space. The first five are its results.
+_V, _X, _PV, _PX, _OUT, _ONES, _RESIDUAL, _SHADOW, _SEARCH, _IMAGE, _SECOND = range(11)
 
 
 class Iteration(NamedTuple):
@@ -37,24 +44,31 @@ class Iteration(NamedTuple):
     """By state, the point estimate's expected number of jumps until it is in either set."""
     estimate: np.ndarray
     most_sweeps: int
+    absolute: bool
+    """Whether TOLERANCE bounds the error itself, however small q or 1 − q may be."""
+
+    def only(self, kept: np.ndarray) -> "Iteration":
+        """For draws with no moves into the inner states that are not `kept`."""
+        return self._replace(inner=self.inner[kept], varies=self.varies[kept])
 
     def solve(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """q on the inner states, and whether each draw's is proven."""
         inner, size = self.inner, len(self.estimate)
         guess = self.estimate[inner]
-        margins = np.minimum(guess, 1 - guess) / self.jumps[inner]
+        margins = self._scale(guess) / self.jumps[inner]
         goals = _ROUGH, 0.01 * TOLERANCE * margins.min(where=self.varies, initial=1.0)
         start = np.zeros((_SECOND + 1, size, LANES))
         start[_V], start[_X], start[_ONES] = self.jumps[:, None], self.estimate[:, None], 1.0
         work, norms = aligned(start.shape), aligned((1, 1, LANES))
-        results = np.empty((4, -(-len(moves) // LANES), size, LANES))
+        results = np.empty((_OUT + 1, -(-len(moves) // LANES), size, LANES))
         rows = inner, self.pattern.indptr, self.pattern.indices
         for group, first in enumerate(range(0, len(moves), LANES)):
             work[:] = start
             weights = to_lanes(moves[first : first + LANES])
-            _propose((*rows, weights), work, norms, goals, self.most_sweeps)
-            results[:, group] = work[:4]
-        v, x, pv, px = (from_lanes(result, len(moves)) for result in results)
+            arguments = (*rows, weights), work, norms, goals, self.most_sweeps
+            interruptible(_propose, *arguments, long=self.most_sweeps * self.pattern.nnz > 1e8)
+            results[:, group] = work[: _OUT + 1]
+        v, x, pv, px, out = (from_lanes(result, len(moves)) for result in results)
 
         # Each of P v and P x is a ratio of two sums, and each of those is split in four.
         rounding = (np.diff(self.pattern.indptr)[inner] / 4 + 8) * np.finfo(float).eps
@@ -63,9 +77,37 @@ class Iteration(NamedTuple):
             v, x, pv, px = (vector.take(inner, axis=1) for vector in (v, x, pv, px))
             descent = v - pv * (1 + rounding)
             error = v * ((np.abs(x - px) + rounding * largest) / descent).max(axis=1, keepdims=True)
-            accurate = (error <= TOLERANCE * np.minimum(x, 1 - x)) | ~self.varies
+            accurate = (error <= TOLERANCE * self._scale(x)) | ~self.varies
             proven = ((v > 0) & (descent > 0) & accurate).all(axis=1)
-        return np.where(self.varies, x, guess), proven
+            proven &= (out[:, inner] > _SMALLEST_ROW).all(axis=1)
+        return np.where(self.varies, x.clip(0, 1), guess), proven
+
+    def _scale(self, q: np.ndarray) -> np.ndarray:
+        return np.ones(q.shape) if self.absolute else np.minimum(q, 1 - q)
+
+
+class IteratedInverse:
+    """Stands in for a `Resolvent` where elimination is too costly: for guesses and diagnostics."""
+
+    REFUSAL = (
+        f"The chain is too widely connected to eliminate (over {LIMIT}), and mixes too slowly for "
+        "iteration to prove its committor. Lump the states into fewer, or enlarge --source and "
+        "--target."
+    )
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self._out = matrix.diagonal()
+        self._scaled = sparse.csr_array(sparse.diags_array(1 / self._out) @ matrix)
+
+    def solve(self, vectors: Any, left: bool = False, floor: float = 0.0) -> Wide:
+        vector = widen(vectors)[0] / (1.0 if left else self._out)
+        unit = vector.exponent.max()
+        # Unlike BiCGSTAB, this does not break down on a vector that is mostly zeros.
+        solution, failure = linalg.gcrotmk(
+            self._scaled.T if left else self._scaled, vector.floats(unit), rtol=1e-7, maxiter=100
+        )
+        require(not failure, self.REFUSAL)
+        return Wide.of(solution[None], unit) / (self._out if left else 1.0)
 
 
 @tight_kernel

@@ -13,27 +13,29 @@ from mcmc.solving.background import interruptible
 from mcmc.solving.elimination import allocate, factor, substitute
 from mcmc.solving.fronts import Fronts, Plan
 from mcmc.solving.lanes import aligned, interleave
-from mcmc.solving.resolvent import UNDERFLOW
+from mcmc.solving.resolvent import FLOOR, UNDERFLOW
+
+_LONGEST = FLOOR / UNDERFLOW
 
 
 def eliminate_many(
-    plan: Plan, exits: np.ndarray, moves: np.ndarray, floor: float
+    plan: Plan, exits: np.ndarray, moves: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """q on the plan's states, and whether underflow moved a draw's by less than 1e-12 of `floor`.
+    """q on the plan's states, and whether underflow moved a draw's by less than 1e-12 of FLOOR.
 
     `exits` has a row (entry, whether it leads to the target, state) for each way into either set.
     """
     room = allocate(plan, 1, (LANES,), moves.dtype)
     rates, vectors = aligned((1, moves.shape[1], LANES)), aligned((3, plan.size, LANES))
     q, proven = np.empty((len(moves), plan.size)), np.empty(len(moves), bool)
-    arguments = plan.fronts, exits, moves, floor / UNDERFLOW, (*room, rates, vectors), q, proven
+    arguments = plan.fronts, exits, moves, (*room, rates, vectors), q, proven
     interruptible(_eliminate, *arguments, long=plan.cost.operations * len(moves) > 1e9)
     return q, proven
 
 
 @tight_kernel
 def _eliminate(
-    fronts: Fronts, exits: Any, moves: Any, longest: float, room: Any, q: Any, proven: Any
+    fronts: Fronts, exits: Any, moves: Any, room: Any, q: Any, proven: Any
 ) -> None:
     factors, scratch, rates, vectors = room
     lower, diagonal, upper = factors
@@ -62,4 +64,4 @@ def _eliminate(
                 q[first + lane, state] = toward / (away + toward)
                 times += vectors[2, state, lane]
                 pivots += diagonal[0, state, lane]
-            proven[first + lane] = times * pivots < longest
+            proven[first + lane] = times * pivots < _LONGEST

@@ -28,6 +28,13 @@ class Cost(NamedTuple):
     def exceeds(self, limit: "Cost") -> bool:
         return self.operations > limit.operations or self.entries > limit.entries
 
+    def __str__(self) -> str:
+        return f"{self.operations:.0e} operations or {16e-9 * self.entries:.1f} GB"
+
+
+LIMIT = Cost(operations=3e11, entries=2e8)
+"""About half a minute on one core."""
+
 
 class Tree(NamedTuple):
     """An elimination tree. All but `order` count states by their turn."""

@@ -14,10 +14,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from cluster.errors import InputError
 from mcmc.samplers.protocol import Draws
-from mcmc.solving.committor import FLOOR, plan_or_refuse
-from mcmc.solving.fronts import origins
-from mcmc.solving.resolvent import Resolvent, batch_size, stationary_law
+from mcmc.solving.fronts import analyse, origins
+from mcmc.solving.ordering import LIMIT
+from mcmc.solving.resolvent import FLOOR, Resolvent, batch_size, stationary_law
 from mcmc.solving.wide import Wide
 
 
@@ -51,7 +52,13 @@ class PathSolver:
             (np.ones(pattern.nnz), np.arange(pattern.nnz), pattern.indptr),
             (len(states), pattern.nnz),
         )
-        self._plan = plan_or_refuse(pattern)
+        plan = analyse(pattern, LIMIT)
+        if plan is None:
+            raise InputError(
+                f"The {len(states):,} states are too widely connected for --paths: one elimination "
+                f"would take over {LIMIT}. Leave out --paths, or lump the states into fewer."
+            )
+        self._plan = plan
         self.cost = self._plan.cost
         """Of one elimination. A draw takes four."""
 

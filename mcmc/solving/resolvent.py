@@ -15,6 +15,8 @@ from mcmc.solving.wide import Wide, widen
 
 # The smallest float, times a million underflows, over a relative error of 1e-12.
 UNDERFLOW = 1e-305
+# Chances below this need only be accurate relative to it, not to themselves.
+FLOOR = 1e-250
 # Lanes multiply the size of a front, which pays only while it stays in the cache.
 _WIDEST_FOR_LANES = 200
 _CACHED_ENTRIES = 2**16
