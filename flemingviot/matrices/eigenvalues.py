@@ -18,8 +18,8 @@ from mcmc.solving.wide import Wide
 
 _MOST_SHIFTS, _MOST_SOLVES = 3000, 40
 _PATIENCE, _HALVINGS = 3, 14
-# A shift stops this far short of its bound, so that some leak is always left.
-_SHORTFALL = 2.0**-50
+# A shift stops this far short of its bound: a closer one than needed magnifies rounding.
+_SHORTFALL = 2.0**-10
 
 
 class Exhausted(Exception):
@@ -90,9 +90,12 @@ def principal_pairs(classes: Classes, leak: np.ndarray) -> tuple[Wide, Wide]:
     previous, creeping = None, 0
     for _ in range(_MOST_SHIFTS):
         rates = doob_rates(classes.rates, chain.scale)
-        vector, ratio = _iterate(classes, rates, chain.leak)
+        vector, ratio, stalled = _iterate(classes, rates, chain.leak)
         lower, upper = classes.least(ratio), classes.greatest(ratio)
         settled = (upper / lower).floats() <= 1 + classes.tolerance
+        if stalled:
+            # Wells that tie to within rounding, as mirror images do, are not to be told apart by it.
+            settled |= ((upper - lower) / (chain.shift + lower)).floats() <= classes.tolerance / 20
         if settled.all():
             return chain.shift + (lower + upper) * 0.5, chain.scale * vector
         # A class that has settled waits for the others, unshifted.
@@ -107,8 +110,8 @@ def principal_pairs(classes: Classes, leak: np.ndarray) -> tuple[Wide, Wide]:
     raise Exhausted(f"its bounds on the decay rate did not meet in {_MOST_SHIFTS} shifts")
 
 
-def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide]:
-    """v and w/v after inverse iteration from w = 1, for as long as it beats shifting again."""
+def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide, bool]:
+    """Iterate from w = 1 for as long as that beats shifting: v, w/v, and whether it stalled."""
     resolvent = Resolvent(classes.plan, rates, leak[None])
     weights, spread = Wide.of(np.ones(classes.plan.size)), np.inf
     for solves in range(1, _MOST_SOLVES + 1):
@@ -124,7 +127,7 @@ def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide]:
             # Far tails of ψ come down by a fixed factor per solve, but grow from nothing at once.
             weights = resolvent.solve((vector * (excess < 1e6))[None])[0]
     classes.charge(resolvent, solves)
-    return vector, ratio
+    return vector, ratio, spread > 0.9 * before
 
 
 def _bisect(classes: Classes, chain: _Transformed, lower: Wide, upper: Wide) -> _Transformed:

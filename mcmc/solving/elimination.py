@@ -65,9 +65,7 @@ def allocate(
 
 
 @tight_kernel
-def factor(
-    fronts: Fronts, all_rates: Any, by_diagonal: bool, factors: Any, scratch: Any
-) -> None:
+def factor(fronts: Fronts, all_rates: Any, by_diagonal: bool, factors: Any, scratch: Any) -> None:
     """Fill `factors`, whose middle one comes in holding the leak.
 
     A front is stored by rows, with the leak as one more column and a spare row of zeros.

@@ -34,9 +34,7 @@ def eliminate_many(
 
 
 @tight_kernel
-def _eliminate(
-    fronts: Fronts, exits: Any, moves: Any, room: Any, q: Any, proven: Any
-) -> None:
+def _eliminate(fronts: Fronts, exits: Any, moves: Any, room: Any, q: Any, proven: Any) -> None:
     factors, scratch, rates, vectors = room
     lower, diagonal, upper = factors
     size = q.shape[1]
@@ -51,7 +49,9 @@ def _eliminate(
             into, state = numbers(vectors, exits[row, 1]), exits[row, 2]
             into[state] = add(into[state], numbers(rates, 0)[exits[row, 0]])
         for state in range(size):
-            numbers(diagonal, 0)[state] = add(numbers(vectors, 0)[state], numbers(vectors, 1)[state])
+            numbers(diagonal, 0)[state] = add(
+                numbers(vectors, 0)[state], numbers(vectors, 1)[state]
+            )
 
         factor(fronts, rates, np.bool_(False), factors, scratch)
         for vector in range(3):
