@@ -80,3 +80,23 @@ def standard_errors_off(samples, exact):
     """How far the mean of a chain's `samples` is from `exact`, in errors from 40 batch means."""
     batches = np.array([batch.mean(axis=0) for batch in np.array_split(samples, 40)])
     return np.abs(batches.mean(axis=0) - exact) / stats.sem(batches)
+
+
+def worst_correlation(samples):
+    """The largest correlation of a quantity with its value one draw later."""
+    scores = stats.zscore(samples)
+    return (scores[1:] * scores[:-1]).mean(axis=0).max()
+
+
+def point_estimate(sampler):
+    """The sampler's maximum-likelihood transition matrix."""
+    return dense_matrices(sampler.pattern, sampler.pattern.data[None], sampler.stays)[0]
+
+
+def two_wells(steps, size=40):
+    """Noisy counts of about `steps` short hops in a double well, and the true stationary law."""
+    places = np.linspace(-1.3, 1.3, size)
+    energies = 6 * (places**2 - 1) ** 2
+    flows = np.exp(-((places[:, None] - places) ** 2) / 0.02 - (energies[:, None] + energies) / 2)
+    flows /= flows.sum()
+    return sparse.csr_array(generator(0).poisson(steps * flows).astype(float)), flows.sum(axis=1)

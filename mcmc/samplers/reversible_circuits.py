@@ -15,7 +15,7 @@ from scipy.sparse import csgraph
 from cluster.compiling import inline, kernel
 from cluster.errors import require
 
-MOST_STEPS_ALONG_TREES = 50_000_000
+MOST_STEPS_ALONG_TREES = 20_000_000
 
 
 class Variables(NamedTuple):

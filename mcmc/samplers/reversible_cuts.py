@@ -39,7 +39,7 @@ class Cuts(NamedTuple):
 @kernel
 def _cross(
     edges: Edges, weights: np.ndarray, ranks: np.ndarray, parents: np.ndarray, listed: np.ndarray
-) -> tuple[np.ndarray, list[tuple[int, int, int]]]:
+) -> tuple[np.ndarray, list[tuple[np.int64, int, int]]]:
     """The weight leaving each branch, and (branch, edge, sign) for the `listed` branches."""
     leaving = np.zeros(len(parents))
     crossings = []

@@ -104,13 +104,9 @@ class Factoriser:
         self._order = tree.order.astype(np.uint32)
         self._turns = np.argsort(tree.order)
 
-    def degrees(self, weights: np.ndarray) -> np.ndarray:
-        """The sum of the weights of each state's edges."""
-        return sum(np.bincount(end, weights, self.size) for end in (self.first, self.second))
-
     def laplacian(self, weights: np.ndarray) -> Factor:
         """The factor of the graph Laplacian with these weights, with its heaviest state pinned."""
-        diagonal = self.degrees(weights)
+        diagonal = np.bincount(np.r_[self.first, self.second], np.tile(weights, 2))
         pinned = diagonal.argmax()
         free = (self.first != pinned) & (self.second != pinned)
         factor = self.factorise(diagonal, -weights * free)

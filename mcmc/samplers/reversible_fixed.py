@@ -15,7 +15,7 @@ from scipy import sparse
 
 from cluster.compiling import inline, kernel
 from cluster.errors import InputError, require
-from cluster.streams import Stream, kernel_stream
+from cluster.streams import Stream, generator, kernel_stream
 from mcmc.samplers.protocol import Draws
 from mcmc.samplers.reversible_circuits import Variables, find_circuits, incidence
 from mcmc.samplers.reversible_factor import Factoriser
@@ -29,6 +29,7 @@ NEWTON_STEPS = 1000
 VANISHING = 1e-14
 WIDEST_LAW = 1e100
 VISITS, MOST_VISITS = 1.4, 100
+FORESTS = 8
 WARM_UP_DRAWS = 12
 # Entries of circuits in one call of `warm_up`.
 WORK_PER_CALL = 5e5
@@ -154,17 +155,29 @@ def _advance(
     return path
 
 
+def _visits(circuits: sparse.csr_array, variances: np.ndarray) -> np.ndarray:
+    """A circuit takes as many visits to mix as its other entries stiffen its stiffest one."""
+    stiffness, starts = circuits.data**2 / variances[circuits.indices], circuits.indptr[:-1]
+    stretch = np.add.reduceat(stiffness, starts) / np.maximum.reduceat(stiffness, starts)
+    return np.minimum(np.ceil(VISITS * stretch), MOST_VISITS).astype(np.int64)
+
+
 def _plan_moves(variables: Variables, shapes: np.ndarray, centre: np.ndarray) -> _Moves:
     variances = centre**2 / shapes
-    circuits = find_circuits(variables, variances)
-    starts, members = circuits.indptr.astype(np.int64), circuits.indices.astype(np.int64)
-    # A circuit takes as many visits to mix as its other entries stiffen its stiffest one.
-    stiffness = circuits.data**2 / variances[members]
-    stretch = np.add.reduceat(stiffness, starts[:-1]) / np.maximum.reduceat(stiffness, starts[:-1])
-    visits = np.minimum(np.ceil(VISITS * stretch), MOST_VISITS).astype(np.int64)
+    # An entry whose shape is below 1 is mostly near 0, where it blocks the other such entries of
+    # its circuits. Those get other routes, through other forests. The plan is the same in any run.
+    small, choices, shuffler = shapes < 1, [find_circuits(variables, variances)], generator(0)
+    while len(choices) < FORESTS and (abs(choices[0]).sign() @ small).max() > 1:
+        shaken = variances * np.exp(small * shuffler.normal(size=len(shapes)))
+        circuits = find_circuits(variables, shaken)
+        choices.append(circuits[abs(circuits).sign() @ small > 1])
+    circuits = sparse.vstack(choices, format="csr")
+    visits = np.ones(circuits.shape[0], np.int64)
+    visits[: choices[0].shape[0]] = _visits(choices[0], variances)
     repeated = np.repeat(np.arange(len(visits)), visits)
     turn = np.arange(len(repeated)) - (np.cumsum(visits) - visits)[repeated]
     schedule = repeated[np.argsort((turn + 0.5) / visits[repeated], kind="stable")]
+    starts, members = circuits.indptr.astype(np.int64), circuits.indices.astype(np.int64)
     return _Moves(schedule, starts, members, circuits.data < 0, np.log(np.abs(circuits.data)))
 
 
