@@ -48,7 +48,9 @@ def qsd(
     burn_in: Annotated[
         float | None, Option(help="Model time to discard. [default: about a quarter]")
     ] = None,
-    replicas: Annotated[int | None, Option(help="Independent systems. [default: 8]")] = None,
+    replicas: Annotated[
+        int | None, Option(help="Independent systems. [default: 8, or 4 for pairs]")
+    ] = None,
     no_check: Annotated[
         bool, Option("--no-check", help="Skip the extra runs that look for finite-N bias.")
     ] = False,

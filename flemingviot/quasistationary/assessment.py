@@ -17,11 +17,14 @@ from flemingviot.quasistationary.record import Record
 from mcmc.diagnostics import mixing
 
 LARGEST_RHAT = 1.1
-SMALLEST_ESS = 64
+SMALLEST_ESS = 50
 # An error above this share of the rate means fewer than about a hundred independent visits.
 WIDEST_SAMPLING_ERROR = 0.1
 LARGEST_DRIFT_SCORE = 3.5
 LARGEST_BIAS_SCORE = 3.0
+_NOTICEABLE_BIAS_SCORE = 2.0
+_WIDEST_BIAS = 0.2
+_SETTLED_RHAT = 1.15
 # Dozens of regions are compared at once, so each is allowed more.
 _REGION_ALLOWANCE = 1.6
 _SLOW_DIRECTIONS = 3
@@ -52,9 +55,31 @@ class Assessment:
     reasons: list[str] = field(default_factory=list)
 
     @property
+    def wants_particles(self) -> bool:
+        """Whether bias, more than noise, stands in the way.
+
+        A larger size starts afresh, so this one is first run until it has mixed: it is then an
+        answer to fall back on, and a sound check of the next. Only gross bias cuts that short.
+        """
+        settled = self.rhat <= _SETTLED_RHAT and self.ess >= SMALLEST_ESS / 2
+        if not self.populous or (settled and self.grossly_biased):
+            return True
+        dominant = abs(self.bias) > 0.83 * self.error  # Half as large again as the sampling error.
+        return self.mixed and (dominant or self.bias_score > _NOTICEABLE_BIAS_SCORE)
+
+    @property
+    def grossly_biased(self) -> bool:
+        """Whether the two sizes are too far apart for the bias to be falling as 1/N yet."""
+        return abs(self.bias) > _WIDEST_BIAS * self.rate
+
+    @property
+    def mixed(self) -> bool:
+        return self.rhat <= LARGEST_RHAT and self.ess >= SMALLEST_ESS
+
+    @property
     def hopeless(self) -> bool:
         """Whether bias is so plain that more time at this size could not help."""
-        return self.bias_score > 2 * LARGEST_BIAS_SCORE and self.rhat <= LARGEST_RHAT
+        return self.bias_score > 2 * LARGEST_BIAS_SCORE and self.mixed
 
 
 class _Measured(NamedTuple):
@@ -189,8 +214,9 @@ def _check_bias(
     found.bias_score = max(rate_score, law_score)
     found.bias = float(bias_of(measured.features, other.features, main, check)[0])
     found.error = math.hypot(found.error, found.bias)
-    if found.bias_score > LARGEST_BIAS_SCORE:
-        what = "rate" if rate_score > LARGEST_BIAS_SCORE else "distribution"
+    far_apart = found.grossly_biased and not found.reasons
+    if found.bias_score > LARGEST_BIAS_SCORE or far_apart:
+        what = "rate" if rate_score > LARGEST_BIAS_SCORE or far_apart else "distribution"
         found.reasons.append(
             f"The {what} differs between {main.rows:,} and {check.rows:,} particles, so it is "
             f"biased. {_LARGER}"

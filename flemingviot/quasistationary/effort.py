@@ -25,7 +25,7 @@ class Effort:
     burn_in: float | None = None
     """Model time to discard: by default, about the first quarter."""
     replicas: int | None = None
-    """Independent systems: 8 by default, and fewer from ten million particles on."""
+    """Independent systems: 8 by default, 4 for pairs, and fewer from ten million particles on."""
     check: bool = True
     """Whether to run a quarter of the particles beside, to look for bias."""
 
@@ -57,7 +57,8 @@ class Effort:
     def time_limit(self) -> float | None:
         return self.seconds or (None if self.time else DEFAULT_SECONDS)
 
-    @property
-    def replica_count(self) -> int:
-        particles = self.particles or 0
-        return self.replicas or (8 if particles < 10**7 else 4 if particles < 3 * 10**7 else 2)
+    def replica_count(self, members: int) -> int:
+        """Pairs need large systems, each of which has to settle, so they get fewer replicas."""
+        particles = members * (self.particles or 0)
+        usual = 8 if members == 1 and particles < 10**7 else 4
+        return self.replicas or (usual if particles < 3 * 10**7 else 2)

@@ -25,7 +25,6 @@ _FIRST_ROWS, _ROWS_FOR_FIXED_TIME = 256, 4096
 _MOST_GROWN_ROWS = 1 << 22
 # Below this, Python's share of a batch is larger than the kernel's.
 _BATCH_ATTEMPTS = 100_000
-_GROW_AT_BIAS_SCORE = 2.0
 _FIXED_BATCHES = FEWEST_BLOCKS * BATCHES_PER_BLOCK
 
 
@@ -34,7 +33,7 @@ class ParticleJob:
 
     def __init__(self, model: MatrixModel, method: Method, effort: Effort) -> None:
         self.model, self.effort = model, effort
-        self.replicas = effort.replica_count
+        self.replicas = effort.replica_count(model.members)
         self.events = 0
         self._top_rate = model.level_rate + method.swap_rate
         self._grows = effort.particles is None and effort.time is None
@@ -122,7 +121,7 @@ class ParticleJob:
                 self._done = True
                 return
         can_grow = self._grows and self.main.rows < _MOST_GROWN_ROWS
-        if can_grow and (found.bias_score > _GROW_AT_BIAS_SCORE or not found.populous):
+        if can_grow and found.wants_particles:
             if not found.reasons:
                 self._fallback = self.best_estimate()
             self.check = self.main if self.effort.check else None

@@ -1,0 +1,41 @@
+"""The manual's examples run, page by page and in order, in a folder that holds `examples/`."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"^\$ (?:\S*/)?flemingviot (.*)$", re.MULTILINE)
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name
+)
+def test_examples_run(page, command, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    names = {"__name__": "__main__"}
+    for language, body in BLOCK.findall(text_of(page)):
+        if language == "python":
+            exec(compile(body, page.name, "exec"), names)
+            continue
+        for line in COMMAND.findall(body.replace("\\\n", " ")):
+            ran = command(*shlex.split(line, comments=True))
+            assert ran.returncode == 0, f"{line}\n{ran.stdout}{ran.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text_of(page))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
