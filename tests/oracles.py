@@ -1,6 +1,6 @@
 """Slow answers in arbitrary precision, by textbook linear algebra that shares nothing with ours.
 
-Each takes dense or sparse off-diagonal rates with origins in rows. Meant for up to about 100 states.
+Each takes dense or sparse off-diagonal rates, with origins in rows, on up to about 50 states.
 """
 
 import mpmath
@@ -29,29 +29,30 @@ def _shares(vector):
     return np.array([float(entry / mpmath.fsum(vector)) for entry in vector])
 
 
-def eigenpair(rates, killing, digits=120):
-    """λ, φ and ψ of an irreducible chain, by Rayleigh-like inverse iteration from below."""
+def _principal(matrix, shift):
+    """Inverse iteration from a `shift` below the least eigenvalue, raised as its bounds allow."""
+    vector = mpmath.ones(matrix.rows, 1)
+    for _ in range(5000):
+        image = mpmath.lu_solve(matrix - shift * mpmath.eye(matrix.rows), vector)
+        ratios = [before / after for before, after in zip(vector, image, strict=True)]
+        vector = image / mpmath.fsum(image)
+        shift += min(ratios) * (1 - 1e-6)
+        if max(ratios) / min(ratios) - 1 < 1e-25:
+            return shift + min(ratios) * (1 - mpmath.mpf(1 - 1e-6)), _shares(vector), shift
+    raise AssertionError("the oracle did not converge")
+
+
+def eigenpair(rates, killing, digits=200):
+    """λ, φ and ψ of an irreducible chain."""
     with mpmath.workdps(digits):
-        matrix, size = _minus_generator(rates, killing), len(killing)
-        shift = mpmath.mpf(float(min(killing))) - mpmath.mpf(10) ** (-digits // 2)
-        left = right = mpmath.ones(size, 1)
-        for _ in range(500):
-            shifted = matrix - shift * mpmath.eye(size)
-            image = mpmath.lu_solve(shifted, right)
-            ratios = [before / after for before, after in zip(right, image, strict=True)]
-            right = image / mpmath.fsum(image)
-            if max(ratios) / min(ratios) - 1 < 1e-25:
-                break
-            shift += min(ratios) * (1 - mpmath.mpf(10) ** -6)
-        else:
-            raise AssertionError("the oracle did not converge")
-        for _ in range(3):
-            left = mpmath.lu_solve(shifted.T, left)
-        return float(shift + min(ratios)), _shares(left), _shares(right)
+        matrix = _minus_generator(rates, killing)
+        below = float(min(killing)) - mpmath.mpf(10) ** (-digits // 2)
+        decay_rate, psi, below = _principal(matrix, below)
+        return float(decay_rate), _principal(matrix.T, below)[1], psi
 
 
 def survivors(rates, killing):
-    """φ and ψ of any small chain with rates near 1: exp(tA) at t = 2^100, seen from a uniform start."""
+    """φ and ψ of any small chain with rates near 1, after 2^100 steps from a uniform start."""
     with mpmath.workdps(80):
         matrix = _minus_generator(rates, killing)
         fastest = max(matrix[state, state] for state in range(len(killing)))

@@ -90,14 +90,18 @@ def principal_pairs(classes: Classes, leak: np.ndarray) -> tuple[Wide, Wide]:
     previous, creeping = None, 0
     for _ in range(_MOST_SHIFTS):
         rates = doob_rates(classes.rates, chain.scale)
-        vector, ratio, stalled = _iterate(classes, rates, chain.leak)
+        resolvent = Resolvent(classes.plan, rates, chain.leak[None])
+        vector, ratio, solves, stalled = _iterate(classes, resolvent)
         lower, upper = classes.least(ratio), classes.greatest(ratio)
         settled = (upper / lower).floats() <= 1 + classes.tolerance
         if stalled:
-            # Wells that tie to within rounding, as mirror images do, are not to be told apart by it.
+            # Rounding alone must not tell apart wells that tie, as mirror images do.
             settled |= ((upper - lower) / (chain.shift + lower)).floats() <= classes.tolerance / 20
         if settled.all():
             return chain.shift + (lower + upper) * 0.5, chain.scale * vector
+        classes.charge(resolvent, solves)
+        # Free these factors before the next are made.
+        del resolvent
         # A class that has settled waits for the others, unshifted.
         chain = chain.advance(vector, ratio, lower * ~settled)
         # Near λ each shift is a small fraction of the one before.
@@ -110,9 +114,8 @@ def principal_pairs(classes: Classes, leak: np.ndarray) -> tuple[Wide, Wide]:
     raise Exhausted(f"its bounds on the decay rate did not meet in {_MOST_SHIFTS} shifts")
 
 
-def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide, bool]:
-    """Iterate from w = 1 for as long as that beats shifting: v, w/v, and whether it stalled."""
-    resolvent = Resolvent(classes.plan, rates, leak[None])
+def _iterate(classes: Classes, resolvent: Resolvent) -> tuple[Wide, Wide, int, bool]:
+    """Iterate from w = 1 while that beats shifting: v, w/v, the solves, and whether it stalled."""
     weights, spread = Wide.of(np.ones(classes.plan.size)), np.inf
     for solves in range(1, _MOST_SOLVES + 1):
         vector = resolvent.solve(weights[None])[0]
@@ -126,8 +129,7 @@ def _iterate(classes: Classes, rates: Wide, leak: Wide) -> tuple[Wide, Wide, boo
         if solves == 2 and spread > 1e6:
             # Far tails of ψ come down by a fixed factor per solve, but grow from nothing at once.
             weights = resolvent.solve((vector * (excess < 1e6))[None])[0]
-    classes.charge(resolvent, solves)
-    return vector, ratio, spread > 0.9 * before
+    return vector, ratio, solves, spread > 0.9 * before
 
 
 def _bisect(classes: Classes, chain: _Transformed, lower: Wide, upper: Wide) -> _Transformed:

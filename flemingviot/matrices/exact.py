@@ -24,6 +24,7 @@ from mcmc.solving.wide import Wide
 _TIE = 1e-12
 # 2 to minus this power stands for η: it is negligible beside every product of rates.
 _VANISHING = 2**32
+_MOST_CHEAP_STATES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,8 @@ class _Allowance:
 
 def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
     """The chain's principal eigenpair; None if `cheap_only` and it would take over some 20 s."""
+    if cheap_only and chain.size > _MOST_CHEAP_STATES:
+        return None
     if cheap_only:
         allowance = _Allowance(Cost(operations=2e10, entries=5e7), remaining=2e11)
     else:
@@ -98,7 +101,7 @@ def _solve(chain: KilledChain, allowance: _Allowance) -> Eigenpair:
         slowest = ((decays - decay) - decay * _TIE).mantissa <= 0
         gaps = Wide.of(1.0, -_VANISHING).where(slowest, decays - decay)
         qsd, psi = _limits(chain.rates, member, plan, scale, gaps)
-        notes = _notes_on_start(chain, np.where(slowest, qsd.log(), -np.inf).argmax())
+        notes = _notes_on_start(chain, int(np.where(slowest, qsd.log(), -np.inf).argmax()))
 
     rate = float(floor + decay.floats()[0])
     if decay.mantissa[0] > 0 and abs(rate) < np.finfo(float).tiny and floor == 0:

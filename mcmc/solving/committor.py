@@ -56,7 +56,7 @@ class CommittorSolver:
         q = np.zeros((len(moves), self._size))
         q[:, self._target] = 1.0
         if len(self._inner) and len(moves):
-            moves = np.require(moves, float, "CW")
+            moves = np.require(moves, float, ["C", "W"])
             step = batch_size(self._plan) if self._plan else 1
             if self._iteration is not None:
                 inner, proven = self._iteration.solve(moves)

@@ -36,7 +36,7 @@ class Factors:
         factors, scratch = allocate(plan, len(leak), leak.shape[2:], leak.dtype)
         self._lower, self.pivots, self._upper = factors
         self.pivots[:] = leak
-        rates, stop = np.require(rates, requirements="CW"), scratch[-1]
+        rates, stop = np.require(rates, requirements=["C", "W"]), scratch[-1]
         arguments = plan.fronts, rates, by_diagonal, factors, scratch
         try:
             interruptible(factor, *arguments, long=plan.cost.operations * len(leak) > 3e7)

@@ -23,7 +23,7 @@ from mcmc.solving.wide import Wide
 
 
 class Paths(NamedTuple):
-    """Each field has a first axis of draws. Time is in steps of the matrix, or that of the rates."""
+    """Each field has a first axis of draws. Time is in steps, or in the unit of the rates."""
 
     stationary: np.ndarray
     free_energy: np.ndarray

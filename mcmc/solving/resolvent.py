@@ -71,11 +71,11 @@ class Resolvent:
             unit, floats = 0, vectors
         solution = self._solve_in_floats(floats, left)
         result = Wide.of(solution, unit)
-        for draw in np.flatnonzero(~self._trusted(np.abs(solution), left, floor)):
+        for draw in np.flatnonzero(~self._trusted(np.abs(solution), left, floor)).tolist():
             one = slice(draw, draw + 1)
             if draw not in self._wide_factors:
-                system = (widen(x[one]).pack() for x in (self._rates, self._leak))
-                self._wide_factors[draw] = Factors(self._plan, *system, self._by_diagonal)
+                rates, leak = (widen(x[one]).pack() for x in (self._rates, self._leak))
+                self._wide_factors[draw] = Factors(self._plan, rates, leak, self._by_diagonal)
             packed = widen(vectors[one]).pack()
             result[one] = Wide.unpack(self._wide_factors[draw].solve(packed, left))
         return result
