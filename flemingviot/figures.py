@@ -54,7 +54,7 @@ def render(draw: Callable[[Figure], None], path: Path | None) -> Figure:
 
 def label_states(axes: Axes, labels: np.ndarray) -> None:
     """Tick an x axis of positions 0, 1, … with the states' own labels."""
-    spread = MaxNLocator(10, integer=True).tick_values(0, max(len(labels) - 1, 1)).astype(int)
+    spread = map(int, MaxNLocator(10, integer=True).tick_values(0, max(len(labels) - 1, 1)))
     ticks = range(len(labels)) if len(labels) <= 20 else [k for k in spread if 0 <= k < len(labels)]
     names = [printable(str(labels[k]))[:24] for k in ticks]
     slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 45 else {}

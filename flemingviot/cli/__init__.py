@@ -1,5 +1,6 @@
 """The command line. It parses and prints; the work is done by the Python API."""
 
+import io
 import os
 import sys
 import threading
@@ -26,6 +27,8 @@ app.command()(show)
 
 def main() -> None:
     """Run a command, and turn bad input into one message and exit code 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has "±".
     try:
         app(prog_name="flemingviot")
     except InputError as error:

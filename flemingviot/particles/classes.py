@@ -13,7 +13,7 @@ from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, pick, uniform
 from cluster.variates import exponential
 from flemingviot.particles.interface import BACKWARD, FORWARD, Dynamics, Method
-from flemingviot.particles.methods import act, observe_row
+from flemingviot.particles.methods import act, observe_row, signed
 
 _WIDEST_CLASS = 3.0
 
@@ -115,7 +115,7 @@ def run_classes(
         first, bound = starts[np.uint64(old)], classes.bounds[np.uint64(old)]
         bits, stream = next_bits(stream)
         offset, bits = pick(bits, starts[np.uint64(old + 1)] - first)
-        at = (first + np.int64(offset)) * members
+        at = (first + signed(offset)) * members
         observe_row(model, method, particles, at, tally, bound)
 
         level = uniform(bits) * bound

@@ -13,7 +13,7 @@ from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, substream
 from cluster.variates import exponential
 from flemingviot.particles.interface import FORWARD, Dynamics
-from flemingviot.particles.methods import other_row
+from flemingviot.particles.methods import other_row, signed
 
 
 class Logbook(NamedTuple):
@@ -105,7 +105,7 @@ def run_flights(
                 index, clock, origin = launched, 0.0, particles[launched]
                 launched += 1
             else:
-                index, clock = np.int64(log.killed[0]), log.kill_times[0]
+                index, clock = signed(log.killed[0]), log.kill_times[0]
                 _drop_earliest(log, kills)
                 kills -= 1
                 bits, stream = next_bits(stream)

@@ -7,13 +7,19 @@ copied by it. The methods differ only in how the members of a pair come by their
 Kernels see the rows flattened, so `at` is the place of a row's first member.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cluster.compiling import inline
 from cluster.streams import Stream, next_bits, pick, uniform
 from flemingviot.particles.interface import BACKWARD, FORWARD, KILL, Dynamics, Method
+
+
+@inline
+def signed(index: Any) -> Any:
+    """Numba adds an unsigned integer to a signed one in floating point, so convert it first."""
+    return np.int64(index)
 
 
 @inline
@@ -113,7 +119,7 @@ def observe_row(
 @inline
 def other_row(rows: int, row: int, bits: np.uint64) -> int:
     """A uniform choice among the other rows."""
-    other = np.int64(pick(bits, rows - 1)[0])
+    other = signed(pick(bits, rows - 1)[0])
     return other + (other >= row)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cluster.compiling import tight_kernel
 from cluster.streams import Stream, next_bits, pick
 from flemingviot.particles.interface import BACKWARD, FORWARD, Dynamics, Method
-from flemingviot.particles.methods import act, observe_row
+from flemingviot.particles.methods import act, observe_row, signed
 
 
 @tight_kernel
@@ -33,7 +33,7 @@ def run_uniform(
     for _ in range(attempts):
         bits, stream = next_bits(stream)
         row, bits = pick(bits, rows)
-        at = np.int64(row) * method.members()
+        at = signed(row) * method.members()
         observe_row(model, method, particles, at, tally, rate)
         role = FORWARD
         if paired:

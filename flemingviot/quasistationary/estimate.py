@@ -55,7 +55,7 @@ def estimate(model: MatrixModel, main: Level, check: Level | None) -> Estimate:
         errors = np.hypot(
             errors, bias_of(laws, model.laws(pooled_tally(check.record)), main, check)
         )
-    # A state that was never seen is not known to be empty: it could be as likely as the rarest seen.
+    # An unseen state is not known to be empty: it could be as likely as the rarest one seen.
     for law, error in zip(laws, errors, strict=True):
         error[tally == 0] = law[law > 0].min()
     rates = np.array([batch[:, 0] for batch in record.batches]).reshape(-1, len(blocks[0])).T

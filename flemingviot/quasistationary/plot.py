@@ -26,8 +26,10 @@ def _distribution(result: QsdResult, axes: Axes) -> None:
     edges = np.append(starts, len(result.qsd)) - 0.5
     law, error = (np.add.reduceat(v, starts) / np.diff(edges) for v in (result.qsd, result.qsd_se))
     if np.any(error > 0):
-        band = {"fill": True, "color": "C1", "alpha": 0.5, "label": "± 2 standard errors"}
-        axes.stairs(law + 2 * error, edges, baseline=np.maximum(law - 2 * error, 0), **band)
+        band = axes.stairs(
+            law + 2 * error, edges, baseline=np.maximum(law - 2 * error, 0), fill=True
+        )
+        band.set(color="C1", alpha=0.5, label="± 2 standard errors")
         axes.legend(frameon=False)
     axes.stairs(law, edges, baseline=None, color="C0", linewidth=1.2 if len(law) < 300 else 0.5)
     seen = law[law > 0]

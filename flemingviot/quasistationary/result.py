@@ -81,7 +81,7 @@ def qsd_result(
     options: dict[str, Any],
 ) -> QsdResult:
     """Put what a method `found`, and its φ and perhaps ψ, in the terms of the user's matrix."""
-    summary = found | {
+    summary: dict[str, Any] = found | {
         "warnings": [*chain.notes, *found["warnings"]],
         "seed": options["seed"],
         "method": options["method"],
