@@ -1,12 +1,15 @@
-"""What to simulate next: how far more data from each state would cut Σ_k Var(q_k).
+"""What to simulate next: where more data would cut Σ_k Var(q_k) most.
 
-To first order, a row with off-diagonal counts a_ij that sum to a_i adds
+To first order, a row with off-diagonal counts a_ij that sum to a_i adds V_i / (a_i + 1), where
 
-    v_i = Σ_k G_ki² · Σ_j (a_ij / a_i) (q_j − q_i)² / (a_i + 1),
+    V_i = Σ_k G_ki² · Σ_j (a_ij / a_i) (q_j − q_i)²
 
-where G counts the jump chain's visits. Of m more transitions from i, m_i = m a_i / c_i leave it,
-and they cut v_i by the factor m_i / (a_i + 1 + m_i).
+and G counts the jump chain's visits. Of m_i more transitions from i, the share r_i = a_i / c_i
+leave it. Under a budget on Σ m_i, the least Σ V_i / (a_i + 1 + r_i m_i) is at
+m_i = max(0, t √(V_i / r_i) − (a_i + 1) / r_i), for the t that spends the budget.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,15 +17,34 @@ from scipy import sparse
 from mcmc.solving.committor import CommittorSolver
 
 
-def variance_cuts(
-    solver: CommittorSolver, pattern: sparse.csr_array, stays: np.ndarray, extra: float
-) -> np.ndarray:
-    """For each state, the share of the summed variance that `extra` transitions from it remove."""
+class Advice(NamedTuple):
+    """For each state: the transitions to simulate from it, and the share of variance they cut."""
+
+    transitions: np.ndarray
+    cuts: np.ndarray
+
+
+def advise(
+    solver: CommittorSolver, pattern: sparse.csr_array, stays: np.ndarray, budget: float
+) -> Advice:
+    """The best use of `budget` more transitions, given the counts in `pattern` and `stays`."""
     q = solver.exact(pattern.data)[0]
     rows, columns = pattern.tocoo().coords
     exits = pattern.sum(axis=1)
     spread = np.bincount(rows, pattern.data / exits[rows] * (q[columns] - q[rows]) ** 2, len(q))
     with np.errstate(all="ignore"):
-        added = np.nan_to_num(solver.influence(pattern.data) * spread / (exits + 1))
-        leaving = extra * exits / (exits + stays)
-        return np.nan_to_num(added / added.sum() * leaving / (exits + 1 + leaving))
+        weights = solver.influence(pattern.data) * spread
+    advice = Advice(np.zeros(len(q)), np.zeros(len(q)))
+    useful = np.flatnonzero(np.isfinite(weights) & (weights > 0))
+    if not len(useful):
+        return advice
+    weights, exits = weights[useful] / weights[useful].max(), exits[useful]
+    leaving = exits / (exits + stays[useful])
+    slopes, held = np.sqrt(weights / leaving), (exits + 1) / leaving
+    order = np.argsort(-slopes / held)
+    with np.errstate(over="ignore"):
+        level = np.min((budget + held[order].cumsum()) / slopes[order].cumsum())
+    more, added = np.clip(level * slopes - held, 0, budget), weights / (exits + 1)
+    advice.transitions[useful] = more
+    advice.cuts[useful] = added / added.sum() * more / (held + more)
+    return advice

@@ -48,7 +48,7 @@ class Committor:
     def __init__(self, pattern: sparse.csr_array, problem: Problem) -> None:
         self.solver = CommittorSolver(pattern, problem.source, problem.target)
         self.widths = {"committor": pattern.shape[0]}
-        cost = self.solver._plan.cost
+        cost = self.solver.cost
         self.seconds = 1e-10 * cost.operations + 5e-9 * (cost.entries + pattern.nnz)
 
     def __call__(self, draws: Draws) -> np.ndarray:

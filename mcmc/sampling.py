@@ -20,8 +20,10 @@ from mcmc.traces import Tally, Thinning, Traces
 
 # When the number of draws is left open, it doubles until every quantity is this good.
 _WANTED_ESS, _WANTED_RHAT = 400, 1.02
-_USUAL_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 2000, 400, 256_000
-_PATIENCE_SECONDS, _ROUND_SECONDS = 120.0, 0.1
+# It starts from the first of these whose draws fit in its seconds.
+_FIRST_DRAWS = (10_000, 2.0), (4000, 4.0), (2000, 120.0), (1000, 120.0), (400, math.inf)
+_MOST_DRAWS, _PATIENCE_SECONDS = 320_000, 240.0
+_ROUND_SECONDS = 0.1
 _ENTRY_SECONDS, _MARKOV_ENTRY_SECONDS = 1.5e-8, 8e-8
 _BLOCK_VALUES, _ROUND_VALUES = 1 << 18, 1 << 17
 # Solvers vectorise across this many draws.
@@ -86,8 +88,9 @@ class Sampling:
         self, posterior: Posterior, draws: int | None, chains: int | None, keep: int = 0
     ) -> None:
         self.posterior = posterior
-        affordable = max(int(_PATIENCE_SECONDS / posterior.seconds), _FEWEST_DRAWS)
-        self._goal = draws or max(min(_USUAL_DRAWS, affordable), keep, chains or 0)
+        usual = next(size for size, limit in _FIRST_DRAWS if size * posterior.seconds <= limit)
+        affordable = max(_PATIENCE_SECONDS / posterior.seconds, 4 * usual)
+        self._goal = draws or max(usual, keep, chains or 0)
         is_open = draws is None and not posterior.independent
         self._most = min(affordable, _MOST_DRAWS) if is_open else self._goal
         if chains is None:

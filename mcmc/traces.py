@@ -91,7 +91,7 @@ class Traces:
             self._batch_sums[chain, first // batch :][: len(sums)] += sums
             self.lengths[chain] = end
 
-    def _held(self) -> tuple[np.ndarray, np.ndarray]:
+    def _held(self) -> tuple[np.ndarray, ...]:
         """The chain and the slot of every kept draw, chain by chain."""
         held = -(-self.lengths // self.thinning.stride)
         return np.nonzero(np.arange(self._kept.shape[1]) < held[:, None])

@@ -19,12 +19,10 @@ from mcmc.reading.trajectories import Trajectories, read_trajectories
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """A `problem` on some of the user's `labels`. `source` and `target` are positions in those."""
+    """A `problem` on some of the user's `labels`."""
 
     problem: Problem
     labels: np.ndarray
-    source: np.ndarray
-    target: np.ndarray
     kind: str
     name: str
     notes: tuple[str, ...]
@@ -92,7 +90,7 @@ def read_data(given: Any, kind: str, ends: tuple[Any, Any], lag: int, reading: R
     else:
         weights = count_transitions(trajectories, lag, reading.counting)
     problem = Problem(weights, source, target, np.arange(len(labels)))
-    data = Data(problem, labels, source, target, kind, name, notes, trajectories)
+    data = Data(problem, labels, kind, name, notes, trajectories)
     return data.without(~problem.reaching(), "They reach neither the source nor the target")
 
 

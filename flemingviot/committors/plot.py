@@ -90,7 +90,7 @@ def _map(
     style: dict[str, Any] = {"cmap": colours, "vmin": limits[0], "vmax": limits[1]}
     one_a_cell = len(np.unique(row * len(columns) + column)) == len(x)
     layer: Collection
-    if one_a_cell and min(len(rows), len(columns)) > 2 and len(rows) * len(columns) <= 3 * len(x):
+    if one_a_cell and min(len(rows), len(columns)) > 2 and len(rows) * len(columns) <= 2 * len(x):
         image = np.full((len(rows), len(columns)), np.nan)
         image[row[shown], column[shown]] = values[shown]
         layer = axes.pcolormesh(columns, rows, image, shading="nearest", **style)

@@ -1,5 +1,6 @@
 """From a study and its draws to the summary and the arrays of a result."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from flemingviot.committors import verdict
 from flemingviot.committors.result import CommittorResult
 from flemingviot.committors.study import ALONG_STATES, Study
 from flemingviot.result import CONVERGED, NOT_CONVERGED
-from mcmc.advice import variance_cuts
+from mcmc.advice import advise
 from mcmc.diagnostics import Mixing
 from mcmc.reading.states import name_states
 from mcmc.sampling import Sampling
 from mcmc.shortage import Shortage, find_shortage
 
 _STATES_IN_SUMMARY, _ADVISED = 1000, 10
-_ENDS = {"source": 0.0, "target": 1.0}
+# The advice is for this share more data.
+_MORE_DATA = 0.1
 
 Statistics = dict[str, np.ndarray]
 """One quantity's mle, mean, sd, lower, median, upper, ess and rhat."""
@@ -141,16 +143,15 @@ class Report:
                 )
 
     def _add_advice(self) -> None:
-        study, weights = self._study, self._data.problem.weights
-        # What each state would get if the data were doubled and shared out evenly.
-        extra = max(round(weights.sum() / weights.shape[0]), 1)
-        cuts = variance_cuts(study.solver, study.pattern, study.stays, extra)
+        study, data = self._study, self._data
+        budget = _MORE_DATA * data.problem.weights.sum()
+        transitions, cuts = advise(study.solver, study.pattern, study.stays, budget)
         best = np.argsort(-cuts, kind="stable")[: min(_ADVISED, np.count_nonzero(cuts))]
-        self._variables["variance_cut"] = Variable(("state",), self._data.spread(cuts))
-        self._summary["extra_transitions"] = extra
+        self._variables["next_transitions"] = Variable(("state",), data.spread(transitions))
+        self._variables["variance_cut"] = Variable(("state",), data.spread(cuts))
         self._summary["simulate_next"] = [
-            {"state": label, "variance_cut": cut}
-            for label, cut in zip(self._data.kept_labels[best], cuts[best], strict=True)
+            {"state": label, "transitions": math.ceil(transitions[k]), "variance_cut": cuts[k]}
+            for k, label in zip(best, data.kept_labels[best], strict=True)
         ]
 
     def _add_array(
@@ -162,10 +163,6 @@ class Report:
             dimensions, values = leading, values[..., 0]
         else:
             dimensions = (*leading, f"{name}_entry")
-        if name == "committor" and statistic not in ("ess", "rhat"):
-            # A set's own states are never dropped, whatever the sampler covers.
-            for end, value in _ENDS.items():
-                values[..., getattr(self._data, end)] = 0.0 if statistic == "sd" else value
         self._variables[f"{name}_{statistic}"] = Variable(dimensions, values)
 
     def result(self) -> CommittorResult:
@@ -177,8 +174,9 @@ class Report:
             else:
                 group = "functions" if name in self._options["functions"] else "paths"
                 summary.setdefault(group, {})[name] = {k: v[0] for k, v in statistics.items()}
-        role = data.spread(np.full(len(data.problem.kept), "inner", "U7"), "dropped")
-        role[data.source], role[data.target] = _ENDS
+        role = np.full(len(data.problem.kept), "inner", "U7")
+        role[data.problem.source], role[data.problem.target] = "source", "target"
+        role = data.spread(role, "dropped")
         variables |= {
             "state": Variable(("state",), data.labels),
             "role": Variable(("state",), role),

@@ -94,13 +94,12 @@ class CommittorResult(Result):
         return lines
 
     def _advice(self) -> list[str]:
-        best = [f"{row['state']} ({row['variance_cut']:.1%})" for row in self.simulate_next[:5]]
-        if not best:
-            return []
-        return [
-            f"simulate next (cut in variance, if its transitions grow by "
-            f"{self.extra_transitions:,}): {', '.join(best)}"
+        best = [
+            f"{row['transitions']:,} from {str(row['state'])[:40]} ({row['variance_cut']:.1%})"
+            for row in self.simulate_next[:5]
         ]
+        lead = "transitions to simulate next, and the variance they would cut: "
+        return [lead + ", ".join(best)] if best else []
 
 
 def _chance(value: float, digits: int) -> str:
