@@ -92,9 +92,9 @@ class Functions:
         for name, function in self._functions.items():
             value = np.asarray(function(matrix.copy()))
             require(
-                value.dtype.kind in "biuf",
-                f"The function {name!r} returned {value.dtype} values. Make it return a real "
-                "number, or a NumPy array of them.",
+                value.dtype.kind in "biuf" and value.size,
+                f"The function {name!r} returned {value.size} {value.dtype} values. Make it return "
+                "a real number, or a NumPy array of them.",
             )
             results.append((name, value.astype(float)))
         return results

@@ -23,9 +23,9 @@ _WANTED_ESS, _WANTED_RHAT = 400, 1.02
 # It starts from the first of these whose draws fit in its seconds.
 _FIRST_DRAWS = (10_000, 2.0), (4000, 4.0), (2000, 120.0), (1000, 120.0), (400, math.inf)
 _MOST_DRAWS, _PATIENCE_SECONDS = 320_000, 240.0
-_ROUND_SECONDS = 0.1
+_ROUND_SECONDS = 0.2
 _ENTRY_SECONDS, _MARKOV_ENTRY_SECONDS = 1.5e-8, 8e-8
-_BLOCK_VALUES, _ROUND_VALUES = 1 << 18, 1 << 17
+_BLOCK_VALUES, _ROUND_VALUES = 1 << 18, 1 << 18
 # Solvers vectorise across this many draws.
 _GROUP = 8
 
@@ -62,7 +62,7 @@ class Posterior:
         entries = sampler.pattern.nnz + sampler.pattern.shape[0]
         per_entry = _ENTRY_SECONDS if self.independent else _MARKOV_ENTRY_SECONDS
         self.seconds = entries * per_entry + sum(measure.seconds for measure in measures)
-        self.group = _GROUP if _GROUP * self.seconds < 5 * _ROUND_SECONDS else 1
+        self.group = _GROUP if _GROUP * self.seconds < 2 * _ROUND_SECONDS else 1
         self._block = max(_BLOCK_VALUES // entries // self.group, 1) * self.group
 
     def advance(self, state: Any, order: Order, stream: np.random.Generator) -> tuple[Any, Report]:

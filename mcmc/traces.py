@@ -12,7 +12,7 @@ import numpy as np
 from cluster.moments import Moments
 from mcmc.diagnostics import Mixing, mixing
 
-_SORTED_AT_ONCE = 1 << 19
+_SORTED_AT_ONCE = 1 << 17
 
 
 class Thinning(NamedTuple):
@@ -58,8 +58,8 @@ class Traces:
     """
 
     def __init__(self, chains: int, width: int, length: int, keep: int = 0) -> None:
-        # 16 MB where that holds enough draws, and 240 MB at most.
-        room = min(max(2**21 // width, 2048), 2**17, max(30_000_000 // width, 100))
+        # 8 MB where that holds enough draws, and 240 MB at most.
+        room = min(max(2**20 // width, 2048), 2**16, max(30_000_000 // width, 100))
         batches = min(max(2**20 // width, 128), 1024)
         kept, summed = (2 * math.ceil(size / chains / 2) for size in (max(room, 2 * keep), batches))
         self._kept = np.zeros((chains, kept, width))
@@ -95,6 +95,11 @@ class Traces:
         """The chain and the slot of every kept draw, chain by chain."""
         held = -(-self.lengths // self.thinning.stride)
         return np.nonzero(np.arange(self._kept.shape[1]) < held[:, None])
+
+    @property
+    def kept_count(self) -> int:
+        """How many draws stand behind the quantiles."""
+        return len(self._held()[0])
 
     def thinned(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """At most `most` evenly spaced draws, (draws, quantities), and the chain of each."""

@@ -56,6 +56,24 @@ def test_short_trajectories_are_no_error():
     assert 2 * result.exits.sum() == 4
 
 
+@pytest.mark.parametrize(("counting", "exits"), [("sliding", 1.5), ("strided", 2)])
+def test_the_way_of_counting_reaches_the_posterior(counting, exits):
+    result = run([1, 1, 0, 2, 1, 0, 2], 0, 2, lag=2, reading=fv.Reading(counting))
+    assert result.exits[1] == exits
+
+
+def test_a_level_beyond_the_kept_draws_is_not_converged():
+    options = {"counts": True, "draws": 300_000, "level": 1 - 1e-5}
+    assert "--keep-draws" in run(LINE, 0, 2, **options).reasons[0]
+    assert not run(LINE, 0, 2, extras=fv.Extras(keep_draws=200_000), **options).reasons
+
+
+def test_rates_that_kill_are_pointed_out():
+    result = run([[-1, 1, 0], [1, -5, 3], [0, 1, -1]], 0, 2, rates=True)
+    assert result.committor_mle[1] == 0.75
+    assert "states 1 do not sum to 0" in result.warnings[0]
+
+
 @pytest.mark.parametrize("leak", [1e-9, 1e-17, 1e-200])
 def test_tiny_leaks(leak):
     counts = [[1, 0, 0, 0], [leak, 0, 1, 0], [0, 1, 0, 3 * leak], [0, 0, 0, 5]]

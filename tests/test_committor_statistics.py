@@ -53,7 +53,8 @@ def test_quantiles_are_accurate_near_0_and_1():
     traces = traced(np.concatenate([uniforms**200, 1 - 1e-11 * uniforms], axis=2), 30_000)
     levels = np.array([0.05, 0.5, 0.95])
     tiny, huge = traces.quantiles(list(levels)).T
-    errors = np.sqrt(levels * (1 - levels) / 65_000)
+    errors = np.sqrt(levels * (1 - levels) / traces.kept_count)
+    assert traces.kept_count > 30_000
     assert np.all(abs(tiny ** (1 / 200) - levels) < 4 * errors)
     assert np.all(abs(1 - (1 - huge) * 1e11 - levels) < 4 * errors)
 

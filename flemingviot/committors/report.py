@@ -100,6 +100,11 @@ class Report:
                 f"{draws:,} draws are too few for {100 * level:g}% intervals. "
                 f"Give --draws {10 * (needed + 1)} or more."
             ]
+        if job.traces.kept_count < needed:
+            return [
+                f"The {job.traces.kept_count:,} draws that were kept are too few for "
+                f"{100 * level:g}% intervals. Give --keep-draws {needed}, or a lower --level."
+            ]
         if job.posterior.independent:
             return []
         remedy = f"Give more than {draws:,} --draws"
