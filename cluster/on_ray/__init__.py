@@ -1,0 +1,34 @@
+"""Workers on Ray: tasks for independent units, actors for shards.
+
+Only a Ray that the user has started is driven from this process. Any other is driven from a
+child process, the attendant, where Ray's settings, signal handlers, output and crashes stay.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+
+from cluster.errors import require
+from cluster.program import Program, Workers
+
+
+@contextmanager
+def workers(program: Program, address: str, threads: int | None) -> Iterator[Workers]:
+    """Workers on at most `threads` cores of the Ray at `address`: "local", "auto" or HOST:PORT."""
+    require(
+        find_spec("ray") is not None,
+        '--ray needs Ray, which is not installed. Run pip install ".[ray]" in the checkout of '
+        "flemingviot, or leave --ray out to work on threads.",
+    )
+    made: Workers
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        from cluster.on_ray.connected import connected_workers
+
+        made = connected_workers(program, threads)
+    else:
+        from cluster.on_ray.attended import Attended
+
+        made = Attended(program, address, threads)
+    with closing(made):
+        yield made

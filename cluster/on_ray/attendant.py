@@ -1,0 +1,89 @@
+"""The child process that is Ray's driver. It serves `Attended`, and ends with its parent."""
+
+import os
+import pickle
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from cluster.on_ray import connection
+from cluster.program import Held, Plan, Unit
+
+
+class Attendant:
+    """The requests that the parent can make."""
+
+    def __init__(self, line: Connection) -> None:
+        self._line = line
+
+    def connect(self, address: str, threads: int | None) -> None:
+        if address == "local":
+            connection.start_private(Path.cwd(), threads)
+        else:
+            connection.join(address)
+
+    def load(self, program: Any, threads: int | None) -> None:
+        from cluster.on_ray.connected import connected_workers
+
+        self._workers = connected_workers(program, threads)
+
+    def advance(self, plan: Plan, number: int) -> Any:
+        self._workers.start(plan, number)
+        while (statistics := self._workers.finish(60)) is None:
+            pass
+        return statistics
+
+    def rewind(self) -> None:
+        self._held = self._workers.held()
+
+    def next_held(self) -> tuple[Unit, Held] | None:
+        return next(self._held, None)
+
+    def restore(self) -> None:
+        """Ask for units, by answering, until the parent sends None."""
+
+        def next_unit() -> tuple[Unit, Held] | None:
+            self._line.send((None, None))
+            return self._line.recv()
+
+        self._workers.restore(iter(next_unit, None))
+
+    def serve(self) -> None:
+        """Answer each (method, *arguments) with (value, exception)."""
+        while True:
+            request = self._line.recv_bytes()
+            try:
+                method, *arguments = pickle.loads(request)
+                reply = pickle.dumps((getattr(self, method)(*arguments), None), protocol=5)
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                reply = pickle.dumps((None, error))
+            self._line.send_bytes(reply)
+
+
+def _end_with_parent() -> None:
+    """Standard input closes when the parent lets go, or dies. Then leave nothing behind."""
+    os.read(sys.stdin.fileno(), 1)
+    try:
+        # Ray brings psutil. Its workers leave this process group, so they are found by descent.
+        if psutil := sys.modules.get("psutil"):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+        shutil.rmtree(Path.cwd(), ignore_errors=True)
+    finally:
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    watcher = threading.Thread(target=_end_with_parent, daemon=True)
+    watcher.start()
+    with suppress(EOFError, ConnectionError):
+        Attendant(Connection(int(sys.argv[1]))).serve()
+    watcher.join()
