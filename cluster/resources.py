@@ -18,11 +18,20 @@ class Resources:
 
     threads: int | None = None
     progress: bool = True
+    ray: str | None = None
+    """`local` for a private Ray instance, or `auto` or an address to join a cluster."""
+    checkpoint_seconds: float | None = None
+    """Time between checkpoints: by default 2 s, or 50 times what one takes if that is longer."""
 
     def __post_init__(self) -> None:
         require(
             self.threads is None or self.threads >= 1,
             f"--threads is {self.threads}. Give 1 or more, or leave it out to use every core.",
+        )
+
+        require(
+            self.checkpoint_seconds is None or self.checkpoint_seconds > 0,
+            f"--checkpoint-seconds is {self.checkpoint_seconds}. Give a time above 0.",
         )
 
     @property

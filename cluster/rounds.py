@@ -1,58 +1,51 @@
-"""The one loop that drives a run: progress, the time limit and Ctrl-C belong here.
+"""The one loop that drives a run: progress, the time limit, Ctrl-C, checkpoints and recovery.
 
 A run is a series of rounds. In each, a `Job` plans some work for each of its units (replicas,
-chains), a pure function advances them, and the job absorbs their merged statistics. The job never
-sees a unit's state, the threads or the clock, so its numbers depend on none of them.
+chains, shards), workers advance them, and the job absorbs their merged statistics. The job never
+sees a unit's state, the workers or the clock, so its numbers depend on none of them.
 """
 
+import copy
 import enum
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import Any, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Any, Protocol
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cluster.errors import InputError
+from cluster.journal import Journal
+from cluster.program import Plan, Program, WorkerLost, Workers
 from cluster.progress import Status, progress_bar
 from cluster.resources import Resources
-from cluster.streams import generator
-
-Unit = tuple[int, ...]
-"""Names a replica or a chain. With the seed and the round's number, it keys the random stream."""
-
-Advance = Callable[[Any, Any, np.random.Generator], tuple[Any, Any]]
-"""(state, order, stream) -> (state, statistics). The state is None in a unit's first round.
-
-It may change the state in place. It should take about a fifth of a second at most.
-"""
+from cluster.threads import Threads
 
 _POLL_SECONDS = 0.05
-
-
-class Mergeable(Protocol):
-    """Statistics that combine: `a.merge(b)` describes the work of both, `a`'s first."""
-
-    def merge(self, other: Self) -> Self: ...
+# A run that is told to stop waits this long for its round, and as long again for a checkpoint.
+_GRACE_SECONDS = 0.25
+_MOST_LOSSES_IN_A_ROW = 5
 
 
 class Job(Protocol):
     """What the loop needs to know of a computation."""
 
-    def plan(self) -> Mapping[Unit, Any]:
-        """An order for each unit in the next round; empty once the job is done.
-
-        A unit that is left out is dropped. One whose order is None waits.
-        """
+    def plan(self) -> Plan:
+        """The next round's orders; empty once the job is done."""
 
     def absorb(self, statistics: Any) -> None:
         """Take in one round's statistics, merged in the order of the plan."""
 
     def status(self) -> Status:
         """How far the job has come."""
+
+    def snapshot(self) -> Any:
+        """All that the job has absorbed, in a form that `cluster.archive` packs."""
+
+    def restore(self, snapshot: Any) -> None:
+        """Go back to a snapshot."""
 
 
 class Stop(enum.Enum):
@@ -63,20 +56,9 @@ class Stop(enum.Enum):
     INTERRUPTED = "interrupted"
 
 
-Statistics = TypeVar("Statistics", bound=Mergeable)
-
-
-def merge_tree(parts: Sequence[Statistics]) -> Statistics:
-    """Merge neighbours pairwise, in a shape that depends on their number alone."""
-    if len(parts) == 1:
-        return parts[0]
-    half = len(parts) // 2
-    return merge_tree(parts[:half]).merge(merge_tree(parts[half:]))
-
-
 @contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn Ctrl-C into a flag, so that it never lands in the middle of `absorb`."""
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """Turn Ctrl-C into a flag, so that it never lands in the middle of a round's bookkeeping."""
     pressed = threading.Event()
     if (
         threading.current_thread() is not threading.main_thread()
@@ -91,47 +73,111 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def _workers(program: Program, resources: Resources) -> AbstractContextManager[Workers]:
+    if resources.ray is None:
+        return closing(Threads(program, resources.thread_count))
+    from cluster import on_ray
+
+    return on_ray.workers(program, resources.ray, resources.threads)
+
+
 def drive(
-    job: Job, advance: Advance, seed: int, resources: Resources, seconds: float | None = None
+    job: Job,
+    program: Program,
+    resources: Resources,
+    seconds: float | None = None,
+    journal: Journal | None = None,
 ) -> Stop:
     """Run rounds until the job is done, `seconds` have passed or the user presses Ctrl-C.
 
-    The first round, which may have to compile, does not count towards `seconds`.
-    A round that is cut short is dropped whole.
+    The run starts from the `journal`'s checkpoint, and goes back to it if a worker is lost. The
+    first round, which may have to compile, does not count towards `seconds`.
     """
-    states: dict[Unit, Any] = {}
-    started: float | None = None
-    number = 0
-
-    def time_share() -> float:
-        return (time.monotonic() - started) / seconds if started and seconds else 0.0
-
-    pool = ThreadPoolExecutor(resources.thread_count)
     with (
-        _deferred_interrupt() as pressed,
+        _workers(program, resources) as workers,
+        deferred_interrupt() as pressed,
         threadpool_limits(1),
         progress_bar(resources.progress) as report,
     ):
-        try:
-            while plan := job.plan():
-                if time_share() >= 1:
-                    return Stop.OUT_OF_TIME
-                report(job.status(), time_share())
-                states = {unit: states.get(unit) for unit in plan}
-                running = {
-                    unit: pool.submit(advance, states[unit], order, generator(seed, *unit, number))
-                    for unit, order in plan.items()
-                    if order is not None
-                }
-                while not pressed.is_set() and wait(running.values(), _POLL_SECONDS).not_done:
-                    if time_share() >= 1:
-                        return Stop.OUT_OF_TIME
-                if pressed.is_set():
-                    return Stop.INTERRUPTED
-                states |= {unit: future.result()[0] for unit, future in running.items()}
-                job.absorb(merge_tree([future.result()[1] for future in running.values()]))
-                started = started or time.monotonic()
-                number += 1
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-    return Stop.FINISHED
+        loop = _Loop(job, workers, journal, seconds, pressed)
+        while True:
+            try:
+                loop.go_to_checkpoint()
+                return loop.run(report)
+            except WorkerLost as loss:
+                loop.losses += 1
+                if journal is None or loop.losses > _MOST_LOSSES_IN_A_ROW:
+                    raise InputError(
+                        f"Workers keep dying ({loss}). If they run out of memory, use more "
+                        "--shards or fewer --particles. A run with --out can be resumed."
+                    ) from loss
+
+
+class _Loop:
+    def __init__(
+        self,
+        job: Job,
+        workers: Workers,
+        journal: Journal | None,
+        seconds: float | None,
+        pressed: threading.Event,
+    ) -> None:
+        self._job, self._workers, self._journal = job, workers, journal
+        self._seconds, self._pressed = seconds, pressed
+        self._started: float | None = None
+        self._number = self._saved_number = 0
+        self._first_snapshot = None if journal is None else copy.deepcopy(job.snapshot())
+        self.losses = 0
+
+    def go_to_checkpoint(self) -> None:
+        if self._journal is not None and self._journal.number is not None:
+            snapshot, held = self._journal.load()
+            self._job.restore(snapshot)
+            self._workers.restore(held)
+            self._number = self._saved_number = self._journal.number
+        elif self.losses:
+            self._job.restore(copy.deepcopy(self._first_snapshot))
+            self._workers.restore(())
+            self._number = 0
+
+    def run(self, report: Callable[[Status, float], None]) -> Stop:
+        while (plan := self._job.plan()) and not self._reason_to_stop():
+            report(self._job.status(), self._time_share())
+            self._workers.start(plan, self._number)
+            statistics = self._await_round()
+            if statistics is None:
+                return self._reason_to_stop() or Stop.INTERRUPTED
+            self._job.absorb(statistics)
+            self._number += 1
+            self._started = self._started or time.monotonic()
+            if self._journal is not None and self._journal.due and not self._pressed.is_set():
+                self._save(self._journal)
+        stop = (self._reason_to_stop() if plan else None) or Stop.FINISHED
+        journal = self._journal
+        if journal is None or journal.is_scratch:
+            return stop
+        if stop is not Stop.INTERRUPTED or journal.save_seconds < _GRACE_SECONDS:
+            self._save(journal)
+        return stop
+
+    def _await_round(self) -> Any:
+        """The round's statistics, or None if the run must stop and the round is cut short."""
+        while not self._reason_to_stop():
+            if (statistics := self._workers.finish(_POLL_SECONDS)) is not None:
+                return statistics
+        return self._workers.finish(_GRACE_SECONDS)
+
+    def _save(self, journal: Journal) -> None:
+        if self._number != self._saved_number:
+            journal.save(self._number, self._job.snapshot(), self._workers.held())
+            self._saved_number, self.losses = self._number, 0
+
+    def _time_share(self) -> float:
+        if self._started is None or self._seconds is None:
+            return 0.0
+        return (time.monotonic() - self._started) / self._seconds
+
+    def _reason_to_stop(self) -> Stop | None:
+        if self._pressed.is_set():
+            return Stop.INTERRUPTED
+        return Stop.OUT_OF_TIME if self._time_share() >= 1 else None

@@ -18,18 +18,13 @@ from cluster.errors import require
 Stream = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
-def fresh_seed() -> int:
-    """A seed for a run that was given none: short enough to retype, and exact in JSON."""
-    return secrets.randbits(32)
-
-
 def checked_seed(seed: int | None) -> int:
-    """The user's seed, or a fresh one."""
+    """The user's seed, or a fresh one that is short enough to retype."""
     require(
         seed is None or (isinstance(seed, int | np.integer) and seed >= 0),
         f"--seed is {seed!r}. Give a whole number from 0 up.",
     )
-    return fresh_seed() if seed is None else int(seed)
+    return secrets.randbits(32) if seed is None else int(seed)
 
 
 def generator(seed: int, *key: int) -> np.random.Generator:

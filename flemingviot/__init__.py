@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from flemingviot.quasistationary.result import QsdResult as QsdResult
     from flemingviot.quasistationary.run import qsd as qsd
     from flemingviot.result import Result as Result
-    from flemingviot.result import load as load
+    from flemingviot.runs import load as load
+    from flemingviot.runs import resume as resume
 
 # Each name loads on first use, so that importing the package and --help stay instant.
 _HOMES = {
@@ -34,7 +35,8 @@ _HOMES = {
     "Result": "flemingviot.result",
     "Reversible": "flemingviot.committors.options",
     "committor": "flemingviot.committors.run",
-    "load": "flemingviot.result",
+    "load": "flemingviot.runs",
+    "resume": "flemingviot.runs",
     "qsd": "flemingviot.quasistationary.run",
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import importlib
 import os
 from dataclasses import dataclass
 from importlib import metadata
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cluster import store
-from cluster.errors import InputError, require
+from cluster.journal import save_result
 
 if TYPE_CHECKING:
     import xarray
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 
 CONVERGED, NOT_CONVERGED, UNCHECKED = "converged", "not converged", "unchecked"
 
-_CLASSES = {
-    "qsd": ("flemingviot.quasistationary.result", "QsdResult"),
-    "committor": ("flemingviot.committors.result", "CommittorResult"),
-}
 _LIBRARIES = "flemingviot", "numpy", "scipy", "numba", "zarr"
 
 
@@ -77,7 +72,7 @@ class Result(abc.ABC):
         import xarray
 
         arrays = {name: tuple(variable) for name, variable in self.variables.items()}
-        return xarray.Dataset(arrays, attrs=self._attributes())
+        return xarray.Dataset(arrays, attrs=self.attributes())
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """The run's figure, saved to `path` if one is given."""
@@ -85,31 +80,20 @@ class Result(abc.ABC):
 
         return figures.render(self.draw, None if path is None else Path(path))
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write a Zarr store, which `load` and `xarray.open_zarr` open."""
-        versions = {name: metadata.version(name) for name in _LIBRARIES}
-        attributes = {**self._attributes(), "versions": versions, "arrays": list(self.variables)}
-        store.write(Path(path), attributes, self.variables, overwrite)
+    def save(self, path: store.Location, overwrite: bool = False) -> None:
+        """Write a Zarr store of the result alone. A run's own `out` also holds its checkpoint."""
+        save_result(store.Store(path), overwrite, self.attributes(), self.variables)
 
-    def _attributes(self) -> dict[str, Any]:
-        return {"run": self.run, "summary": self.summary, "options": self.options}
+    def attributes(self) -> dict[str, Any]:
+        """What a store or a dataset holds beside the arrays."""
+        return store_attributes(self.run, self.summary, self.options)
+
+
+def store_attributes(run: str, summary: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    versions = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"run": run, "summary": summary, "options": options, "versions": versions}
 
 
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that a label cannot steer a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def load(path: str | os.PathLike[str]) -> Result:
-    """Read back a run from its store."""
-    attributes, variables = store.read(Path(path))
-    if attributes["run"] not in _CLASSES:
-        raise InputError(
-            f"{path} holds a {attributes['run']!r} run, which this flemingviot does not know. "
-            "Upgrade flemingviot."
-        )
-    missing = ", ".join(name for name in attributes["arrays"] if name not in variables)
-    require(not missing, f"{path} is damaged: it lacks {missing}. Restore it, or run again.")
-    module, name = _CLASSES[attributes["run"]]
-    kind = getattr(importlib.import_module(module), name)
-    return kind(attributes["summary"], variables, attributes["options"])

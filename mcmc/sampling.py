@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cluster.moments import Moments
+from cluster.program import Unit
 from cluster.progress import Status
-from cluster.rounds import Unit
 from mcmc.diagnostics import Mixing, varies
 from mcmc.measures import Measure, layout
 from mcmc.samplers.dirichlet import Independent
@@ -90,7 +90,7 @@ class Sampling:
         self.posterior = posterior
         usual = next(size for size, limit in _FIRST_DRAWS if size * posterior.seconds <= limit)
         affordable = max(_PATIENCE_SECONDS / posterior.seconds, 4 * usual)
-        self._goal = draws or max(usual, keep, chains or 0)
+        self._asked = self._goal = draws or max(usual, keep, chains or 0)
         is_open = draws is None and not posterior.independent
         self._most = min(affordable, _MOST_DRAWS) if is_open else self._goal
         if chains is None:
@@ -128,6 +128,18 @@ class Sampling:
         if size == self._goal and 2 * size <= self._most and not self._well_mixed():
             self._goal *= 2
             self.traces.make_room(self._length(0))
+
+    def snapshot(self) -> dict[str, Any]:
+        own = {"goal": self._goal, "ready": self._ready, "steps": self.steps}
+        return own | {"history": self.history, "traces": self.traces.snapshot()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """A goal above the snapshot's stands: that is how a run is lengthened."""
+        self._goal = max(self._asked, snapshot["goal"])
+        self._ready, self.steps = snapshot["ready"], snapshot["steps"]
+        self.history = snapshot["history"]
+        self.traces.restore(snapshot["traces"])
+        self.traces.make_room(self._length(0))
 
     def status(self) -> Status:
         size = self.traces.moments.size

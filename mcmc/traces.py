@@ -5,7 +5,7 @@ from the means of batches of draws. When more draws are planned, strides and bat
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,6 +67,15 @@ class Traces:
         self.thinning = Thinning(math.ceil(length / kept), math.ceil(length / max(summed, 8)))
         self.lengths = np.zeros(chains, dtype=np.int64)
         self.moments = Moments.of(np.empty((0, width)))
+
+    def snapshot(self) -> dict[str, Any]:
+        arrays = {"kept": self._kept, "batch_sums": self._batch_sums, "lengths": self.lengths}
+        return arrays | {"thinning": self.thinning, "moments": self.moments}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._kept, self._batch_sums = snapshot["kept"], snapshot["batch_sums"]
+        self.lengths, self.thinning = snapshot["lengths"], snapshot["thinning"]
+        self.moments = snapshot["moments"]
 
     def make_room(self, length: int) -> None:
         """Prepare for chains of `length` draws."""

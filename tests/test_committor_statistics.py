@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from cluster.moments import Moments
-from cluster.rounds import merge_tree
+from cluster.program import merge_tree
 from mcmc.traces import Tally, Traces
 
 

@@ -10,8 +10,10 @@ from cluster.streams import generator, next_bits
 from flemingviot.matrices.pair_weights import split_roles
 from flemingviot.matrices.reading import read_chain
 from flemingviot.matrices.reversibility import log_stationary_law
+from flemingviot.particles.abroad import alone
 from flemingviot.particles.interface import CLONE, KILL
 from flemingviot.particles.jump_table import build_table
+from flemingviot.particles.system import Flock
 from flemingviot.quasistationary.particle_run import particle_system
 from tests.particle_oracle import WRONG_RULES, mean_occupation
 
@@ -40,7 +42,7 @@ def simulated(method, scheduler, rows):
     particles = system.model.start(rows, 0, stream)
     tallies = np.zeros((51, 3))
     for tally in tallies:
-        SCHEDULERS[scheduler](system, particles, tally, 20_000.0, stream)
+        SCHEDULERS[scheduler](system, Flock(particles, tally, alone()), 20_000.0, stream)
     shares = tallies[1:] / tallies[1:].sum(axis=1, keepdims=True)
     return shares.mean(axis=0), shares.std(axis=0, ddof=1) / np.sqrt(len(shares))
 
@@ -67,7 +69,9 @@ def test_the_clock_and_the_event_count_are_exact(scheduler):
     """Without killing the particles are independent, so the law at any time is a matrix power."""
     system, count, span = system_of("plain", killing=np.zeros(3)), 100_000, 0.5
     particles, tally = np.full((count, 1), 2, np.int32), np.zeros(3)
-    time, events, _ = SCHEDULERS[scheduler](system, particles, tally, span, generator(2))
+    time, events, _ = SCHEDULERS[scheduler](
+        system, Flock(particles, tally, alone()), span, generator(2)
+    )
     full = RATES - np.diag(RATES.sum(axis=1))
     flow = linalg.expm(np.block([[full, np.eye(3)], [np.zeros((3, 6))]]) * span)[2]
     law, spent = flow[:3], flow[3:]

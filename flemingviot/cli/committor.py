@@ -53,6 +53,8 @@ def committor(
     ] = None,
     seed: common.Seed = None,
     threads: common.Threads = None,
+    ray: common.Ray = None,
+    checkpoint_seconds: common.CheckpointSeconds = None,
     out: common.Out = None,
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
@@ -67,23 +69,25 @@ def committor(
         stationary=stationary,
         block_length=block_length,
     )
-    common.check_outputs(out, overwrite, plot)
-    result = fv.committor(
-        files,
-        source,
-        target,
-        lag,
-        counts=counts,
-        rates=rates,
-        sampler=method,
-        prior=prior,
-        draws=draws,
-        chains=chains,
-        level=level,
-        paths=paths,
-        seed=seed,
-        reading=Reading(counting, column, origins),
-        extras=Extras(keep_draws, coordinates=coordinates),
-        resources=fv.Resources(threads),
-    )
-    common.finish(result, out, overwrite, as_json, plot)
+    with common.outputs(as_json, plot) as finish:
+        result = fv.committor(
+            files,
+            source,
+            target,
+            lag,
+            counts=counts,
+            rates=rates,
+            sampler=method,
+            prior=prior,
+            draws=draws,
+            chains=chains,
+            level=level,
+            paths=paths,
+            seed=seed,
+            reading=Reading(counting, column, origins),
+            extras=Extras(keep_draws, coordinates=coordinates),
+            resources=fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds),
+            out=out,
+            overwrite=overwrite,
+        )
+        finish(result)

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +16,17 @@ BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 Seed = Annotated[int | None, typer.Option(help="Fix the random numbers. [default: a fresh seed]")]
 Threads = Annotated[int | None, typer.Option(help="Threads to run on. [default: every core]")]
-Out = Annotated[Path | None, typer.Option(metavar="STORE", help="Write a Zarr store here.")]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="local|auto|ADDRESS", help="Run on a private Ray, or join a cluster."),
+]
+CheckpointSeconds = Annotated[
+    float | None, typer.Option(metavar="S", help="Time between checkpoints. [default: 2 or more]")
+]
+StorePath = Annotated[str, typer.Argument(help="A store that --out wrote.")]
+Out = Annotated[
+    str | None, typer.Option(metavar="STORE", help="Keep the run in a Zarr store: a path or URL.")
+]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Let --out replace an earlier flemingviot store.")
 ]
@@ -31,16 +43,30 @@ def complain(message: str) -> None:
     print("error: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def check_outputs(out: Path | None, overwrite: bool, plot: Path | None) -> None:
-    """Refuse a store or a figure that could not be written, before the run and not after it."""
-    if out is not None:
-        from cluster import store
+@contextmanager
+def outputs(as_json: bool, plot: Path | None) -> Iterator[Callable[["Result"], None]]:
+    """Check the figure's path before the run. Yields what hands over the result and exits."""
+    from cluster.store import WriteError
+    from flemingviot import result as results
 
-        store.check_destination(out, overwrite)
     if plot is not None:
         from flemingviot import figures
 
         figures.check_destination(plot)
+
+    def finish(result: "Result") -> None:
+        present(result, as_json, None if result.interrupted else plot)
+        if result.interrupted:
+            raise typer.Exit(INTERRUPTED)
+        if result.verdict == results.NOT_CONVERGED:
+            raise typer.Exit(NOT_CONVERGED)
+
+    try:
+        yield finish
+    except WriteError as error:
+        if error.result is not None:  # A full disk must not cost the user the answer.
+            present(error.result, as_json, None)
+        raise
 
 
 def present(result: "Result", as_json: bool, plot: Path | None) -> None:
@@ -48,20 +74,3 @@ def present(result: "Result", as_json: bool, plot: Path | None) -> None:
     print(json.dumps(result.summary) if as_json else result, flush=True)
     if plot is not None:
         result.plot(plot)
-
-
-def finish(
-    result: "Result", out: Path | None, overwrite: bool, as_json: bool, plot: Path | None
-) -> None:
-    """Hand over a run's result, and leave with the exit code of its verdict."""
-    from flemingviot import result as results
-
-    try:
-        if out is not None:
-            result.save(out, overwrite)
-    finally:  # A full disk must not cost the user the answer.
-        present(result, as_json, None if result.interrupted else plot)
-    if result.interrupted:
-        raise typer.Exit(INTERRUPTED)
-    if result.verdict == results.NOT_CONVERGED:
-        raise typer.Exit(NOT_CONVERGED)

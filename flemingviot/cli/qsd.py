@@ -51,31 +51,35 @@ def qsd(
     replicas: Annotated[
         int | None, Option(help="Independent systems. [default: 8, or 4 for pairs]")
     ] = None,
+    shards: Annotated[int, Option(help="Parts into which each replica is split.")] = 1,
     no_check: Annotated[
         bool, Option("--no-check", help="Skip the extra runs that look for finite-N bias.")
     ] = False,
     swap_rate: Annotated[float | None, Option(help="The rate A of --method swap.")] = None,
     seed: common.Seed = None,
     threads: common.Threads = None,
+    ray: common.Ray = None,
+    checkpoint_seconds: common.CheckpointSeconds = None,
     out: common.Out = None,
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
     plot: common.Plot = None,
 ) -> None:
     """Find where a killed chain lingers, and how fast it is absorbed."""
-    effort = fv.Effort(rtol, seconds, particles, time, burn_in, replicas, check=not no_check)
-    resources = fv.Resources(threads)
-    common.check_outputs(out, overwrite, plot)
-    result = fv.qsd(
-        model,
-        method=method,
-        seed=seed,
-        absorbing=absorbing,
-        killing=killing,
-        kind=kind,
-        origins=origins,
-        swap_rate=swap_rate,
-        effort=effort,
-        resources=resources,
-    )
-    common.finish(result, out, overwrite, as_json, plot)
+    effort = fv.Effort(rtol, seconds, particles, time, burn_in, replicas, not no_check, shards)
+    with common.outputs(as_json, plot) as finish:
+        result = fv.qsd(
+            model,
+            method=method,
+            seed=seed,
+            absorbing=absorbing,
+            killing=killing,
+            kind=kind,
+            origins=origins,
+            swap_rate=swap_rate,
+            effort=effort,
+            resources=fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds),
+            out=out,
+            overwrite=overwrite,
+        )
+        finish(result)

@@ -11,6 +11,8 @@ from typing import Any
 
 from cluster.errors import require
 
+MOST_DRAWS = 10**12
+
 
 def check_whole(value: object, option: str, least: int, most: float = math.inf) -> None:
     """Refuse what is neither None nor a whole number from `least` to `most`."""

@@ -94,7 +94,7 @@ class Report:
     def _reasons(self, job: Sampling, free: np.ndarray, interrupted: bool) -> list[str]:
         draws, level = job.traces.moments.size, self._options["level"]
         if interrupted:
-            return [f"The run was interrupted after {draws:,} draws. Run it again to the end."]
+            return [f"The run was interrupted after {draws:,} draws. Resume it, or run it again."]
         if draws < (needed := verdict.fewest_draws(level)):
             return [
                 f"{draws:,} draws are too few for {100 * level:g}% intervals. "

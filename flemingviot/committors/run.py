@@ -1,28 +1,33 @@
 """`committor`: read, count, estimate, sample and report."""
 
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from cluster.errors import require
 from cluster.resources import Resources
-from cluster.rounds import Stop, drive
-from cluster.streams import fresh_seed
-from flemingviot.committors.data import read_data
+from cluster.store import Location, Store
+from cluster.streams import checked_seed
+from flemingviot.committors.data import Data, read_data
 from flemingviot.committors.options import (
+    MOST_DRAWS,
+    Bootstrap,
     Extras,
     Method,
     Reading,
+    Reversible,
     check_whole,
     recorded,
     resolve_sampler,
 )
 from flemingviot.committors.report import Report
 from flemingviot.committors.result import CommittorResult
-from flemingviot.committors.samplers import make_sampler
+from flemingviot.committors.sampling_run import Given, SamplingRun
 from flemingviot.committors.study import Study
-from mcmc.sampling import Posterior, Sampling
+from flemingviot.runs import execute, kept
+from mcmc.reading.states import read_per_state
 
-_MOST_CHAINS, _MOST_DRAWS, _MOST_KEPT_VALUES = 1024, 10**12, 10**8
+_MOST_CHAINS = 1024
 
 
 def committor(
@@ -43,6 +48,8 @@ def committor(
     reading: Reading | None = None,
     extras: Extras | None = None,
     resources: Resources | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
 ) -> CommittorResult:
     """The chance of reaching `target` before `source` from each state, with its uncertainty.
 
@@ -54,13 +61,13 @@ def committor(
     `Bootstrap` with options. It makes `draws` draws in all, by default as many as it needs.
     Intervals hold probability `level`. `paths` adds the stationary law, the backward committor,
     the flux, the rate and the passage times. Ctrl-C returns what has been drawn so far.
+    `out` keeps the run, with its checkpoints, in a store; `overwrite` lets it replace one.
     """
     reading, extras = reading or Reading(), extras or Extras()
     name, method = resolve_sampler(sampler)
     check_whole(lag, "--lag", 1)
-    check_whole(draws, "--draws", 2, _MOST_DRAWS)
+    check_whole(draws, "--draws", 2, MOST_DRAWS)
     check_whole(chains, "--chains", 1, _MOST_CHAINS)
-    check_whole(seed, "--seed", 0)
     require(
         isinstance(level, Real) and 0 < level < 1,
         f"--level cannot be {level!r}. Give a probability between 0 and 1, such as 0.95.",
@@ -72,26 +79,28 @@ def committor(
         "and any functions.",
     )
     kind = "counts" if counts else "rates" if rates else "trajectories"
-    seed = fresh_seed() if seed is None else int(seed)
+    seed = checked_seed(seed)
     options = {"input": kind, "lag": lag, "sampler": name, "prior": prior, "draws": draws}
     options |= {"chains": chains, "level": level, "paths": paths, "seed": seed}
     options |= recorded(reading) | recorded(method)
     options |= {"keep_draws": extras.keep_draws, "functions": list(extras.functions)}
 
+    if out is not None:
+        Store(out).check_destination(overwrite)
     read = read_data(data, kind, (source, target), lag, reading)
     if rates:
-        return Report(Study(read, None, lag, paths, extras), options).result()
-    drawer, read = make_sampler(read, method, prior, lag, reading.counting)
-    study = Study(read, drawer if name == "reversible" else None, lag, paths, extras)
-    posterior = Posterior(drawer, study.measures(drawer))
-    keep = min(extras.keep_draws, draws or extras.keep_draws)
-    require(
-        keep * posterior.width <= _MOST_KEPT_VALUES,
-        f"--keep-draws {keep:,} would store {keep * posterior.width:,} numbers, and the limit is "
-        f"{_MOST_KEPT_VALUES:,}. Keep {_MOST_KEPT_VALUES // posterior.width:,} draws or fewer.",
-    )
-    report = Report(study, options)
-    job = Sampling(posterior, draws, chains, keep)
-    stop = drive(job, posterior.advance, seed, resources or Resources())
-    report.add_draws(job, interrupted=stop is Stop.INTERRUPTED)
-    return report.result()
+        return kept(Report(Study(read, None, lag, paths, extras), options).result(), out, overwrite)
+    run = SamplingRun(_with_files_read(read, method, extras), options, extras.functions)
+    return cast(CommittorResult, execute(run, resources or Resources(), out, overwrite))
+
+
+def _with_files_read(data: Data, method: Method | None, extras: Extras) -> Given:
+    """The input as a store can hold it: arrays for files, and no frames unless they are needed."""
+    if isinstance(method, Reversible) and method.stationary is not None:
+        method = Reversible(read_per_state(method.stationary, data.labels, "--stationary"))
+    if not isinstance(method, Bootstrap):
+        data = replace(data, trajectories=None)
+    places = extras.coordinates
+    if places is not None:
+        places = read_per_state(places, data.labels, "--coordinates", 2)
+    return Given(data, method, places, {})

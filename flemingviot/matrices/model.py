@@ -38,6 +38,10 @@ class MatrixModel:
         self.level_rate = float(self.totals.max(axis=1).sum())
         self._seeds, self._region = _regions(chain.rates)
 
+    def __getstate__(self) -> dict[str, object]:
+        # Workers build their own tables, whose two views of one array would not survive a pickle.
+        return {name: v for name, v in vars(self).items() if not isinstance(v, JumpTable)}
+
     @cached_property
     def level_dynamics(self) -> JumpTable:
         return self._table(np.repeat(self.totals.max(axis=1), self.chain.size))

@@ -12,6 +12,7 @@ import numpy as np
 from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, pick, uniform
 from cluster.variates import exponential
+from flemingviot.particles.abroad import Abroad
 from flemingviot.particles.interface import BACKWARD, FORWARD, Dynamics, Method
 from flemingviot.particles.methods import act, observe_row, signed
 
@@ -96,6 +97,7 @@ def run_classes(
     method: Method,
     particles: np.ndarray,
     tally: np.ndarray,
+    abroad: Abroad,
     classes: Classes,
     span: float,
     most_attempts: int,
@@ -132,7 +134,9 @@ def run_classes(
         else:
             role = int(level >= forward) if members == 2 else FORWARD
             place = at + (lead ^ role)
-            happened, changed, stream = act(model, method, particles, place, role, bits, stream)
+            happened, changed, stream = act(
+                model, method, particles, abroad, place, role, bits, stream
+            )
             events += happened
         row = changed // members
         if row * members != at:

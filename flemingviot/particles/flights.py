@@ -12,8 +12,9 @@ import numpy as np
 from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, substream
 from cluster.variates import exponential
-from flemingviot.particles.interface import FORWARD, Dynamics
-from flemingviot.particles.methods import other_row, signed
+from flemingviot.particles.abroad import Abroad, goes_abroad
+from flemingviot.particles.interface import FORWARD, Dynamics, Method
+from flemingviot.particles.methods import other_row, pool_donor, signed
 
 
 class Logbook(NamedTuple):
@@ -86,8 +87,10 @@ def _drop_earliest(log: Logbook, size: int) -> None:
 @tight_kernel
 def run_flights(
     model: Dynamics,
+    method: Method,
     particles: np.ndarray,
     tally: np.ndarray,
+    abroad: Abroad,
     log: Logbook,
     window: float,
     windows: int,
@@ -108,12 +111,14 @@ def run_flights(
                 index, clock = signed(log.killed[0]), log.kill_times[0]
                 _drop_earliest(log, kills)
                 kills -= 1
-                bits, stream = next_bits(stream)
-                donor = other_row(count, index, bits)
-                replay = substream(root, log.names[donor])
-                origin = _fly(
-                    model, log.origins[donor], log.departures[donor], clock, tally, 0.0, replay
-                )[0]
+                remote, stream = goes_abroad(abroad, stream)
+                if remote:
+                    origin, stream = pool_donor(model, method, abroad.pool, FORWARD, stream)
+                else:
+                    bits, stream = next_bits(stream)
+                    donor = other_row(count, index, bits)
+                    start, replay = log.departures[donor], substream(root, log.names[donor])
+                    origin = _fly(model, log.origins[donor], start, clock, tally, 0.0, replay)[0]
             flights += 1
             log.origins[index], log.departures[index], log.names[index] = origin, clock, flights
             particles[index], clock, flown = _fly(

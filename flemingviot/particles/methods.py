@@ -13,6 +13,7 @@ import numpy as np
 
 from cluster.compiling import inline
 from cluster.streams import Stream, next_bits, pick, uniform
+from flemingviot.particles.abroad import Abroad, goes_abroad, trade_clone
 from flemingviot.particles.interface import BACKWARD, FORWARD, KILL, Dynamics, Method
 
 
@@ -124,10 +125,22 @@ def other_row(rows: int, row: int, bits: np.uint64) -> int:
 
 
 @inline
+def pool_donor(
+    model: Dynamics, method: Method, pool: np.ndarray, role: int, stream: Stream
+) -> tuple[int, Stream]:
+    """The member with this role in a uniformly chosen row of a shard's pool."""
+    bits, stream = next_bits(stream)
+    at = method.members() * signed(pick(bits, len(pool) // method.members())[0])
+    forward, stream = method.forward_member(model, pool, at, stream)
+    return pool[np.uint64(at + (forward ^ role))], stream
+
+
+@inline
 def act(
     model: Dynamics,
     method: Method,
     particles: np.ndarray,
+    abroad: Abroad,
     place: int,
     role: int,
     bits: np.uint64,
@@ -145,5 +158,10 @@ def act(
     other = at + (forward ^ role)
     replaced = other + (place - other) * (outcome == KILL)
     donor = particles[np.uint64(place + other - replaced)]
+    remote, stream = goes_abroad(abroad, stream)
+    if remote and outcome == KILL:
+        donor, stream = pool_donor(model, method, abroad.pool, role, stream)
+    elif remote:
+        donor, stream = trade_clone(abroad, donor, stream)
     particles[np.uint64(replaced)] = model.duplicate(donor, particles[np.uint64(replaced)])
     return True, replaced, stream

@@ -6,12 +6,13 @@ All three schedulers are exact, so each round takes whichever is quickest for th
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cluster.rounds import Unit
+from cluster.program import Unit
 from cluster.streams import kernel_stream
+from flemingviot.particles.abroad import RESAMPLINGS, Abroad, alone
 from flemingviot.particles.classes import classes_for, run_classes, sort_rows
 from flemingviot.particles.flights import new_logbook, run_flights
 from flemingviot.particles.interface import Dynamics, Method
@@ -57,31 +58,54 @@ class Model(Protocol):
 
 
 class Order(NamedTuple):
-    """Advance this unit, a system of so many rows, by a `span` of time or a round's work."""
+    """Advance so many `rows` of a `system` by a `span` of time, or by a round's work if less."""
 
-    unit: Unit
+    system: Unit
+    replica: int
     rows: int
     span: float
 
 
 class Tally(NamedTuple):
-    """What one system did in one round."""
+    """What one system did in one round. A shard has no `features`: they are of the whole."""
 
     occupation: np.ndarray
-    features: np.ndarray
+    features: np.ndarray | None
     time: float
     events: int
     attempts: int
+    resamplings: int
+
+    def plus(self, shard: "Tally") -> "Tally":
+        counts = (mine + other for mine, other in zip(self[3:], shard[3:], strict=True))
+        return Tally(self.occupation + shard.occupation, None, self.time, *counts)
 
 
 @dataclass(frozen=True)
 class Tallies:
-    """The tallies of a round, by unit."""
+    """The tallies of a round, by system."""
 
-    by_unit: Mapping[Unit, Tally]
+    by_system: Mapping[Unit, Tally]
 
     def merge(self, other: "Tallies") -> "Tallies":
-        return Tallies({**self.by_unit, **other.by_unit})
+        merged = dict(self.by_system)
+        for system, tally in other.by_system.items():
+            merged[system] = merged[system].plus(tally) if system in merged else tally
+        return Tallies(merged)
+
+
+class Flock(NamedTuple):
+    """What a scheduler works on, in place."""
+
+    particles: np.ndarray
+    occupation: np.ndarray
+    abroad: Abroad
+
+
+class Covered(NamedTuple):
+    time: float
+    events: int
+    attempts: int
 
 
 @dataclass(frozen=True)
@@ -95,79 +119,64 @@ class System:
         self, particles: np.ndarray | None, order: Order, stream: np.random.Generator
     ) -> tuple[np.ndarray, Tallies]:
         if particles is None:
-            particles = self.model.start(order.rows, order.unit[-1], stream)
-        occupation = self.model.new_tally()
-        time, events, attempts = self.simulate(particles, occupation, order.span, stream)
-        if not occupation.any():
-            # Too short a span for a single attempt: the particles stayed where they are.
-            occupation += np.bincount(particles.ravel(), minlength=len(occupation)) * time
-        features = self.model.summarise(occupation)
-        return particles, Tallies({order.unit: Tally(occupation, features, time, events, attempts)})
+            particles = self.model.start(order.rows, order.replica, stream)
+        flock = Flock(particles, self.model.new_tally(), alone())
+        tally = self.tally(flock, self.simulate(flock, order.span, stream))
+        features = self.model.summarise(tally.occupation)
+        return particles, Tallies({order.system: tally._replace(features=features)})
 
-    def simulate(
-        self, particles: np.ndarray, tally: np.ndarray, span: float, stream: np.random.Generator
-    ) -> tuple[float, int, int]:
-        """Run in place. Returns the time covered, the real events and the attempts."""
-        rows, members = particles.shape
+    def tally(self, flock: Flock, covered: Covered) -> Tally:
+        particles, occupation, abroad = flock
+        if not occupation.any():
+            # Too short a span for one attempt. A weight too small to bias any longer one keeps
+            # the law defined.
+            occupation[particles[:_RATE_SAMPLE]] = 1e-12 * covered.time
+        return Tally(occupation, None, *covered, int(abroad.counts[RESAMPLINGS]))
+
+    def simulate(self, flock: Flock, span: float, stream: np.random.Generator) -> Covered:
+        """Run for the `span`, or for a round's work if that ends sooner."""
+        rows, members = flock.particles.shape
         swaps = self.method.swap_rate
-        rate = self.model.typical_rate(particles[:: max(1, rows // _RATE_SAMPLE)]) + swaps
+        rate = self.model.typical_rate(flock.particles[:: max(1, rows // _RATE_SAMPLE)]) + swaps
         if rate >= _LEAST_YIELD[members] * (self.model.level_rate + swaps):
-            return self.by_common_bound(particles, tally, span, stream)
+            return self.by_common_bound(flock, span, stream)
         # A flight cannot be cut short, so even one in the fastest state must end in good time.
         window = min(_EVENTS_PER_FLIGHT, ROUND_ATTEMPTS / rows) / max(rate, 1 / span)
         window = min(window, 4 * ROUND_ATTEMPTS / self.model.level_rate, span)
         if members == 1 and window * rate >= 1:
-            return self.by_flights(particles, tally, span, stream, window)
-        return self.by_classes(particles, tally, span, stream, max(rate / 4, 1 / span))
+            return self.by_flights(flock, span, stream, window)
+        return self.by_classes(flock, span, stream, max(rate / 4, 1 / span))
 
-    def by_common_bound(
-        self, particles: np.ndarray, tally: np.ndarray, span: float, stream: np.random.Generator
-    ) -> tuple[float, int, int]:
-        load = len(particles) * (self.model.level_rate + self.method.swap_rate)
+    def _arguments(self, dynamics: Dynamics, flock: Flock) -> tuple[Any, ...]:
+        return dynamics, self.method, flock.particles.ravel(), flock.occupation, flock.abroad
+
+    def by_common_bound(self, flock: Flock, span: float, stream: np.random.Generator) -> Covered:
+        load = len(flock.particles) * (self.model.level_rate + self.method.swap_rate)
         if load == 0:
-            return span, 0, 0
+            return Covered(span, 0, 0)
         time = span / math.ceil(span * load / ROUND_ATTEMPTS)
         attempts = int(stream.poisson(load * time))
-        dynamics, bits = self.model.level_dynamics, kernel_stream(stream)
-        events = run_uniform(dynamics, self.method, particles.ravel(), tally, attempts, bits)
-        return time, events, attempts
+        arguments = self._arguments(self.model.level_dynamics, flock)
+        return Covered(time, run_uniform(*arguments, attempts, kernel_stream(stream)), attempts)
 
     def by_flights(
-        self,
-        particles: np.ndarray,
-        tally: np.ndarray,
-        span: float,
-        stream: np.random.Generator,
-        longest_window: float,
-    ) -> tuple[float, int, int]:
-        windows = min(math.ceil(span / longest_window), ROUND_ATTEMPTS)
+        self, flock: Flock, span: float, stream: np.random.Generator, longest_window: float
+    ) -> Covered:
+        rows, windows = len(flock.particles), min(math.ceil(span / longest_window), ROUND_ATTEMPTS)
         window = min(span / windows, longest_window)
+        arguments = *self._arguments(self.model.tight_dynamics, flock), new_logbook(rows)
         events, done = run_flights(
-            self.model.tight_dynamics,
-            particles.ravel(),
-            tally,
-            new_logbook(len(particles)),
-            window,
-            windows,
-            ROUND_ATTEMPTS // 2,
-            kernel_stream(stream),
+            *arguments, window, windows, ROUND_ATTEMPTS // 2, kernel_stream(stream)
         )
-        return window * done, events, events + done * len(particles)
+        return Covered(window * done, events, events + done * rows)
 
     def by_classes(
-        self,
-        particles: np.ndarray,
-        tally: np.ndarray,
-        span: float,
-        stream: np.random.Generator,
-        slowest_bound: float,
-    ) -> tuple[float, int, int]:
+        self, flock: Flock, span: float, stream: np.random.Generator, slowest_bound: float
+    ) -> Covered:
         classes = classes_for(self.model.row_rates + self.method.swap_rate, slowest_bound)
-        system = self.model.tight_dynamics, self.method, particles.ravel()
-        sort_rows(*system, classes)
+        arguments = self._arguments(self.model.tight_dynamics, flock)
+        sort_rows(*arguments[:3], classes)
         # At least as many attempts as rows, or sorting them would be most of the work.
-        most = max(ROUND_ATTEMPTS // 4, len(particles))
-        events, attempts, time = run_classes(
-            *system, tally, classes, span, most, kernel_stream(stream)
-        )
-        return time, events, attempts
+        most = max(ROUND_ATTEMPTS // 4, len(flock.particles))
+        events, attempts, time = run_classes(*arguments, classes, span, most, kernel_stream(stream))
+        return Covered(time, events, attempts)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cluster.compiling import tight_kernel
 from cluster.streams import Stream, next_bits, pick
+from flemingviot.particles.abroad import Abroad
 from flemingviot.particles.interface import BACKWARD, FORWARD, Dynamics, Method
 from flemingviot.particles.methods import act, observe_row, signed
 
@@ -18,6 +19,7 @@ def run_uniform(
     method: Method,
     particles: np.ndarray,
     tally: np.ndarray,
+    abroad: Abroad,
     attempts: int,
     stream: Stream,
 ) -> int:
@@ -44,6 +46,7 @@ def run_uniform(
                 continue
             role = int(level >= backward_from)
         first, stream = method.forward_member(model, particles, at, stream)
-        happened, _, stream = act(model, method, particles, at + (first ^ role), role, bits, stream)
+        place = at + (first ^ role)
+        happened, _, stream = act(model, method, particles, abroad, place, role, bits, stream)
         events += happened
     return events

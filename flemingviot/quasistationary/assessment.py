@@ -13,6 +13,7 @@ import numpy as np
 
 from cluster.moments import Moments
 from flemingviot.matrices.model import MatrixModel
+from flemingviot.particles.shards import Pace
 from flemingviot.quasistationary.record import Record
 from mcmc.diagnostics import mixing
 
@@ -39,6 +40,7 @@ class Level(NamedTuple):
 
     rows: int
     record: Record
+    pace: Pace
 
 
 @dataclass

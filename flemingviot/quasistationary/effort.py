@@ -7,7 +7,7 @@ from cluster.errors import require
 
 DEFAULT_SECONDS = 60.0
 MOST_PARTICLES = 2_000_000_000
-MOST_REPLICAS = 4096
+MOST_REPLICAS = MOST_SHARDS = 4096
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Effort:
     """Independent systems: 8 by default, 4 for pairs, and fewer from ten million particles on."""
     check: bool = True
     """Whether to run a quarter of the particles beside, to look for bias."""
+    shards: int = 1
+    """Parts into which each replica is split, so that it can use several cores or machines."""
 
     def __post_init__(self) -> None:
         for name in "rtol", "seconds", "time":
@@ -44,7 +46,11 @@ class Effort:
             self.particles is None or self.particles >= 2,
             "--particles is below 2: a killed particle would have nobody to copy. Give 2 or more.",
         )
-        for name, most in ("particles", MOST_PARTICLES), ("replicas", MOST_REPLICAS):
+        for name, most in (
+            ("particles", MOST_PARTICLES),
+            ("replicas", MOST_REPLICAS),
+            ("shards", MOST_SHARDS),
+        ):
             value = getattr(self, name)
             if value is not None:
                 require(
@@ -52,6 +58,10 @@ class Effort:
                     f"--{name} is {value}. Give a positive whole number, at most {most:,}.",
                 )
                 object.__setattr__(self, name, int(value))
+        require(
+            self.particles is None or self.particles >= 2 * self.shards,
+            f"--shards is {self.shards}, and each needs two particles. Give fewer shards.",
+        )
 
     @property
     def time_limit(self) -> float | None:

@@ -58,6 +58,6 @@ def estimate(model: MatrixModel, main: Level, check: Level | None) -> Estimate:
     # An unseen state is not known to be empty: it could be as likely as the rarest one seen.
     for law, error in zip(laws, errors, strict=True):
         error[tally == 0] = law[law > 0].min()
-    rates = np.array([batch[:, 0] for batch in record.batches]).reshape(-1, len(blocks[0])).T
+    rates = record.batches[:, :, :1].reshape(-1, len(blocks[0])).T
     times = record.origin + record.span * np.arange(1, len(record.batches) + 1)
     return Estimate(found, laws, errors, rates, times, main.rows, record.burn_in, record.clock)

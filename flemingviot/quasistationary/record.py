@@ -4,6 +4,8 @@ Model time is cut into equal batches, which keep a few features each, and every 
 a block, which keeps the full tally. When the record is full, neighbours merge and batches double.
 """
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from flemingviot.particles.system import Tally
@@ -12,35 +14,44 @@ BATCHES_PER_BLOCK = 12
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 8
 
 
+@dataclass
 class Record:
     """Batches of `span` from time `origin`; a record that `forgets` drops its first quarter."""
 
-    def __init__(self, replicas: int, origin: float, span: float, forgets: bool) -> None:
-        self.origin, self.span, self.forgets = origin, span, forgets
-        self.batches: list[np.ndarray] = []
-        """For each finished batch, the replicas' time-averaged features."""
-        self.blocks: list[np.ndarray | None] = []
-        """For each block begun, the replicas' tallies; None once it is burn-in for good."""
-        self.remaining = np.full(replicas, span)
-        """The time that each replica has still to cover in the batch in hand."""
-        self.attempts = 0
-        """The work done for the latest batch."""
-        self._sums: dict[int, np.ndarray] = {}
+    origin: float
+    span: float
+    forgets: bool
+    remaining: np.ndarray
+    """The time that each replica has still to cover in the batch in hand."""
+    batches: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0)))
+    """(batch, replica, feature): time averages over each finished batch."""
+    blocks: list[np.ndarray | None] = field(default_factory=list)
+    """For each block begun, the replicas' tallies; None once it is burn-in for good."""
+    sums: dict[int, np.ndarray] = field(default_factory=dict)
+    """Each replica's features, summed over its time in the batch in hand."""
+    attempts: int = 0
+    """The work done for the latest batch."""
+
+    @classmethod
+    def new(cls, replicas: int, origin: float, span: float, forgets: bool) -> "Record":
+        return cls(origin, span, forgets, np.full(replicas, span))
 
     def add(self, tallies: dict[int, Tally]) -> bool:
         """Take a round's tallies, by replica. Returns whether they finished a batch."""
-        if not self._sums:
+        if not self.sums:
             self.attempts = 0
         for replica, tally in tallies.items():
+            assert tally.features is not None
             self._block_in_hand(len(tally.occupation))[replica] += tally.occupation
-            self._sums[replica] = self._sums.get(replica, 0.0) + tally.features * tally.time
+            self.sums[replica] = self.sums.get(replica, 0.0) + tally.features * tally.time
             self.remaining[replica] -= tally.time
             self.attempts += tally.attempts
         self.remaining[self.remaining < 1e-9 * self.span] = 0.0
         if self.remaining.any():
             return False
-        self.batches.append(np.array([self._sums[r] for r in sorted(self._sums)]) / self.span)
-        self._sums = {}
+        batch = np.array([[self.sums[replica] for replica in sorted(self.sums)]]) / self.span
+        self.batches = np.concatenate([self.batches, batch]) if len(self.batches) else batch
+        self.sums = {}
         if len(self.batches) == MOST_BLOCKS * BATCHES_PER_BLOCK:
             self._coarsen()
         self.remaining[:] = self.span
@@ -57,9 +68,7 @@ class Record:
 
     def _coarsen(self) -> None:
         self.span *= 2
-        self.batches = [
-            (a + b) / 2 for a, b in zip(self.batches[::2], self.batches[1::2], strict=True)
-        ]
+        self.batches = (self.batches[::2] + self.batches[1::2]) / 2
         pairs = zip(self.blocks[::2], self.blocks[1::2], strict=True)
         self.blocks = [None if a is None or b is None else np.add(a, b, out=a) for a, b in pairs]
 

@@ -4,12 +4,13 @@ import dataclasses
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cluster.errors import require
 from cluster.resources import Resources
+from cluster.store import Location, Store
 from cluster.streams import checked_seed
 from flemingviot import examples
 from flemingviot.matrices.chain import KilledChain
@@ -17,6 +18,7 @@ from flemingviot.matrices.reading import read_chain
 from flemingviot.quasistationary.effort import Effort
 from flemingviot.quasistationary.result import QsdResult, qsd_result
 from flemingviot.result import CONVERGED
+from flemingviot.runs import execute, kept
 
 METHODS = "auto", "exact", "plain", "swap", "ins"
 
@@ -33,6 +35,8 @@ def qsd(
     swap_rate: float | None = None,
     effort: Effort | None = None,
     resources: Resources | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
 ) -> QsdResult:
     """The quasi-stationary distribution and decay rate of a killed Markov chain.
 
@@ -47,7 +51,9 @@ def qsd(
         origins: `rows` or `columns`: which of them the jumps start from.
         swap_rate: The rate A of `swap`; by default a quarter of the median state's total rate.
         effort: When a particle run stops, and its sizes.
-        resources: The threads, and the progress bar.
+        resources: The threads, or Ray, and the progress bar.
+        out: A path or URL at which to keep the run, with its checkpoints.
+        overwrite: Whether `out` may replace an earlier store.
 
     Raises:
         InputError: With the cause and the remedy. A run that does not converge raises nothing:
@@ -59,7 +65,7 @@ def qsd(
         require(method in ("auto", "swap"), "--swap-rate is for --method swap. Drop one of them.")
         require(0 <= swap_rate < math.inf, f"--swap-rate is {swap_rate}. Give a finite rate ≥ 0.")
         method = "swap"
-    if method == "auto" and (effort.particles or effort.time):
+    if method == "auto" and (effort.particles or effort.time or effort.shards > 1):
         method = "plain"
     options = {
         "model": model if isinstance(model, str | os.PathLike) else None,
@@ -72,17 +78,22 @@ def qsd(
         "swap_rate": swap_rate,
         "effort": dataclasses.asdict(effort),
     }
+    if out is not None:
+        Store(out).check_destination(overwrite)
     chain = read_chain(
         _example_or_source(model), absorbing=absorbing, killing=killing, kind=kind, origins=origins
     )
     if method in ("auto", "exact"):
         solved = _solve_exactly(chain, options)
         if solved is not None:
-            return solved
+            return kept(solved, out, overwrite)
         options["method"] = "plain"
-    from flemingviot.quasistationary.particle_run import run_particles
+    from flemingviot.quasistationary.particle_run import ParticleRun
 
-    return run_particles(chain, effort, resources or Resources(), options)
+    run, resources = ParticleRun(chain, options), resources or Resources()
+    if resources.ray in (None, "local"):
+        run.check_memory()
+    return cast(QsdResult, execute(run, resources, out, overwrite))
 
 
 def _example_or_source(model: Any) -> Any:

@@ -4,11 +4,15 @@ Every choice follows from the tallies, never from the clock or the cores.
 """
 
 import math
+from typing import Any
 
+import numpy as np
+
+from cluster.program import Unit
 from cluster.progress import Status
-from cluster.rounds import Unit
 from flemingviot.matrices.model import MatrixModel
 from flemingviot.particles.interface import Method
+from flemingviot.particles.shards import Pace, shard_orders, shard_sizes
 from flemingviot.particles.system import Order, Tallies
 from flemingviot.quasistationary.assessment import (
     Assessment,
@@ -29,7 +33,7 @@ _FIXED_BATCHES = FEWEST_BLOCKS * BATCHES_PER_BLOCK
 
 
 class ParticleJob:
-    """A `cluster.rounds.Job` whose units are (rows, replica)."""
+    """A `cluster.rounds.Job` whose units are (rows, replica), or (rows, replica, shard)."""
 
     def __init__(self, model: MatrixModel, method: Method, effort: Effort) -> None:
         self.model, self.effort = model, effort
@@ -40,7 +44,8 @@ class ParticleJob:
         self._burn_in = effort.burn_in
         if effort.burn_in is None and effort.time is not None:
             self._burn_in = effort.time / 4
-        rows = int(effort.particles or (_FIRST_ROWS if self._grows else _ROWS_FOR_FIXED_TIME))
+        usual = _FIRST_ROWS if self._grows else _ROWS_FOR_FIXED_TIME
+        rows = int(effort.particles or max(usual, 2 * GROWTH * effort.shards))
         self.main = self._new_level(rows)
         smaller = rows // GROWTH
         self.check = (
@@ -51,12 +56,13 @@ class ParticleJob:
         self._done = False
 
     def _new_level(self, rows: int) -> Level:
+        pace = Pace(self._top_rate, self._top_rate)
         if self._burn_in:
-            return Level(rows, Record(self.replicas, 0.0, self._burn_in, forgets=False))
-        return Level(rows, self._new_record(rows))
+            return Level(rows, Record.new(self.replicas, 0.0, self._burn_in, forgets=False), pace)
+        return Level(rows, self._new_record(rows), pace)
 
     def _batch_attempts(self, rows: int) -> int:
-        return max(_BATCH_ATTEMPTS, 2 * rows, 2 * self.model.chain.size)
+        return max(_BATCH_ATTEMPTS, 2 * rows, 2 * self.model.chain.size * self.effort.shards)
 
     def _new_record(self, rows: int) -> Record:
         origin = self._burn_in or 0.0
@@ -64,31 +70,43 @@ class ParticleJob:
             span = (self.effort.time - origin) / _FIXED_BATCHES
         else:
             span = self._batch_attempts(rows) / (rows * (self._top_rate or 1.0))
-        return Record(self.replicas, origin, span, forgets=self._burn_in is None)
+        return Record.new(self.replicas, origin, span, forgets=self._burn_in is None)
 
     def _burning_in(self, level: Level) -> bool:
         return level.record.origin < (self._burn_in or 0.0)
 
     def _needs_round(self, level: Level) -> bool:
         if self.effort.time is not None:
-            return self._burning_in(level) or len(level.record.batches) < _FIXED_BATCHES
+            return self._burning_in(level) or level.record.clock < self.effort.time * (1 - 1e-9)
         # A check that was once the main level starts out ahead, and waits.
         return level is self.main or level.record.clock <= self.main.record.clock
 
-    def plan(self) -> dict[Unit, Order | None]:
+    def plan(self) -> dict[Unit, Any]:
         levels = [level for level in (self.main, self.check) if level is not None]
         if self._done or not any(map(self._needs_round, levels)):
             return {}
+        # Large and small systems alternate, so that any stretch of the plan is a fair share.
         return {
-            (level.rows, replica): Order((level.rows, replica), level.rows, float(span))
-            if span > 0 and self._needs_round(level)
-            else None
+            unit: order
+            for replica in range(self.replicas)
             for level in levels
-            for replica, span in enumerate(level.record.remaining)
+            for unit, order in self._orders(level, replica).items()
+        }
+
+    def _orders(self, level: Level, replica: int) -> dict[Unit, Any]:
+        system, span = (level.rows, replica), float(level.record.remaining[replica])
+        whole, shards = Order(system, replica, level.rows, span), self.effort.shards
+        waits = span == 0 or not self._needs_round(level)
+        if shards == 1:
+            return {system: None if waits else whole}
+        if waits:
+            return {(*system, k): None for k in range(len(shard_sizes(level.rows, shards)))}
+        return {
+            (*system, k): part for k, part in enumerate(shard_orders(whole, shards, level.pace))
         }
 
     def absorb(self, statistics: Tallies) -> None:
-        self.events += sum(tally.events for tally in statistics.by_unit.values())
+        self.events += sum(tally.events for tally in statistics.by_system.values())
         if self.check is not None:
             self.check = self._add(self.check, statistics)[0]
         self.main, finished_batch = self._add(self.main, statistics)
@@ -96,19 +114,31 @@ class ParticleJob:
             self._decide()
 
     def _add(self, level: Level, statistics: Tallies) -> tuple[Level, bool]:
-        rows, record = level
-        own = {unit[1]: tally for unit, tally in statistics.by_unit.items() if unit[0] == rows}
-        if not (own and record.add(own)):
+        rows, record, pace = level
+        own = {
+            replica: tally
+            if tally.features is not None
+            else tally._replace(features=self.model.summarise(tally.occupation))
+            for (size, replica), tally in statistics.by_system.items()
+            if size == rows
+        }
+        if not own:
             return level, False
+        exposure = rows * sum(tally.time for tally in own.values())
+        # One more than was seen, so that rounds lengthen by steps where nothing is.
+        work = np.sum([(tally.attempts, tally.resamplings) for tally in own.values()], axis=0) + 1
+        pace = Pace(*(work / exposure).tolist())
+        if not record.add(own):
+            return Level(rows, record, pace), False
         if self._burning_in(level):
-            return Level(rows, self._new_record(rows)), False
+            return Level(rows, self._new_record(rows), pace), False
         idle = record.attempts < self.replicas * self._batch_attempts(rows) / 8
         if idle and len(record.batches) == 1 and self.effort.time is None and self._top_rate:
             # Far slower than the fastest state: begin again, with batches that hold some work.
             longer = record.span * 8
             if math.isfinite(longer * 1e30):
-                record = Record(self.replicas, record.clock, longer, record.forgets)
-        return Level(rows, record), True
+                record = Record.new(self.replicas, record.clock, longer, record.forgets)
+        return Level(rows, record, pace), True
 
     def _target(self, found: Assessment) -> float:
         return self.effort.rtol * abs(found.rate + self.model.shift)
@@ -138,6 +168,25 @@ class ParticleJob:
             return current
         trusted = [one for one in (current, self._fallback) if not one.found.reasons]
         return min(trusted, key=lambda one: one.found.error, default=current)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "levels": (self.main, self.check),
+            "events": self.events,
+            "burn_in": self._burn_in,
+            "grows": self._grows,
+            "fallback": self._fallback,
+            "done_at_rtol": self.effort.rtol if self._done else None,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """A run that was done goes on if it has been given a time or a tighter tolerance."""
+        (self.main, self.check), self.events = snapshot["levels"], snapshot["events"]
+        self._burn_in, self._grows = snapshot["burn_in"], snapshot["grows"]
+        self._fallback, reached = snapshot["fallback"], snapshot["done_at_rtol"]
+        self._done = (
+            self.effort.time is None and reached is not None and reached <= self.effort.rtol
+        )
 
     def status(self) -> Status:
         text = f"{self.main.rows:,} particles, {self.events:.2g} events"

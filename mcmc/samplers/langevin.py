@@ -10,7 +10,6 @@ log k = log Gamma(a + 1) − Gamma(1) / a, and both of these gamma variates take
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +20,7 @@ from cluster.variates import normal
 from mcmc.samplers.elementary import exp
 from mcmc.samplers.langevin_entries import Entries
 from mcmc.samplers.protocol import Draws
+from mcmc.samplers.states import LangevinState
 
 # Steps must shrink as more variates are accepted together, so long rows go piece by piece.
 LONGEST_PIECE = 32
@@ -33,16 +33,6 @@ SHORTEST_STEP, LONGEST_STEP = 0.02, 1.0
 STEEPEST_DRIFT = 4.0
 # Steps of single variates in one call of `warm_up`.
 WORK_PER_CALL = 2e7
-
-
-class LangevinState(NamedTuple):
-    """Where a chain is, the step h of each piece, and the tally of steps since warm-up."""
-
-    offsets: np.ndarray
-    step: np.ndarray
-    tuned: int
-    accepted: int
-    proposed: int
 
 
 @inline

@@ -21,19 +21,11 @@ from cluster.streams import Stream, kernel_stream, next_bits, uniform
 from cluster.variates import normal
 from mcmc.samplers.langevin_entries import Entries
 from mcmc.samplers.protocol import Draws
+from mcmc.samplers.states import BoxedState
 
 WARM_UP_STEPS = 1000
 # Steps of single entries in one call of `warm_up`.
 WORK_PER_CALL = 4e6
-
-
-class BoxedState(NamedTuple):
-    """A chain's K, and its tally of steps since warm-up."""
-
-    weights: np.ndarray
-    warmed: int
-    accepted: int
-    proposed: int
 
 
 class _Model(NamedTuple):

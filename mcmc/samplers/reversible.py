@@ -20,6 +20,7 @@ from mcmc.samplers.reversible_factor import Factor, Factoriser, colour, whiten
 from mcmc.samplers.reversible_graph import Edges, both_ways, find_edges
 from mcmc.samplers.reversible_scales import curvatures, energy, find_mode, gradient, soft_maximum
 from mcmc.samplers.rows import scaled_draws
+from mcmc.samplers.states import ScaleState
 
 # A whitened Gaussian forgets its start after a time of π/2. The posterior is a little wider.
 SHORTEST_FLIGHT, LONGEST_FLIGHT = 1.0, 2.8
@@ -30,16 +31,6 @@ WARM_UP_FLIGHTS = 80
 CUT_SWEEPS = 2
 # About how many edges and entries of the factor one call of `warm_up` visits in a leap.
 WORK_PER_CALL = 5e6
-
-
-class ScaleState(NamedTuple):
-    """Where a chain is, its tuned step, and its tally of flights since warm-up."""
-
-    scales: np.ndarray
-    step: float
-    tuned: int
-    accepted: int
-    proposed: int
 
 
 class _Model(NamedTuple):

@@ -23,6 +23,7 @@ from mcmc.samplers.reversible_graph import both_ways, find_edges
 from mcmc.samplers.reversible_scales import soft_maximum
 from mcmc.samplers.reversible_slices import slice_sampler
 from mcmc.samplers.rows import scaled_draws
+from mcmc.samplers.states import FlowState
 
 NEWTON_STEPS = 1000
 # The count that stands in for 0 in the point estimate, as a share of the row's count.
@@ -33,13 +34,6 @@ FORESTS = 8
 WARM_UP_DRAWS = 12
 # Entries of circuits in one call of `warm_up`.
 WORK_PER_CALL = 5e5
-
-
-class FlowState(NamedTuple):
-    """A chain's log X, and how many draws it has discarded."""
-
-    logs: np.ndarray
-    warmed: int
 
 
 class _Moves(NamedTuple):

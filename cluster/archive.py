@@ -1,0 +1,64 @@
+"""Nested values as bytes: an `.npz` of the arrays, with their arrangement in JSON. Never a pickle.
+
+A record, which is a named tuple or a dataclass, is kept under its class's name, and is read back
+only as one of the classes that the reader lists.
+"""
+
+import dataclasses
+import io
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+_LAYOUT = "layout"
+
+
+def pack(value: Any) -> memoryview:
+    """Numbers, text, None, arrays, CSR arrays, lists, tuples, dictionaries and records."""
+    arrays: dict[str, Any] = {}
+
+    def describe(item: Any) -> Any:
+        if isinstance(item, np.ndarray):
+            arrays[str(len(arrays))] = item
+            return {"array": str(len(arrays) - 1)}
+        if isinstance(item, sparse.csr_array):
+            return {"csr": describe([(item.data, item.indices, item.indptr), item.shape])}
+        if hasattr(item, "_asdict") or dataclasses.is_dataclass(item):
+            fields = item._asdict() if hasattr(item, "_asdict") else vars(item)
+            return {"record": [type(item).__name__, describe(fields)]}
+        if isinstance(item, dict):
+            return {"dict": [describe(list(pair)) for pair in item.items()]}
+        if isinstance(item, tuple):
+            return {"tuple": describe(list(item))}
+        if isinstance(item, list):
+            return [describe(part) for part in item]
+        return item.item() if isinstance(item, np.generic) else item
+
+    layout = json.dumps(describe(value)).encode()
+    arrays[_LAYOUT] = np.frombuffer(layout, np.uint8)
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getbuffer()
+
+
+def unpack(data: bytes, records: Iterable[type]) -> Any:
+    """What `pack` was given."""
+    classes = {record.__name__: record for record in records}
+
+    def build(item: dict[str, Any]) -> Any:
+        match item:
+            case {"array": name}:
+                return arrays[name]
+            case {"csr": [parts, shape]}:
+                return sparse.csr_array(parts, shape)
+            case {"record": [name, fields]}:
+                return classes[name](**fields)
+            case {"dict": pairs}:
+                return dict(pairs)
+        return tuple(item["tuple"])
+
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        return json.loads(arrays[_LAYOUT].tobytes(), object_hook=build)

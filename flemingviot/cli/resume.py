@@ -1,0 +1,30 @@
+"""`flemingviot resume`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import flemingviot as fv
+from flemingviot.cli import common
+
+
+def resume(
+    store: common.StorePath,
+    rtol: Annotated[float | None, Option(help="For qsd: a new goal for the rate's error.")] = None,
+    seconds: Annotated[float | None, Option(help="For qsd: go on for at most this long.")] = None,
+    time: Annotated[float | None, Option(help="For qsd: a new total model time.")] = None,
+    draws: Annotated[int | None, Option(help="For committor: a new total of draws.")] = None,
+    threads: common.Threads = None,
+    ray: common.Ray = None,
+    checkpoint_seconds: common.CheckpointSeconds = None,
+    as_json: common.Json = False,
+    plot: common.Plot = None,
+) -> None:
+    """Carry on a run that was stopped, or lengthen one that finished."""
+    resources = fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds)
+    with common.outputs(as_json, plot) as finish:
+        finish(
+            fv.resume(
+                store, rtol=rtol, seconds=seconds, time=time, draws=draws, resources=resources
+            )
+        )

@@ -1,0 +1,105 @@
+"""The sampling of a committor's posterior, as a `flemingviot.runs.Run`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cluster.errors import require
+from cluster.moments import Moments
+from cluster.program import Program
+from cluster.rounds import Stop
+from flemingviot.committors.data import Data
+from flemingviot.committors.options import (
+    MOST_DRAWS,
+    Bootstrap,
+    Extras,
+    Langevin,
+    Method,
+    Reversible,
+    check_whole,
+)
+from flemingviot.committors.report import Report
+from flemingviot.committors.result import CommittorResult
+from flemingviot.committors.samplers import make_sampler
+from flemingviot.committors.study import Study
+from mcmc.problem import Problem
+from mcmc.reading.trajectories import Trajectories
+from mcmc.samplers.states import STATES
+from mcmc.sampling import Posterior, Sampling
+from mcmc.traces import Thinning
+
+_MOST_KEPT_VALUES = 10**8
+
+
+@dataclass(frozen=True)
+class Given:
+    """The input with every file read. Of the user's functions, only the widths can be stored."""
+
+    data: Data
+    method: Method | None
+    coordinates: np.ndarray | None
+    widths: dict[str, int]
+
+
+def _unknown(width: int, matrix: Any) -> np.ndarray:
+    return np.full(width, np.nan)
+
+
+class SamplingRun:
+    kind: ClassVar = "committor"
+    records: ClassVar[Sequence[type]] = (
+        *(Given, Data, Problem, Trajectories, Langevin, Reversible, Bootstrap),
+        *(Moments, Thinning, *STATES),
+    )
+    time_limit: float | None = None
+
+    def __init__(
+        self, given: Given, options: dict[str, Any], functions: Mapping[str, Any] | None = None
+    ) -> None:
+        """Without its `functions`, a run that had some can be reported on but not continued."""
+        self.options, lag, draws = options, options["lag"], options["draws"]
+        functions = functions or {name: partial(_unknown, n) for name, n in given.widths.items()}
+        extras = Extras(options["keep_draws"], functions, given.coordinates)
+        sampler, data = make_sampler(
+            given.data, given.method, options["prior"], lag, options["counting"]
+        )
+        constrained = sampler if isinstance(given.method, Reversible) else None
+        self._study = Study(data, constrained, lag, options["paths"], extras)
+        posterior = Posterior(sampler, self._study.measures(sampler))
+        keep = min(extras.keep_draws, draws or extras.keep_draws)
+        require(
+            keep * posterior.width <= _MOST_KEPT_VALUES,
+            f"--keep-draws {keep:,} would store {keep * posterior.width:,} numbers, and the limit "
+            f"is {_MOST_KEPT_VALUES:,}. Keep {_MOST_KEPT_VALUES // posterior.width:,} or fewer.",
+        )
+        self.job = Sampling(posterior, draws, options["chains"], keep)
+        self.options["chains"] = self.job.chains
+        self.program = Program(posterior.advance, options["seed"])
+        columns = posterior.columns
+        widths = {name: columns[name].stop - columns[name].start for name in functions}
+        self.given = replace(given, widths=widths)
+
+    @classmethod
+    def resumed(
+        cls, given: Given, options: dict[str, Any], changes: dict[str, Any]
+    ) -> "SamplingRun":
+        functions, draws = changes.pop("functions", {}), changes.pop("draws", options["draws"])
+        require(not changes, "A committor run is lengthened by --draws alone. Drop the rest.")
+        check_whole(draws, "--draws", options["draws"] or 2, MOST_DRAWS)
+        require(
+            set(functions) == set(given.widths),
+            f"This run measures the functions {list(given.widths)}, which a store cannot hold. "
+            "Give just those to fv.resume(..., functions=...).",
+        )
+        ordered = {name: functions[name] for name in given.widths}
+        run = cls(given, options | {"draws": draws}, ordered)
+        require(run.given.widths == given.widths, "The functions return other shapes than before.")
+        return run
+
+    def result(self, stop: Stop) -> CommittorResult:
+        report = Report(self._study, self.options)
+        report.add_draws(self.job, interrupted=stop is Stop.INTERRUPTED)
+        return report.result()
