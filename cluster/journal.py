@@ -166,7 +166,10 @@ class Journal:
                 del pending[:count]
                 return taken
 
-            while length := int.from_bytes(take(_LENGTH_BYTES), "little"):
+            while pending or place < array.size:
+                length = int.from_bytes(take(_LENGTH_BYTES), "little")
+                if not length:  # Zarr reads a chunk that has just been removed as zeros.
+                    raise ValueError(f"part of {name} is missing")
                 yield archive.unpack(take(length), self._records)
 
 
@@ -220,6 +223,6 @@ def _write_parts(store: Store, name: str, values: Iterable[Any]) -> None:
         if whole := len(pending) // _CHUNK_BYTES * _CHUNK_BYTES:
             array.append(np.frombuffer(pending, np.uint8, whole))
             pending = pending[whole:]
-    pending += bytes(_LENGTH_BYTES)
-    array.append(np.frombuffer(pending, np.uint8))
+    if pending:
+        array.append(np.frombuffer(pending, np.uint8))
     store.flush(name)
