@@ -8,7 +8,6 @@ call, with its set-up, warm-up and statistics. deeptime's is that of `sample` an
 
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from deeptime.markov.tools.analysis import committor
@@ -18,12 +17,13 @@ from threadpoolctl import threadpool_limits
 
 import flemingviot as fv
 from benchmarks.committor_chains import double_well
+from benchmarks.harness import DATA
 from cluster.moments import Moments
 from mcmc.counting import count_transitions
 from mcmc.diagnostics import mixing
 from mcmc.reading.trajectories import read_trajectories
 
-HP35 = Path(__file__).parents[2] / "shared" / "data" / "hp35" / "microstates.txt"
+HP35 = DATA / "hp35" / "microstates.txt"
 Case = tuple[sparse.csr_array, int, int]
 
 

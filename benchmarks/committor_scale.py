@@ -3,8 +3,6 @@
 Memory is the peak resident size of the command, which runs in a process of its own. Linux only.
 """
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,36 +11,22 @@ import numpy as np
 from scipy import sparse
 
 import flemingviot as fv
+from benchmarks import harness
 from benchmarks.committor import HP35, Case, ours, protein, simulated
+from benchmarks.harness import header, row
 from mcmc.counting import count_transitions
 from mcmc.reading.trajectories import read_trajectories
-
-# getrusage would report this process's peak, which a child inherits.
-_MEASURED = """
-import atexit, pathlib, re
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
-from flemingviot.cli import main
-main()
-"""
 
 
 def command(*arguments: object) -> tuple[float, float]:
     """The seconds and the megabytes of `flemingviot committor`, which must converge."""
-    words = [sys.executable, "-c", _MEASURED, "committor", "--seed", "1", *map(str, arguments)]
-    start = time.perf_counter()
-    output = subprocess.run(words, capture_output=True, text=True, check=True).stdout
-    return time.perf_counter() - start, int(output.split()[-1]) / 1024
+    return harness.command("committor", "--seed", 1, *arguments)[:2]
 
 
 def on_counts(case: Case, folder: Path, draws: int) -> tuple[float, float]:
     path = folder / "counts.npz"
     sparse.save_npz(path, case[0], compressed=False)
     return command(path, "--counts", "--source", case[1], "--target", case[2], "--draws", draws)
-
-
-def row(what: str, found: str, wanted: str) -> None:
-    print(f"| {what} | {found} | {wanted} |", flush=True)
 
 
 def threads(name: str, case: Case) -> None:
@@ -54,7 +38,7 @@ def threads(name: str, case: Case) -> None:
 
 
 def main(folder: Path) -> None:
-    print("| measure | found | wanted |\n|---|---|---|")
+    header("measure", "found", "wanted")
     real = protein()
     for name, case in ({"25 states": simulated((5, 5), 2.5, 4, 1e5)} | real).items():
         threads(name, case)

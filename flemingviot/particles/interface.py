@@ -1,8 +1,8 @@
 """What the kernels ask of a model and of a method.
 
 Both are named tuples of plain arrays, whose Python methods Numba compiles into the scheduler that
-calls them. A particle is one integer. For a matrix it is the state itself; a model with larger
-states can make it the row that holds them, as schedulers only ever move the integers about.
+calls them. A particle is one integer, which stands for its state: schedulers move, copy and
+compare the integers, and only the model knows what they mean.
 """
 
 import functools
@@ -31,9 +31,6 @@ class Dynamics(Protocol):
 
     def attempt(self, particle: int, role: int, bits: np.uint64) -> tuple[int, bool]:
         """The particle after one attempt, or KILL or CLONE; and whether anything happened."""
-
-    def duplicate(self, donor: int, replaced: int) -> int:
-        """A particle in the state of `donor`, to take the place of `replaced`."""
 
     def weights(self, x: int, y: int) -> tuple[float, float]:
         """Two numbers in the ratio π(x) : π(y). Only methods with pairs ask for them."""

@@ -48,9 +48,6 @@ class JumpTable(NamedTuple):
         outcome = self.outcomes[word * np.uint64(2) + np.uint64(2) + side]
         return outcome, outcome != particle
 
-    def duplicate(self, donor: int, replaced: int) -> int:
-        return donor
-
     def weights(self, x: int, y: int) -> tuple[float, float]:
         here, there = self.root_weights[np.uint32(x)], self.root_weights[np.uint32(y)]
         if self.squarings:

@@ -163,5 +163,5 @@ def act(
         donor, stream = pool_donor(model, method, abroad.pool, role, stream)
     elif remote:
         donor, stream = trade_clone(abroad, donor, stream)
-    particles[np.uint64(replaced)] = model.duplicate(donor, particles[np.uint64(replaced)])
+    particles[np.uint64(replaced)] = donor
     return True, replaced, stream

@@ -16,7 +16,7 @@ from flemingviot.particles.abroad import RESAMPLINGS, Abroad, alone
 from flemingviot.particles.classes import classes_for, run_classes, sort_rows
 from flemingviot.particles.flights import new_logbook, run_flights
 from flemingviot.particles.interface import Dynamics, Method
-from flemingviot.particles.uniform import run_uniform
+from flemingviot.particles.uniform import new_queue, run_pairs, run_singles
 
 ROUND_ATTEMPTS = 8_000_000
 # The share of real events below which one common bound loses to the other schedulers.
@@ -156,8 +156,14 @@ class System:
             return Covered(span, 0, 0)
         time = span / math.ceil(span * load / ROUND_ATTEMPTS)
         attempts = int(stream.poisson(load * time))
-        arguments = self._arguments(self.model.level_dynamics, flock)
-        return Covered(time, run_uniform(*arguments, attempts, kernel_stream(stream)), attempts)
+        arguments = (
+            *self._arguments(self.model.level_dynamics, flock),
+            attempts,
+            kernel_stream(stream),
+        )
+        paired = self.method.members() == 2
+        events = run_pairs(*arguments, new_queue()) if paired else run_singles(*arguments)
+        return Covered(time, events, attempts)
 
     def by_flights(
         self, flock: Flock, span: float, stream: np.random.Generator, longest_window: float

@@ -12,9 +12,12 @@ from flemingviot.particles.abroad import Abroad
 from flemingviot.particles.interface import BACKWARD, FORWARD, Dynamics, Method
 from flemingviot.particles.methods import act, observe_row, signed
 
+_SWAP = 2
+_AHEAD = 32
+
 
 @tight_kernel
-def run_uniform(
+def run_singles(
     model: Dynamics,
     method: Method,
     particles: np.ndarray,
@@ -24,29 +27,64 @@ def run_uniform(
     stream: Stream,
 ) -> int:
     """Make `attempts` attempts on a model whose ceilings are level. Returns the real events."""
-    paired = method.members() == 2
-    rows = len(particles) // method.members()
-    rate = method.total_rate(model, particles, 0)
-    forward = model.ceiling(particles[0], FORWARD)
-    moving = forward + model.ceiling(particles[0], BACKWARD) if paired else forward
-    backward_from = np.uint64(forward / rate * 2.0**63)
-    swaps_from = np.uint64(moving / rate * 2.0**63)
-    events = 0
+    rate, events = method.total_rate(model, particles, 0), 0
     for _ in range(attempts):
         bits, stream = next_bits(stream)
-        row, bits = pick(bits, rows)
-        at = signed(row) * method.members()
+        row, bits = pick(bits, len(particles))
+        at = signed(row)
         observe_row(model, method, particles, at, tally, rate)
-        role = FORWARD
-        if paired:
-            level = bits >> np.uint64(1)
+        happened, _, stream = act(model, method, particles, abroad, at, FORWARD, bits, stream)
+        events += happened
+    return events
+
+
+def new_queue() -> np.ndarray:
+    """Scratch space for `run_pairs`."""
+    return np.empty(3 * _AHEAD, np.int64)
+
+
+@tight_kernel
+def run_pairs(
+    model: Dynamics,
+    method: Method,
+    particles: np.ndarray,
+    tally: np.ndarray,
+    abroad: Abroad,
+    attempts: int,
+    stream: Stream,
+    queue: np.ndarray,
+) -> int:
+    """Likewise for pairs, where an attempt is the forward member's, the backward's or a swap.
+
+    Choosing the member and moving it are each a long wait on memory. So members are chosen some
+    attempts ahead, where the waits overlap, and chosen again if their pair has changed since.
+    """
+    pairs, rate = particles.view(np.int64), method.total_rate(model, particles, 0)
+    forward, backward = model.ceiling(particles[0], FORWARD), model.ceiling(particles[0], BACKWARD)
+    backward_from = np.uint64(forward / rate * 2.0**63)
+    swaps_from = np.uint64((forward + backward) / rate * 2.0**63)
+    events = 0
+    for done in range(0, attempts, _AHEAD):
+        count = min(_AHEAD, attempts - done)
+        for k in range(count):
             bits, stream = next_bits(stream)
-            if level >= swaps_from:
+            row, bits = pick(bits, len(pairs))
+            level = bits >> np.uint64(1)
+            role = int(level >= backward_from)
+            lead, stream = method.forward_member(model, particles, 2 * signed(row), stream)
+            queue[k] = 2 * signed(row) + (lead ^ role)
+            queue[_AHEAD + k], queue[2 * _AHEAD + k] = role + (level >= swaps_from), pairs[row]
+        for k in range(count):
+            place, role = queue[k], queue[_AHEAD + k]
+            at = place & ~1
+            observe_row(model, method, particles, at, tally, rate)
+            bits, stream = next_bits(stream)
+            if role == _SWAP:
                 method.propose_swap(model, particles, at, bits)
                 continue
-            role = int(level >= backward_from)
-        first, stream = method.forward_member(model, particles, at, stream)
-        place = at + (first ^ role)
-        happened, _, stream = act(model, method, particles, abroad, place, role, bits, stream)
-        events += happened
+            if pairs[np.uint64(at >> 1)] != queue[2 * _AHEAD + k]:
+                lead, stream = method.forward_member(model, particles, at, stream)
+                place = at + (lead ^ role)
+            happened, _, stream = act(model, method, particles, abroad, place, role, bits, stream)
+            events += happened
     return events
