@@ -162,7 +162,9 @@ class _Loop:
 
     def _await_round(self) -> Any:
         """The round's statistics, or None if the run must stop and the round is cut short."""
-        while not self._reason_to_stop():
+        # A store is worth overstaying the time limit by a round: its checkpoint is then current.
+        stored = self._journal is not None and not self._journal.is_scratch
+        while not (self._pressed.is_set() if stored else self._reason_to_stop()):
             if (statistics := self._workers.finish(_POLL_SECONDS)) is not None:
                 return statistics
         return self._workers.finish(_GRACE_SECONDS)

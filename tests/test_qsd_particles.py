@@ -6,6 +6,9 @@ from scipy import sparse
 
 import flemingviot as fv
 from flemingviot import examples
+from flemingviot.quasistationary.assessment import Assessment
+from flemingviot.quasistationary.estimate import Estimate
+from flemingviot.quasistationary.tuning import _refutes
 
 TWO_STATES = np.array([[-1.0, 1.0], [2.0, -5.0]])
 GENERAL = np.array([[1, 2, 0], [0.5, -3, 4], [1, 0, 2]])
@@ -152,13 +155,43 @@ def test_a_stuck_or_biased_run_is_not_converged(name):
     assert str(result).startswith("not converged")
 
 
-def test_a_class_that_died_out_is_noticed():
-    # Survivors keep a share of 1e-4 in state 0, which so few particles cannot hold on to.
-    rates = np.array([[0, 0.9999, 0], [0, 0, 1.0], [0, 1.0, 0]])
-    effort = fv.Effort(particles=40, time=3e3)
-    result = fv.qsd(rates, killing=[0, 1.5, 1.5], method="plain", seed=1, effort=effort)
+def hidden_exit(soft_killing):
+    rates = [[0, 1, 0], [1, 0, 1e-8], [0, 1e-8, 0]]
+    return {"model": np.array(rates), "killing": [0, soft_killing, 1]}
+
+
+def dying_well(link):
+    """Survivors keep a share of 2e-4 in state 0, which a few particles cannot hold on to."""
+    rates = [[0, 1.4997, 0], [link, 0, 1], [0, 1, 0]]
+    return {"model": np.array(rates), "killing": [0, 1.5, 1.6]}
+
+
+@pytest.mark.parametrize(
+    ("problem", "method"),
+    [
+        (hidden_exit(1e-10), "plain"),
+        (hidden_exit(1e-10), "ins"),
+        (dying_well(0), "plain"),
+        (dying_well(1e-9), "plain"),
+    ],
+)
+def test_an_exit_or_a_well_that_the_particles_missed_is_noticed(problem, method):
+    effort = fv.Effort(particles=16, time=2e4, check=False)
+    result = fv.qsd(**problem, method=method, seed=1, effort=effort)
+    assert abs(result.decay_rate - fv.qsd(**problem).decay_rate) > 20 * result.decay_rate_se
     assert result.verdict == "not converged"
-    assert "reducible" in result.reasons[0]
+    assert "missed" in result.reasons[0]
+
+
+def test_an_earlier_size_is_not_reported_once_a_larger_one_contradicts_it():
+    def size(rate, rhat, ess, clock):
+        return Estimate(Assessment(rate, 0.01, rhat=rhat, ess=ess), *[None] * 6, clock)
+
+    earlier = size(1.0, 1.0, 100, 50)
+    assert not _refutes(size(1.01, 1.0, 100, 50), earlier)
+    assert not _refutes(size(3.0, 9.0, 8, 2), earlier)
+    assert _refutes(size(0.9, 1.0, 100, 50), earlier)
+    assert _refutes(size(1.0, 9.0, 8, 50), earlier)
 
 
 def test_running_out_of_time_after_the_checks_pass_is_converged():

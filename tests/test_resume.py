@@ -103,6 +103,16 @@ def test_a_finished_run_can_be_lengthened(tmp_path):
     assert fv.load(tmp_path / "b").draws == 5000
 
 
+def test_a_tighter_tolerance_gives_the_run_that_had_it_from_the_start(tmp_path):
+    def run(rtol, **more):
+        return fv.qsd("sis", method="plain", seed=2, effort=fv.Effort(rtol=rtol), **more)
+
+    run(0.03, out=tmp_path / "run")
+    resumed = fv.resume(tmp_path / "run", rtol=0.015, seconds=200)
+    assert_same(resumed, run(0.015))
+    assert resumed.options["effort"]["seconds"] is None
+
+
 def test_functions_must_be_given_again(tmp_path, monkeypatch):
     functions = {"trace": lambda matrix: matrix.trace()}
     run = draws(extras=fv.Extras(functions=functions))

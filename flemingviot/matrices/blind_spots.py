@@ -6,6 +6,9 @@ from scipy.sparse import csgraph
 
 from flemingviot.matrices.chain import KilledChain
 
+_MOST_UNEXPLORED = 100_000
+_MOST_MISSED_MASS = 0.02
+
 
 def reaches(rates: sparse.csr_array, origins: np.ndarray, goals: np.ndarray) -> bool:
     """Whether some path leads from one set of states to the other; both are masks."""
@@ -39,25 +42,35 @@ def trap(chain: KilledChain, occupation: np.ndarray, time: float) -> str | None:
     )
 
 
-def lost_class(
-    chain: KilledChain, killing: np.ndarray, occupation: np.ndarray, rate: float
+def unexplored(
+    chain: KilledChain, killing: np.ndarray, law: np.ndarray, seen: np.ndarray, error: float
 ) -> str | None:
-    """A class of states that has died out for good, although it may outlast the others."""
-    count, group = csgraph.connected_components(chain.rates, connection="strong")
-    if count == 1:
+    """States that the particles have hardly `seen`, but that would change the answer.
+
+    They may hold an exit, or a well that outlasts the rest. All seen states are lumped into one,
+    weighted by the estimated `law`, and the chain of that one and the others is solved exactly.
+    """
+    others = np.flatnonzero(~seen)
+    if not 0 < len(others) <= _MOST_UNEXPLORED or not law[seen].any():
         return None
-    edges = chain.rates.tocoo()
-    crossing = group[edges.row] != group[edges.col]
-    leak = killing + np.bincount(edges.row[crossing], edges.data[crossing], chain.size)
-    empty = np.bincount(group, occupation, count) == 0
-    # A class decays no more slowly than its least leaky state, and one that is fed has not died.
-    fed = csgraph.dijkstra(
-        chain.rates, indices=np.flatnonzero(occupation), unweighted=True, min_only=True
-    )
-    suspects = np.flatnonzero(empty[group] & np.isinf(fed) & (leak < rate))
-    if not len(suspects):
+    from flemingviot.matrices import exact
+
+    within, leaving = law * seen / law[seen].sum(), chain.rates[others]
+    entering, returning = (within @ chain.rates)[others], leaving @ seen.astype(float)
+    blocks = [[leaving[:, others], returning[:, None]], [entering[None], None]]
+    rates = sparse.block_array(blocks, format="csr")
+    rates.eliminate_zeros()
+    names = np.arange(len(others) + 1)
+    lumped = KilledChain(rates, np.append(killing[others], within @ killing), names, names)
+    found = exact.solve(lumped, cheap_only=True)
+    if found is None:
         return None
-    return (
-        f"The chain is reducible, and the particles died out around the state "
-        f"{chain.label(suspects[0])}, where survivors may last longest."
-    )
+    rate, extra = law @ killing, found.qsd[:-1] - law[others]
+    if extra.sum() > _MOST_MISSED_MASS:
+        culprit, fault = extra.argmax(), "where survivors would gather"
+    elif abs(found.decay_rate - rate) > 2 * error + 1e-9 * rate:
+        culprit = np.abs(extra * (killing[others] - rate)).argmax()
+        fault = f"which would shift the rate by {found.decay_rate - rate:+.2g}"
+    else:
+        return None
+    return f"The particles missed the states around {chain.label(others[culprit])}, {fault}."

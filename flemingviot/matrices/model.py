@@ -17,6 +17,7 @@ from flemingviot.matrices.reversibility import log_stationary_law
 from flemingviot.particles.jump_table import JumpTable, build_table
 
 _REGIONS = 64
+_FEWEST_VISITS = 5
 
 
 class MatrixModel:
@@ -101,9 +102,12 @@ class MatrixModel:
         """Whether killing, beyond the shift, lies within reach of any visited state."""
         return blind_spots.reaches(self.chain.rates, tally > 0, self.killing > 0)
 
-    def blind_spots(self, tally: np.ndarray, rate: float, time: float) -> list[str]:
+    def blind_spots(self, tally: np.ndarray, error: float, time: float) -> list[str]:
         """What the matrix shows to be wrong with a run of this `time`, summed over replicas."""
-        doubts = [blind_spots.lost_class(self.chain, self.killing, tally, rate)]
+        # A state that is seldom left is still well seen if some particle is always in it.
+        seen = (tally * self.totals.max(axis=0) >= _FEWEST_VISITS) | (tally >= time)
+        law = self.laws(tally)[0]
+        doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen, error)]
         if self.members == 1:
             doubts.append(blind_spots.trap(self.chain, tally, time))
         return [doubt for doubt in doubts if doubt]

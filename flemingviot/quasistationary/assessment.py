@@ -169,7 +169,7 @@ def look_for_blind_spots(model: MatrixModel, main: Level, found: Assessment) -> 
     """The checks that read the whole model, and so are kept for a run that passes the others."""
     if not found.reasons:
         tally = pooled_tally(main.record)
-        doubts = model.blind_spots(tally, found.rate, tally.sum() / main.rows)
+        doubts = model.blind_spots(tally, found.error, tally.sum() / main.rows)
         found.reasons += [f"{doubt} Use --method exact." for doubt in doubts]
 
 

@@ -75,7 +75,9 @@ class ParticleRun:
             f"--time is the run's total, which was already {before['time']}. Give more.",
         )
         effort = before | ({"time": None} if "rtol" in changes else {}) | changes
-        return cls(given, options | {"effort": effort})
+        run = cls(given, options | {"effort": effort | {"seconds": before["seconds"]}})
+        run.time_limit = Effort(**effort).time_limit
+        return run
 
     def check_memory(self) -> None:
         """Refuse a run that this machine could not hold."""

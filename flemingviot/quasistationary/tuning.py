@@ -29,7 +29,16 @@ _FIRST_ROWS, _ROWS_FOR_FIXED_TIME = 256, 4096
 _MOST_GROWN_ROWS = 1 << 22
 # Below this, Python's share of a batch is larger than the kernel's.
 _BATCH_ATTEMPTS = 100_000
+_STUCK_RHAT = 2.0
 _FIXED_BATCHES = FEWEST_BLOCKS * BATCHES_PER_BLOCK
+
+
+def _refutes(larger: Estimate, earlier: Estimate) -> bool:
+    """Whether a larger size has shown an earlier one to be wrong, and is not just too short."""
+    new, old = larger.found, earlier.found
+    if new.mixed:
+        return bool(new.reasons) or abs(new.rate - old.rate) > 4 * math.hypot(new.error, old.error)
+    return larger.clock >= earlier.clock / 2 and new.rhat > _STUCK_RHAT
 
 
 class ParticleJob:
@@ -164,7 +173,7 @@ class ParticleJob:
         if not self.main.record.blocks:
             return self._fallback
         current = estimate(self.model, self.main, self.check)
-        if self._fallback is None or self._done:
+        if self._fallback is None or self._done or _refutes(current, self._fallback):
             return current
         trusted = [one for one in (current, self._fallback) if not one.found.reasons]
         return min(trusted, key=lambda one: one.found.error, default=current)
@@ -176,17 +185,16 @@ class ParticleJob:
             "burn_in": self._burn_in,
             "grows": self._grows,
             "fallback": self._fallback,
-            "done_at_rtol": self.effort.rtol if self._done else None,
+            "done": self._done,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        """A run that was done goes on if it has been given a time or a tighter tolerance."""
+        """A run that was done decides again, as it may since have been asked for more."""
         (self.main, self.check), self.events = snapshot["levels"], snapshot["events"]
         self._burn_in, self._grows = snapshot["burn_in"], snapshot["grows"]
-        self._fallback, reached = snapshot["fallback"], snapshot["done_at_rtol"]
-        self._done = (
-            self.effort.time is None and reached is not None and reached <= self.effort.rtol
-        )
+        self._fallback, self._done = snapshot["fallback"], False
+        if snapshot["done"] and self.effort.time is None:
+            self._decide()
 
     def status(self) -> Status:
         text = f"{self.main.rows:,} particles, {self.events:.2g} events"
