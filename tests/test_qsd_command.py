@@ -64,6 +64,7 @@ def test_a_run_that_did_not_converge_exits_3_and_leads_with_that(command):
         (["qsd", "sis", "--particles", "1"], "nobody to copy"),
         (["qsd", "sis", "--seed", "-1"], "--seed"),
         (["qsd", "sis", "--plot", "figure.doc"], "picture format"),
+        (["qsd", "sis", "--absorbing", "1", "--absorbing", "2"], "more than once"),
         (["show", "."], "not a flemingviot store"),
     ],
 )

@@ -22,8 +22,10 @@ def committor(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Trajectories, or one matrix.")
     ],
-    source: Annotated[str, _option("STATES", "Where the committor is 0: 3,7,10-14 or @file.")],
-    target: Annotated[str, _option("STATES", "Where the committor is 1.")],
+    source: Annotated[
+        list[str], _option("STATES", "Where the committor is 0: 3,7,10-14 or @file.")
+    ],
+    target: Annotated[list[str], _option("STATES", "Where the committor is 1.")],
     lag: Annotated[int, _option("L", "Frames between the ends of a transition.")] = 1,
     counts: Annotated[bool, _flag("--counts", "FILE is a count matrix.")] = False,
     rates: Annotated[
@@ -72,8 +74,8 @@ def committor(
     with common.outputs(as_json, plot) as finish:
         result = fv.committor(
             files,
-            source,
-            target,
+            common.one_set(source, "--source"),
+            common.one_set(target, "--target"),
             lag,
             counts=counts,
             rates=rates,

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cluster.errors import require
+
 if TYPE_CHECKING:
     from flemingviot.result import Result
 
@@ -34,6 +36,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSO
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the figure (.png, .svg or .pdf).")
 ]
+
+
+def one_set(given: list[str] | None, option: str) -> str | None:
+    """A set of states. Given twice, an option would otherwise lose its first set in silence."""
+    require(
+        len(given or ()) <= 1,
+        f"{option} is given more than once. List all its states in one, as in 3,7,10-14.",
+    )
+    return given[0] if given else None
 
 
 def complain(message: str) -> None:

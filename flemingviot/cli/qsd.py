@@ -22,7 +22,8 @@ def qsd(
         Option(metavar="auto|exact|plain|swap|ins", help="auto is exact where that is cheap."),
     ] = "auto",
     absorbing: Annotated[
-        str | None, Option(metavar="STATES", help="Kill on entering these: 3,7,10-14 or @file.")
+        list[str] | None,
+        Option(metavar="STATES", help="Kill on entering these: 3,7,10-14 or @file."),
     ] = None,
     killing: Annotated[
         Path | None, Option(metavar="FILE", help="A killing rate per state; ignores the diagonal.")
@@ -72,7 +73,7 @@ def qsd(
             model,
             method=method,
             seed=seed,
-            absorbing=absorbing,
+            absorbing=common.one_set(absorbing, "--absorbing"),
             killing=killing,
             kind=kind,
             origins=origins,
