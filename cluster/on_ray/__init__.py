@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
 from cluster.errors import require
+from cluster.on_ray.parcels import Consignment
 from cluster.program import Program, Workers
 
 
@@ -25,10 +26,10 @@ def workers(program: Program, address: str, threads: int | None) -> Iterator[Wor
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         from cluster.on_ray.connected import connected_workers
 
-        made = connected_workers(program, threads)
+        made = connected_workers(Consignment.of(program), threads)
     else:
         from cluster.on_ray.attended import Attended
 
-        made = Attended(program, address, threads)
+        made = Attended(Consignment.of(program), address, threads)
     with closing(made):
         yield made

@@ -13,22 +13,23 @@ from pathlib import Path
 from typing import Any
 
 from cluster.on_ray import connection
+from cluster.on_ray.parcels import Consignment
 from cluster.program import Held, Plan, Unit
 
 
 class Attendant:
     """The requests that the parent can make."""
 
-    def __init__(self, line: Connection) -> None:
-        self._line = line
+    def __init__(self, line: Connection, folder: Path) -> None:
+        self._line, self._folder = line, folder
 
     def connect(self, address: str, threads: int | None) -> None:
         if address == "local":
-            connection.start_private(Path.cwd(), threads)
+            connection.start_private(self._folder, threads)
         else:
             connection.join(address)
 
-    def load(self, program: Any, threads: int | None) -> None:
+    def load(self, program: Consignment, threads: int | None) -> None:
         from cluster.on_ray.connected import connected_workers
 
         self._workers = connected_workers(program, threads)
@@ -67,7 +68,7 @@ class Attendant:
             self._line.send_bytes(reply)
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(folder: Path) -> None:
     """Standard input closes when the parent lets go, or dies. Then leave nothing behind."""
     os.read(sys.stdin.fileno(), 1)
     try:
@@ -76,14 +77,15 @@ def _end_with_parent() -> None:
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     child.kill()
-        shutil.rmtree(Path.cwd(), ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
     finally:
         os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    watcher = threading.Thread(target=_end_with_parent, daemon=True)
+    descriptor, scratch = int(sys.argv[1]), Path(sys.argv[2])
+    watcher = threading.Thread(target=_end_with_parent, args=[scratch], daemon=True)
     watcher.start()
     with suppress(EOFError, ConnectionError):
-        Attendant(Connection(int(sys.argv[1]))).serve()
+        Attendant(Connection(descriptor), scratch).serve()
     watcher.join()

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from cluster.on_ray import connection
-from cluster.program import Held, Plan, Program, Unit, WorkerLost
+from cluster.on_ray.parcels import Consignment
+from cluster.program import Held, Plan, Unit, WorkerLost
 
 _JOIN_SECONDS = 20
 _LEAVE_SECONDS = 0.5
@@ -33,11 +34,17 @@ class _Child:
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         with far_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "cluster.on_ray.attendant", str(far_end.fileno())],
+                [
+                    sys.executable,
+                    "-m",
+                    "cluster.on_ray.attendant",
+                    str(far_end.fileno()),
+                    self._folder,
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                cwd=self._folder,
+                cwd=self._folder,  # So that no file of the user's can shadow a module.
                 env=connection.environment(address) | {"PYTHONPATH": search_path},
                 pass_fds=[far_end.fileno()],
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
@@ -80,7 +87,7 @@ class _Child:
 class Attended:
     """The `Workers` on a Ray that the user has not started in this process."""
 
-    def __init__(self, program: Program, address: str, threads: int | None) -> None:
+    def __init__(self, program: Consignment, address: str, threads: int | None) -> None:
         self._program, self._address, self._threads = program, address, threads
         self._begin()
 

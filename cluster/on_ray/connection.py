@@ -20,6 +20,8 @@ def environment(address: str) -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         # Under `uv run`, workers would otherwise run in a temporary copy of the folder.
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # Otherwise a call that finds Ray disconnected starts it, with its defaults.
+        "RAY_ENABLE_AUTO_CONNECT": "0",
     }
     if address != "local":
         return {**os.environ, **quiet}

@@ -20,7 +20,7 @@ def _meaning(error: exceptions.RayError) -> BaseException:
     if failed := [line for line in lines if line.startswith(("ModuleNotFound", "ImportError"))]:
         return InputError(
             f"--ray: a worker could not import the code of this run ({failed[-1]}). Install the "
-            "same version of flemingviot in the Python that runs Ray on every node."
+            "same version of flemingviot, and what its functions import, on every node."
         )
     if isinstance(cause, exceptions.RuntimeEnvSetupError):
         return InputError(

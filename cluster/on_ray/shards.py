@@ -9,9 +9,9 @@ import ray
 from cluster.on_ray.actors import Coordinator, Shard
 from cluster.on_ray.cores import Cores
 from cluster.on_ray.faults import translated
-from cluster.on_ray.parcels import pack
+from cluster.on_ray.parcels import Parcel, pack
 from cluster.on_ray.shipping import Shipped
-from cluster.program import Held, Plan, Program, Unit
+from cluster.program import Held, Plan, Unit
 
 # A restarted actor would carry on, in silence, without its states.
 _mortal: Any = ray.remote(num_cpus=0, max_restarts=0)
@@ -32,7 +32,7 @@ class Shards:
     """The `Workers` of a program whose units exchange mail."""
 
     @translated()
-    def __init__(self, program: Program, threads: int | None) -> None:
+    def __init__(self, program: Parcel, threads: int | None) -> None:
         self._shipped, self._threads = Shipped.of(program), threads
         self._begin()
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ray
 from threadpoolctl import ThreadpoolController
 
-from cluster.on_ray.parcels import pack
+from cluster.on_ray.parcels import Parcel
 from cluster.program import Program
 
 
@@ -18,8 +18,8 @@ class Shipped(NamedTuple):
     reference: Any
 
     @classmethod
-    def of(cls, program: Program) -> "Shipped":
-        return cls(ray.put(pack(program)))
+    def of(cls, program: Parcel) -> "Shipped":
+        return cls(ray.put(program))
 
     @contextmanager
     def opened(self) -> Iterator[Program]:

@@ -16,7 +16,7 @@ from cluster.on_ray.faults import translated
 from cluster.on_ray.merging import merge_subtrees
 from cluster.on_ray.parcels import Parcel, pack
 from cluster.on_ray.shipping import Shipped
-from cluster.program import Held, Plan, Program, Unit
+from cluster.program import Held, Plan, Unit
 
 _FAN_IN = 8
 
@@ -59,7 +59,7 @@ class Tasks:
     """The `Workers` of a program whose units exchange nothing."""
 
     @translated()
-    def __init__(self, program: Program, threads: int | None) -> None:
+    def __init__(self, program: Parcel, threads: int | None) -> None:
         self._shipped, self._threads = Shipped.of(program), threads
         self._cores = Cores(threads)
         self._held: dict[Unit, Any] = {}
