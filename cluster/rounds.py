@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.05
 # A run that is told to stop waits this long for its round, and as long again for a checkpoint.
 _GRACE_SECONDS = 0.25
 _MOST_LOSSES_IN_A_ROW = 5
+_START_UP_SECONDS = 30.0
 
 
 class Job(Protocol):
@@ -91,7 +92,7 @@ def drive(
     """Run rounds until the job is done, `seconds` have passed or the user presses Ctrl-C.
 
     The run starts from the `journal`'s checkpoint, and goes back to it if a worker is lost. The
-    first round, which may have to compile, does not count towards `seconds`.
+    first round may have to start workers and compile, so its first 30 s do not count.
     """
     with (
         _workers(program, resources) as workers,
@@ -124,7 +125,7 @@ class _Loop:
     ) -> None:
         self._job, self._workers, self._journal = job, workers, journal
         self._seconds, self._pressed = seconds, pressed
-        self._started: float | None = None
+        self._started = time.monotonic() + _START_UP_SECONDS
         self._number = self._saved_number = 0
         self._first_snapshot = None if journal is None else copy.deepcopy(job.snapshot())
         self.losses = 0
@@ -149,7 +150,7 @@ class _Loop:
                 return self._reason_to_stop() or Stop.INTERRUPTED
             self._job.absorb(statistics)
             self._number += 1
-            self._started = self._started or time.monotonic()
+            self._started = min(self._started, time.monotonic())
             if self._journal is not None and self._journal.due and not self._pressed.is_set():
                 self._save(self._journal)
         stop = (self._reason_to_stop() if plan else None) or Stop.FINISHED
@@ -175,9 +176,9 @@ class _Loop:
             self._saved_number, self.losses = self._number, 0
 
     def _time_share(self) -> float:
-        if self._started is None or self._seconds is None:
+        if self._seconds is None:
             return 0.0
-        return (time.monotonic() - self._started) / self._seconds
+        return max(0.0, time.monotonic() - self._started) / self._seconds
 
     def _reason_to_stop(self) -> Stop | None:
         if self._pressed.is_set():

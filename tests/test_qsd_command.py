@@ -140,3 +140,26 @@ def test_the_kinetic_network(command, shared_data, tmp_path):
     )
     stuck = command("qsd", network / "cold.mtx", *absorbing, "--method", "plain", "--seconds", 3)
     assert stuck.returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.333,0.333,0.333\n0.167,0.667,0.167\n0,0,1", "few digits"),
+        ("-0.333,0.167,0.167\n0.167,-0.334,0.167\n0,0,0", "few digits"),
+        ("90,10,0\n20.5,69.5,10\n0,0,100", "percentages"),
+        ("from,to,probability\nwell,ill,.1\nill,well,.2\nill,dead,.1", "staying or killing"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(text, message, tmp_path):
+    (tmp_path / "chain.csv").write_text(text)
+    with pytest.raises(fv.InputError, match=message):
+        fv.qsd(tmp_path / "chain.csv")
+
+
+def test_a_state_that_a_list_of_probabilities_never_leaves_absorbs(tmp_path):
+    lines = "from,to,probability", "well,well,.9", "well,ill,.1", "ill,well,.2", "ill,ill,.7"
+    (tmp_path / "chain.csv").write_text("\n".join([*lines, "ill,dead,.1"]))
+    law = fv.qsd(tmp_path / "chain.csv").to_xarray().qsd
+    assert law.sel(state="dead") == 0
+    assert float(law.sel(state="well")) == pytest.approx(np.sqrt(3) - 1)

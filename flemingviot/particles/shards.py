@@ -151,5 +151,9 @@ def _pools(
         return [everyone] * len(samples)
     size = min(POOL_ROWS, 8 * int(sizes.max()))
     starts, shares = np.cumsum(sizes) - sizes, np.array(totals) / sum(totals)
-    origins = (np.repeat(range(len(sizes)), stream.multinomial(size, shares)) for _ in samples)
-    return [everyone[starts[k] + (stream.random(size) * sizes[k]).astype(int)] for k in origins]
+    draws = stream.multinomial(size * len(samples), shares)
+    places = np.repeat(starts, draws) + (
+        stream.random(draws.sum()) * np.repeat(sizes, draws)
+    ).astype(int)
+    # Dealt in turn, so that every pool has its share of every shard.
+    return [everyone[places[k :: len(samples)]] for k in range(len(samples))]

@@ -35,8 +35,8 @@ class Effort:
         for name in "rtol", "seconds", "time":
             value = getattr(self, name)
             require(
-                value is None or 0 < value < math.inf,
-                f"--{name} is {value}. Give a finite number above 0.",
+                value is None or 1e-200 < value < 1e200,
+                f"--{name} is {value}. Give a positive number, between 1e-200 and 1e200.",
             )
         require(
             self.burn_in is None or 0 <= self.burn_in < (self.time or math.inf),

@@ -18,7 +18,7 @@ from flemingviot.particles.methods import InfiniteSwap, Plain, Swap
 from flemingviot.particles.shards import Inbox, Pace, Shard, exchange
 from flemingviot.particles.system import System
 from flemingviot.quasistationary.assessment import Assessment, Level
-from flemingviot.quasistationary.effort import Effort
+from flemingviot.quasistationary.effort import DEFAULT_SECONDS, Effort
 from flemingviot.quasistationary.estimate import Estimate
 from flemingviot.quasistationary.record import MOST_BLOCKS, Record
 from flemingviot.quasistationary.result import QsdResult, qsd_result
@@ -70,13 +70,11 @@ class ParticleRun:
             "A qsd run is lengthened by --rtol, --seconds or --time. Drop the other options.",
         )
         before = options["effort"]
-        require(
-            changes.get("time", math.inf) >= (before["time"] or 0),
-            f"--time is the run's total, which was already {before['time']}. Give more.",
-        )
         effort = before | ({"time": None} if "rtol" in changes else {}) | changes
         run = cls(given, options | {"effort": effort | {"seconds": before["seconds"]}})
-        run.time_limit = Effort(**effort).time_limit
+        # A brief first stretch should not make every later one as brief.
+        usual = run.time_limit and max(run.time_limit, DEFAULT_SECONDS)
+        run.time_limit = Effort(**effort).seconds if "seconds" in changes else usual
         return run
 
     def check_memory(self) -> None:
@@ -130,6 +128,11 @@ class ParticleRun:
             "rhat_max": found.rhat,
             "ess_min": found.ess,
         }
+        if stop is Stop.OUT_OF_TIME and found.reasons and effort.time is not None:
+            summary["reasons"] = [
+                f"The run reached a model time of {best.clock:.3g}, of the {effort.time:.3g} that "
+                "was asked for. Give it more --seconds, or less --time."
+            ]
         if stop is not Stop.FINISHED and not found.reasons:
             if effort.time is not None:
                 summary["warnings"].append("The run stopped before it reached --time.")

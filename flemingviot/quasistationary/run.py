@@ -114,14 +114,19 @@ def _solve_exactly(chain: KilledChain, options: dict[str, Any]) -> QsdResult | N
     pair = exact.solve(chain, cheap_only=options["method"] == "auto")
     if pair is None:
         return None
+    notes = list(pair.notes)
     summary = {
         "verdict": CONVERGED,
         "reasons": [],
-        "warnings": list(pair.notes),
+        "warnings": notes,
         "interrupted": False,
         "decay_rate": pair.decay_rate,
         "decay_rate_se": 0.0,
         "events": 0,
     }
+    if any(
+        options["effort"][size] is not None for size in ("particles", "time", "burn_in", "replicas")
+    ):
+        notes.append("Solved exactly, so the sizes given for a particle run had no effect.")
     laws = np.array([pair.qsd, pair.psi])
     return qsd_result(chain, summary, laws, 0 * laws, {}, options | {"method": "exact"})

@@ -8,7 +8,13 @@ from scipy import sparse
 
 from cluster.errors import InputError, require
 from mcmc.reading.matrices import LabelledMatrix, read_matrix
-from mcmc.reading.rounding import MOST_ROUNDED, Losses, entry_rows, row_losses
+from mcmc.reading.rounding import (
+    MOST_ROUNDED,
+    Losses,
+    entry_rows,
+    gains_could_be_printing,
+    row_losses,
+)
 from mcmc.reading.states import name_states
 
 Kind = Literal["rates", "transition", "general"]
@@ -55,6 +61,14 @@ def read_rates(
         matrix = _transposed(matrix)
     if kind is None and matrix.listed == "probability":
         kind = "transition"
+        require(
+            ignore_diagonal
+            or matrix.values.diagonal().any()
+            or not np.any(_losses(matrix, kind, True).loss > 0),
+            f"{matrix.name} lists no chance of staying, so what a state's probabilities lack of 1 "
+            "could be staying or killing. Give --kind rates if it is staying, or --kind transition "
+            "if it is killing.",
+        )
     rates = matrix.values.copy()
     rates.data[rates.indices == entry_rows(rates)] = 0.0
     rates.eliminate_zeros()
@@ -79,6 +93,9 @@ def _losses(matrix: LabelledMatrix, kind: str, stated: bool) -> Losses:
     losses = row_losses(matrix.values, float(kind == "transition"), matrix.single_precision, noise)
     if matrix.listed and kind == "rates":  # A list need not give every state's diagonal.
         unlisted = matrix.values.diagonal() >= 0
+        losses.loss[unlisted] = losses.share[unlisted] = 0.0
+    if matrix.listed and kind == "transition":  # Nor need it say that an absorbing state stays.
+        unlisted = np.diff(matrix.values.indptr) == 0
         losses.loss[unlisted] = losses.share[unlisted] = 0.0
     return losses
 
@@ -137,11 +154,20 @@ def _interpret(
         f"{matrix.name} is not {_NAMES[expected]}: {excess}, which is above "
         f"{int(expected == 'transition')}. Correct that row, or give --kind general.",
     )
+    require(
+        not gains_could_be_printing(matrix.values, losses, float(expected == "transition")),
+        f"{matrix.name} looks like {_NAMES[expected]} printed to few digits: {excess}. Errors that "
+        "large would pass for growth and killing. Save it to six digits or more, or give the "
+        "killing rates with --killing, or --kind general to take it as it stands.",
+    )
+    require(
+        negative or not np.allclose(matrix.values.sum(axis=1), 100, rtol=0.02),
+        f"{matrix.name} looks like percentages: every row sums to about 100. Divide it by 100, or "
+        "give --kind general to take it as it stands.",
+    )
     note = f"The matrix is not {_NAMES[expected]}, since {excess}."
     if losses.share[worst] >= -MOST_ROUNDED:
         note += f" If that is only noise, give --kind {expected}."
-    elif losses.share[worst] >= -0.02:
-        note += " If that comes from printing few digits, save it with more."
     return "general", _losses(matrix, "general", True), (note,)
 
 

@@ -14,6 +14,7 @@ from scipy import sparse
 MOST_ROUNDED = 1e-5
 """The largest share of a row that is ever put down to rounding."""
 _EPSILON, _SINGLE_EPSILON = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
+_COARSEST = 0.05
 _FULL = 17
 _SAMPLE = 1000
 
@@ -62,6 +63,15 @@ def row_losses(matrix: sparse.csr_array, total: float, single: bool, noise: floa
         if gain <= noise:
             allowed = np.maximum(allowed, 4 * gain)
     return Losses(np.where(np.abs(share) <= np.minimum(allowed, MOST_ROUNDED), 0.0, loss), share)
+
+
+def gains_could_be_printing(matrix: sparse.csr_array, losses: Losses, total: float) -> bool:
+    """Whether printing too few digits could explain every gain, though it is too large to drop."""
+    rows = np.flatnonzero(losses.loss < 0)
+    if losses.share.min() < -_COARSEST:
+        return False
+    printed = _printing_error(matrix, rows, np.zeros(len(rows), bool), total)[0]
+    return bool(np.all(-losses.loss[rows] <= printed))
 
 
 def _printing_error(
