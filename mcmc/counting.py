@@ -2,7 +2,7 @@
 
 sliding    every window, divided by the lag, since overlapping windows are not independent
 strided    the windows that start at 0, lag, 2 lag, ... of each stretch between gaps
-effective  every window, each row divided by its measured statistical inefficiency
+effective  every window, each row divided by the lag or its measured inefficiency, if that is more
 """
 
 from collections.abc import Iterator

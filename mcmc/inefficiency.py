@@ -5,7 +5,8 @@ independent ones agree. Summed over j, the indicators of Y = j have the autocorr
 
     ρ(k) = (share of t with Y_t = Y_{t+k} − a) / (1 − a),        g = 1 + 2 Σ_k (1 − k/n) ρ(k)
 
-with the sum cut where ρ first falls to 0.
+with the sum cut where ρ first falls to 0. Windows from different states overlap too, which no
+single row shows and which makes their errors add up in a committor. So g is at least the lag.
 """
 
 import numpy as np
@@ -44,11 +45,9 @@ def _of_sequence(ends: np.ndarray, agreement: float) -> float:
 @kernel
 def of_rows(targets: np.ndarray, bounds: np.ndarray, agreement: np.ndarray, lag: int) -> np.ndarray:
     """g for each state, whose windows end at targets[bounds[i]:bounds[i + 1]]."""
-    result = np.empty(len(agreement))
+    result = np.full(len(agreement), float(lag))
     for state in range(len(result)):
         ends = targets[bounds[state] : bounds[state + 1]]
-        if agreement[state] < 1.0:
-            result[state] = _of_sequence(ends, agreement[state])
-        else:  # They all agree, so nothing can be measured: assume that they overlap in full.
-            result[state] = min(len(ends), lag)
+        if agreement[state] < 1.0:  # If they all agree, nothing can be measured.
+            result[state] = max(result[state], _of_sequence(ends, agreement[state]))
     return result

@@ -184,6 +184,7 @@ def test_intervals_cover_the_truth(name):
     assert 0.85 < share < 0.95
     assert error < 0.02
     assert coverage(chain, steps, 10, 40, **QUICK)[0] > 0.85
+    assert coverage(chain, steps, 10, 40, reading=fv.Reading("effective"), **QUICK)[0] > 0.85
 
 
 def test_wrong_rules_do_not_cover():

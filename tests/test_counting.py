@@ -197,29 +197,31 @@ def sticky_paths(stream, states, stay, shape):
     return np.take_along_axis(fresh, np.maximum.accumulate(drawn_at, axis=-1), axis=-1)
 
 
-@pytest.mark.parametrize("lag", [1, 10])
-def test_effective_counts_predict_the_scatter_of_an_estimate(lag):
-    runs, stay = 400, 0.99
-    truth = (1 - stay**lag) / 2
-    scores = {"effective": [], "every window": []}
-    for path in sticky_paths(np.random.default_rng(1), 2, stay, (runs, 30_000)):
-        read = read_trajectories(path)
-        for name, way, factor in (("effective", "effective", 1), ("every window", "sliding", lag)):
-            row = count_transitions(read, lag, way).toarray()[0] * factor
-            scores[name].append((row[1] / row.sum() - truth) ** 2 * row.sum() / truth / (1 - truth))
+def test_effective_counts_predict_the_scatter_of_an_estimate():
+    # State 2 is left for 0 or 1, and remembers which: 19 of its exits are worth one.
+    runs, scores = 400, {"effective": [], "sliding": []}
+    for ways in sticky_paths(np.random.default_rng(1), 2, 0.9, (runs, 10_000)):
+        read = read_trajectories(np.column_stack([np.full_like(ways, 2), ways]).ravel())
+        for way, found in scores.items():
+            row = count_transitions(read, 1, way).toarray()[2]
+            found.append((row[1] / row.sum() - 0.5) ** 2 * row.sum() / 0.25)
     assert abs(np.mean(scores["effective"]) - 1) < 4 * np.sqrt(2 / runs)
-    assert lag == 1 or np.mean(scores["every window"]) > 1 + 4 * np.sqrt(2 / runs)
+    assert np.mean(scores["sliding"]) > 10
+
+
+def test_effective_counts_never_exceed_sliding_ones():
+    read = read_trajectories([sticky_paths(np.random.default_rng(1), 5, 0.7, (5000,)), [7] * 12])
+    effective, sliding = (count_transitions(read, 10, way) for way in ("effective", "sliding"))
+    assert np.all(effective.data <= sliding.data)
 
 
 def test_counts_agree_with_deeptime():
     markov = pytest.importorskip("deeptime.markov")
-    # deeptime scales correlations by p, not p (1 − p), so it agrees only where every p is small.
     paths = list(sticky_paths(np.random.default_rng(2), 25, 0.7, (2, 20_000)))
     read = read_trajectories(paths)
     for way, theirs, tolerance in (
         ("sliding", "sliding-effective", 1e-14),
         ("strided", "sample", 0),
-        ("effective", "effective", 0.1),
     ):
         model = markov.TransitionCountEstimator(20, theirs).fit_fetch(paths)
         mine = count_transitions(read, 20, way).toarray()
