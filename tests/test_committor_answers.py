@@ -211,6 +211,17 @@ def test_bootstrap_sees_memory_that_the_posterior_cannot():
     assert blocks == pytest.approx(0.5 / np.sqrt(400), rel=4 / np.sqrt(2 * 50))
 
 
+def test_bootstrap_is_not_certain_of_a_state_that_leaves_in_one_block():
+    path = [0] * 500 + [1, 1, 0, 1, 2] * 10 + [2] * 5000
+    extras = fv.Extras(functions={"row": lambda p: p[[1]].toarray()[0]})
+    method, options = fv.Bootstrap(1000), {"seed": 1, "resources": ONE_THREAD, "draws": 3000}
+    result = fv.committor(path, 0, 2, sampler=method, extras=extras, **options)
+    assert errors_from(stats.beta(10, 10), result) < 4
+    assert errors_from(stats.beta(10, 20), result, "row") < 4
+    assert result.short_of_data == [1]
+    assert "fewer than 5 blocks" in result.warnings[-1]
+
+
 def test_following_the_ranking_beats_sampling_evenly():
     chain, stream = double_well((9, 3), 4.0), np.random.default_rng(2)
     counts, matrix = chain.counts(2e5, stream).toarray(), chain.matrix.toarray()

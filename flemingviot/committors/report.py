@@ -13,6 +13,8 @@ from flemingviot.result import CONVERGED, NOT_CONVERGED
 from mcmc.advice import advise
 from mcmc.diagnostics import Mixing
 from mcmc.reading.states import name_states
+from mcmc.samplers.bootstrap import FEW_BLOCKS, Bootstrap
+from mcmc.samplers.protocol import Sampler
 from mcmc.sampling import Sampling
 from mcmc.shortage import Shortage, find_shortage
 
@@ -87,7 +89,7 @@ class Report:
         history = np.array(job.history).reshape(-1, 2)
         self._variables["history_draws"] = Variable(("history",), history[:, 0].astype(np.int64))
         self._variables["history_variance"] = Variable(("history",), history[:, 1])
-        self._add_shortage(shortage)
+        self._add_shortage(shortage, job.posterior.sampler)
         if not interrupted:
             self._add_advice()
 
@@ -122,22 +124,28 @@ class Report:
             reasons += verdict.unmixed(mixing, name.replace("_", " "), labels, remedy)
         return reasons[:2]
 
-    def _add_shortage(self, shortage: Shortage) -> None:
+    def _add_shortage(self, shortage: Shortage, sampler: Sampler) -> None:
         committor, spread = self._quantities["committor"], ("sd", "lower", "upper")
         sd, lower, upper = (committor[key] for key in spread)
         widened = shortage.widen(sd, lower, upper, self._options["level"])
         committor |= dict(zip(spread, widened, strict=True))
         self._variables["exits"] = Variable(("state",), self._data.spread(shortage.exits))
-        named = self._data.spread(shortage.named, False)
+        bunched = np.zeros_like(shortage.named)
+        if isinstance(sampler, Bootstrap):
+            bunched = sampler.in_few_blocks & self._data.problem.inner & ~shortage.named
+        short = shortage.named | bunched
+        named = self._data.spread(short, False)
         self._variables["is_short_of_data"] = Variable(("state",), named)
         self._summary["short_of_data"] = self._data.labels[named]
         one_way = np.isfinite(shortage.tries)
         kinds = {
-            "seen to go only one way, so their intervals were widened": one_way,
-            "seldom seen to leave, so their intervals may be too narrow": ~one_way,
+            "seen to go only one way, so their intervals were widened": one_way & ~bunched,
+            "seldom seen to leave, so their intervals may be too narrow": ~one_way & ~bunched,
+            f"seen to leave in fewer than {FEW_BLOCKS} blocks, so their intervals also assume that "
+            "the chain is Markov": bunched,
         }
         for fault, some in kinds.items():
-            states = np.flatnonzero(shortage.named & some)
+            states = np.flatnonzero(short & some)
             states = states[np.argsort(shortage.exits[states], kind="stable")]
             labels, exits = self._data.kept_labels[states], shortage.exits[states]
             if len(states):

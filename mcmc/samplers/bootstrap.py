@@ -2,14 +2,20 @@
 
 It assumes that long blocks are independent, and not that the chain is Markov. Unlike whole-number
 weights, these never drop a block, so no draw cuts a state off.
+
+Weights cancel within a block, so a row that lies in one block would never vary. A state with e_b
+exits in block b has (Σ e_b)² / Σ e_b² effective blocks. With too few, each of its counts is also
+multiplied by Gamma(c_ij) / c_ij, which adds the scatter of the Dirichlet posterior.
 """
 
 import numpy as np
 from scipy import sparse
 
-from mcmc.samplers.dirichlet import Independent
+from mcmc.samplers.dirichlet import Dirichlet, Independent
 from mcmc.samplers.protocol import Draws
 from mcmc.samplers.rows import off_diagonal
+
+FEW_BLOCKS = 5
 
 
 class Bootstrap(Independent):
@@ -23,6 +29,17 @@ class Bootstrap(Independent):
         by_entry = blocks.T.tocsr()
         self._moves, self._stays = by_entry[rows != columns], by_entry[rows == columns]
         self._staying = rows[rows == columns]
+        origins, size = rows[rows != columns], counts.shape[0]
+        entries = np.arange(len(origins))
+        leaving = sparse.csr_array(
+            (np.ones(len(origins)), (origins, entries)), (size, len(origins))
+        )
+        exits = leaving @ self._moves
+        self.in_few_blocks = exits.sum(axis=1) ** 2 < FEW_BLOCKS * exits.power(2).sum(axis=1)
+        self._few_moves = np.flatnonzero(self.in_few_blocks[origins])
+        self._few_stays = np.flatnonzero(self.in_few_blocks & (self.stays > 0))
+        few_rows = sparse.diags_array(1.0 * self.in_few_blocks) @ counts
+        self._posterior = Dirichlet(sparse.csr_array(few_rows))
 
     def draw(
         self, state: tuple, count: int, stays: bool, stream: np.random.Generator
@@ -32,4 +49,11 @@ class Bootstrap(Independent):
         if stays:
             log_stays = np.full((count, len(self.stays)), -np.inf)
             log_stays[:, self._staying] = np.log(self._stays @ weights).T
-        return state, Draws(np.ascontiguousarray((self._moves @ weights).T), log_stays)
+        moves = np.ascontiguousarray((self._moves @ weights).T)
+        if len(self._few_moves):
+            _, gammas = self._posterior.draw((), count, stays, stream)
+            moves[:, self._few_moves] *= gammas.moves / self._posterior.pattern.data
+            if log_stays is not None and gammas.log_stays is not None:
+                few = self._few_stays
+                log_stays[:, few] += gammas.log_stays[:, few] - np.log(self.stays[few])
+        return state, Draws(moves, log_stays)
