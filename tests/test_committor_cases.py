@@ -237,6 +237,17 @@ def test_chains_that_never_move_have_not_converged():
     assert result.verdict == "not converged"
 
 
+@pytest.mark.parametrize(
+    ("row", "options", "refused"),
+    [(1, {}, True), (1, {"prior": "support"}, False), (0, {}, False), (0, {"paths": True}, True)],
+)
+def test_a_fixed_step_cannot_sample_a_parameter_below_one(row, options, refused):
+    counts = np.array([[1.0, 1, 0], [2, 5, 3], [0, 1, 1]])
+    counts[row, 0] = 0.1
+    result = run(counts, 0, 2, counts=True, sampler=fv.Langevin(step=0.01), draws=400, **options)
+    assert ("below 1, which" in str(result) and "Leave out --step" in str(result)) == refused
+
+
 def test_the_command_writes_json_a_store_and_maps(command, tmp_path):
     options = "--paths", "--keep-draws", 10, "--coordinates", EXAMPLE.with_suffix(".csv")
     outputs = "--json", "--out", "run.zarr", "--plot", "run.svg", "--seed", 1, "--draws", 200

@@ -97,6 +97,12 @@ class Report:
         draws, level = job.traces.moments.size, self._options["level"]
         if interrupted:
             return [f"The run was interrupted after {draws:,} draws. Resume it, or run it again."]
+        if len(singular := self._singular_states(job.posterior.sampler)):
+            return [
+                f"States {name_states(singular)} have a Dirichlet parameter below 1, which no "
+                "fixed step can sample, however well the chains seem to mix. Leave out --step so "
+                "that the sampler tunes itself, or give --prior support."
+            ]
         if draws < (needed := verdict.fewest_draws(level)):
             return [
                 f"{draws:,} draws are too few for {100 * level:g}% intervals. "
@@ -123,6 +129,12 @@ class Report:
             mixing = Mixing(statistics["rhat"], statistics["ess"])
             reasons += verdict.unmixed(mixing, name.replace("_", " "), labels, remedy)
         return reasons[:2]
+
+    def _singular_states(self, sampler: Sampler) -> np.ndarray:
+        """The labels of the rows that matter here and that a fixed Langevin step gets wrong."""
+        # A committor does not depend on the rows of the two sets. Other quantities do.
+        matter = self._data.problem.inner | (len(self._quantities) > 1)
+        return self._data.kept_labels[matter & getattr(sampler, "singular", False)]
 
     def _add_shortage(self, shortage: Shortage, sampler: Sampler) -> None:
         committor, spread = self._quantities["committor"], ("sd", "lower", "upper")

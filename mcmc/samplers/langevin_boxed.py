@@ -112,6 +112,13 @@ class BoxedLangevin:
             entries.starts, entries.shapes - 1, centres, *map(float, settings.values())
         )
 
+    @property
+    def singular(self) -> np.ndarray:
+        """The rows whose density is infinite at some k_ij = 0, where the steps never get to."""
+        entries = self._entries
+        below_one = np.bincount(entries.rows, entries.shapes < 1, len(self.stays)) > 0
+        return below_one & (np.diff(entries.starts) > 1)
+
     def start(self, stream: np.random.Generator) -> BoxedState:
         # Starting every chain at the counts would hide a step too short to leave them.
         weights = stream.gamma(np.maximum(self._entries.shapes, 1))
