@@ -7,6 +7,9 @@ To first order, a row with off-diagonal counts a_ij that sum to a_i adds V_i / (
 and G counts the jump chain's visits. Of m_i more transitions from i, the share r_i = a_i / c_i
 leave it. Under a budget on Σ m_i, the least Σ V_i / (a_i + 1 + r_i m_i) is at
 m_i = max(0, t √(V_i / r_i) − (a_i + 1) / r_i), for the t that spends the budget.
+
+In a row seen to go only one way, the sum over j gains one unseen move to the farther of 0 and 1,
+with the chance 1 / (a_i + 2).
 """
 
 from typing import NamedTuple
@@ -25,13 +28,18 @@ class Advice(NamedTuple):
 
 
 def advise(
-    solver: CommittorSolver, pattern: sparse.csr_array, stays: np.ndarray, budget: float
+    solver: CommittorSolver,
+    pattern: sparse.csr_array,
+    stays: np.ndarray,
+    one_way: np.ndarray,
+    budget: float,
 ) -> Advice:
     """The best use of `budget` more transitions, given the counts in `pattern` and `stays`."""
     q = solver.exact(pattern.data)[0]
     rows, columns = pattern.tocoo().coords
     exits = pattern.sum(axis=1)
     spread = np.bincount(rows, pattern.data / exits[rows] * (q[columns] - q[rows]) ** 2, len(q))
+    spread = spread + one_way * np.maximum(q, 1 - q) ** 2 / (exits + 2)
     with np.errstate(all="ignore"):
         weights = solver.influence(pattern.data) * spread
     advice = Advice(np.zeros(len(q)), np.zeros(len(q)))

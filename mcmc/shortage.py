@@ -3,6 +3,10 @@
 A posterior on the observed moves gives no chance to a move that was not observed. So a state seen
 to go only one way looks as certain as where it goes. After n tries without a surprise, the chance
 of one is below ε = 1 − ((1 − level) / 2)^(1/n), which is a quantile of Beta(1, n).
+
+The states that lead there share the doubt. If a state's own interval moves by d, the least
+u ≥ d with u ≥ P u is what each state inherits: the mean of d where a path that may stop at one
+such state does best to stop.
 """
 
 from typing import NamedTuple
@@ -13,10 +17,13 @@ from scipy.sparse import csgraph
 
 from mcmc.problem import Problem
 from mcmc.samplers.rows import off_diagonal
+from mcmc.solving.committor import CommittorSolver
 
 FEW_EXITS = 5
 # Past this many, a single way out is taken to be how the chain is built.
 _AMPLE_EXITS = 100
+# Doubt is carried past at least this many better-known one-way states in a row.
+_MOST_PASSES = 30
 
 
 class Shortage(NamedTuple):
@@ -31,14 +38,49 @@ class Shortage(NamedTuple):
     named: np.ndarray
     """Which states to call short of data."""
 
+    @property
+    def one_way(self) -> np.ndarray:
+        return np.isfinite(self.tries)
+
     def widen(
-        self, sd: np.ndarray, lower: np.ndarray, upper: np.ndarray, level: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Allow for an unseen move to any committor between 0 and 1."""
+        self,
+        found: dict[str, np.ndarray],
+        level: float,
+        solver: CommittorSolver,
+        pattern: sparse.csr_array,
+    ) -> dict[str, np.ndarray]:
+        """sd, lower and upper, allowing for an unseen move to any committor between 0 and 1."""
+        sd, lower, median, upper = (found[key] for key in ("sd", "lower", "median", "upper"))
         unseen = -np.expm1(np.log((1 - level) / 2) / self.tries)
         mean = 1 / (self.tries + 1)
         spread = mean * np.sqrt((1 - mean) / (1 + mean))
-        return np.hypot(sd, spread), lower * (1 - unseen), upper + unseen * (1 - upper)
+        own = np.nan_to_num([spread, unseen * lower, unseen * (1 - upper)])
+        spread, down, up = _inherited(own, solver, pattern)
+        # What a state inherits is independent of its own scatter, so they add in quadrature.
+        down, up = (
+            np.maximum(np.hypot(reach, shift) - reach, least)
+            for reach, shift, least in (
+                (median - lower, down, own[1]),
+                (upper - median, up, own[2]),
+            )
+        )
+        return {
+            "sd": np.hypot(sd, spread),
+            "lower": np.maximum(lower - down, 0),
+            "upper": np.minimum(upper + up, 1),
+        }
+
+
+def _inherited(own: np.ndarray, solver: CommittorSolver, pattern: sparse.csr_array) -> np.ndarray:
+    """u for each row of `own`, by policy iteration on the places to stop, which the rows share."""
+    stops, carried, exits = own.any(axis=0), own, pattern.sum(axis=1)
+    for _ in range(_MOST_PASSES if stops.any() else 0):
+        carried = solver.on_arrival(pattern.data, stops, own)
+        passed = stops & (pattern @ carried.sum(axis=0) > 1.01 * exits * own.sum(axis=0))
+        if not passed.any():
+            break
+        stops &= ~passed
+    return np.maximum(own, carried)
 
 
 def find_shortage(problem: Problem, pattern: sparse.csr_array) -> Shortage:

@@ -111,6 +111,20 @@ def test_states_that_go_one_way_are_named_and_never_certain():
     assert result.ess_min == result.draws
 
 
+def test_doubt_about_a_one_way_state_reaches_those_that_lead_to_it():
+    # q2 = (1 + q1) / 2, and the well-known steps 6 > 5 > 4 > 2 all have that committor.
+    counts = np.zeros((7, 7))
+    counts[1, 0], counts[2, [1, 3]], counts[[4, 5, 6], [2, 4, 5]] = 1, 1000, 5000
+    result = run(counts, 0, 3, counts=True)
+    upstream = [2, 4, 5, 6]
+    assert result.committor_upper[1] == pytest.approx(0.975)
+    np.testing.assert_allclose(result.committor_upper[upstream], (1 + 0.975) / 2, atol=0.002)
+    np.testing.assert_allclose(result.committor_lower[upstream], 0.478, atol=0.002)
+    np.testing.assert_allclose(result.committor_sd[upstream], np.sqrt(1 / 12) / 2, rtol=0.01)
+    assert result.simulate_next[0]["state"] == 1
+    assert result.variance_cut[1] > 0.9
+
+
 @given(st.lists(st.integers(-1, 6), max_size=30), st.sampled_from(SAMPLERS[:3]), st.booleans())
 def test_any_trajectory_gives_ordered_intervals(tail, sampler, paths):
     result = run([0, 1, 0, *tail], 0, 1, sampler=sampler, paths=paths, draws=40, chains=1)

@@ -91,7 +91,7 @@ class Report:
         self._variables["history_variance"] = Variable(("history",), history[:, 1])
         self._add_shortage(shortage, job.posterior.sampler)
         if not interrupted:
-            self._add_advice()
+            self._add_advice(shortage.one_way)
 
     def _reasons(self, job: Sampling, free: np.ndarray, interrupted: bool) -> list[str]:
         draws, level = job.traces.moments.size, self._options["level"]
@@ -137,10 +137,8 @@ class Report:
         return self._data.kept_labels[matter & getattr(sampler, "singular", False)]
 
     def _add_shortage(self, shortage: Shortage, sampler: Sampler) -> None:
-        committor, spread = self._quantities["committor"], ("sd", "lower", "upper")
-        sd, lower, upper = (committor[key] for key in spread)
-        widened = shortage.widen(sd, lower, upper, self._options["level"])
-        committor |= dict(zip(spread, widened, strict=True))
+        committor, study = self._quantities["committor"], self._study
+        committor |= shortage.widen(committor, self._options["level"], study.solver, study.pattern)
         self._variables["exits"] = Variable(("state",), self._data.spread(shortage.exits))
         bunched = np.zeros_like(shortage.named)
         if isinstance(sampler, Bootstrap):
@@ -149,7 +147,7 @@ class Report:
         named = self._data.spread(short, False)
         self._variables["is_short_of_data"] = Variable(("state",), named)
         self._summary["short_of_data"] = self._data.labels[named]
-        one_way = np.isfinite(shortage.tries)
+        one_way = shortage.one_way
         kinds = {
             "seen to go only one way, so their intervals were widened": one_way & ~bunched,
             "seldom seen to leave, so their intervals may be too narrow": ~one_way & ~bunched,
@@ -167,10 +165,10 @@ class Report:
                     f"{name_states(names)}."
                 )
 
-    def _add_advice(self) -> None:
+    def _add_advice(self, one_way: np.ndarray) -> None:
         study, data = self._study, self._data
         budget = _MORE_DATA * data.problem.weights.sum()
-        transitions, cuts = advise(study.solver, study.pattern, study.stays, budget)
+        transitions, cuts = advise(study.solver, study.pattern, study.stays, one_way, budget)
         best = np.argsort(-cuts, kind="stable")[: min(_ADVISED, np.count_nonzero(cuts))]
         self._variables["next_transitions"] = Variable(("state",), data.spread(transitions))
         self._variables["variance_cut"] = Variable(("state",), data.spread(cuts))

@@ -97,6 +97,17 @@ class CommittorSolver:
             influence[self._inner] = sensitivity.squared_visits(inverse, matrix.diagonal())
         return influence
 
+    def on_arrival(self, weights: np.ndarray, stops: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """From each state, the mean of each row of `values` at the first of the `stops` reached.
+
+        `stops` masks some inner states. Reaching the source or the target first counts as 0.
+        """
+        means, inverse = np.zeros(values.shape), self._system(weights, stops)[1]
+        for mean, value in zip(means, values * stops, strict=True):
+            if value.any():
+                mean[self._inner] = inverse.solve(value[None, self._inner], floor=FLOOR).floats()[0]
+        return means
+
     def condition_number(
         self, weights: np.ndarray | None = None, stays: np.ndarray | None = None
     ) -> float:
@@ -124,10 +135,16 @@ class CommittorSolver:
         np.add.at(exits, (sets, rows), moves.T[entries])
         return exits.transpose(0, 2, 1)
 
-    def _system(self, weights: np.ndarray) -> tuple[sparse.csr_array, sensitivity.Inverse]:
-        """M and G of one matrix."""
+    def _system(
+        self, weights: np.ndarray, stops: np.ndarray | None = None
+    ) -> tuple[sparse.csr_array, sensitivity.Inverse]:
+        """M and G of one matrix. At the states of the mask `stops`, M has rows of the identity."""
         moves = np.array([weights], float)
-        among, leak = self._among(moves[0]), self._into_sets(moves).sum(axis=0)
+        leak = self._into_sets(moves).sum(axis=0)
+        if stops is not None:
+            moves[0, stops[origins(self._pattern)]] = 0.0
+            leak[0, stops[self._inner]] = 1.0
+        among = self._among(moves[0])
         matrix = sparse.csr_array(sparse.diags_array(among.sum(axis=1) + leak[0]) - among)
         return matrix, Resolvent(self._plan, moves, leak) if self._plan else IteratedInverse(matrix)
 
