@@ -22,6 +22,8 @@ from mcmc.solving.committor import CommittorSolver
 FEW_EXITS = 5
 # Past this many, a single way out is taken to be how the chain is built.
 _AMPLE_EXITS = 100
+# A row's rarest moves count as unseen while together they stay below this count.
+_STRAY = 0.5
 # Doubt is carried past at least this many better-known one-way states in a row.
 _MOST_PASSES = 30
 
@@ -89,16 +91,34 @@ def find_shortage(problem: Problem, pattern: sparse.csr_array) -> Shortage:
     exits = off_diagonal(problem.weights).sum(axis=1)
     moves = sparse.csr_array(sparse.diags_array(1.0 * inner) @ pattern)
     moves.eliminate_zeros()
-    single = np.diff(moves.indptr) == 1
-    # Counts along a path add like conductances: the scarcest step limits what is known.
-    moves.data = 1 / moves.data
-    to_source, to_target = (
-        csgraph.dijkstra(moves.T, indices=ends, min_only=True)
-        for ends in (problem.source, problem.target)
-    )
-    pinned = np.where(np.isinf(to_target), 0.0, np.where(np.isinf(to_source), 1.0, np.nan))
-    one_set = inner & ~np.isnan(pinned)
+    possible, seen_moves = _distances(problem, moves), _without_strays(moves)
+    seen = possible if seen_moves.nnz == moves.nnz else _distances(problem, seen_moves)
+    single = np.diff(seen_moves.indptr) == 1
+    pinned = np.where(np.isinf(possible[1]), 0.0, np.where(np.isinf(possible[0]), 1.0, np.nan))
+    one_set = inner & np.isinf(seen).any(axis=0)
     tries = np.where(single, exits, np.inf)
-    tries[one_set] = 1 / np.minimum(to_source, to_target)[one_set]
+    tries[one_set] = 1 / possible.min(axis=0)[one_set]
     few = inner & (exits < np.where(single, _AMPLE_EXITS, FEW_EXITS))
     return Shortage(exits, tries, pinned, one_set | few)
+
+
+def _distances(problem: Problem, moves: sparse.csr_array) -> np.ndarray:
+    """The least Σ 1 / count from each state to the source, and to the target."""
+    # Counts along a path add like conductances: the scarcest step limits what is known.
+    lengths = sparse.csr_array((1 / moves.data, moves.indices, moves.indptr), moves.shape).T
+    sets = problem.source, problem.target
+    return np.array([csgraph.dijkstra(lengths, indices=ends, min_only=True) for ends in sets])
+
+
+def _without_strays(moves: sparse.csr_array) -> sparse.csr_array:
+    """Drop each row's rarest moves, but never its commonest."""
+    rows = moves.tocoo().coords[0]
+    small = np.flatnonzero(moves.data < _STRAY)
+    small = small[np.lexsort((moves.data[small], rows[small]))]
+    counts, rows = moves.data[small], rows[small]
+    totals = np.cumsum(counts)
+    so_far = totals - (totals - counts)[np.searchsorted(rows, rows)]
+    seen = moves.copy()
+    seen.data[small[(so_far < _STRAY - 1e-6) & (counts < moves.max(axis=1).toarray()[rows])]] = 0
+    seen.eliminate_zeros()
+    return seen

@@ -111,6 +111,24 @@ def test_states_that_go_one_way_are_named_and_never_certain():
     assert result.ess_min == result.draws
 
 
+@pytest.mark.parametrize("stray", [0, 0.005, 0.02, 0.2])
+@pytest.mark.parametrize("row", [[10, 0], [5, 5]])
+def test_a_stray_window_does_not_hide_a_shortage(row, stray):
+    counts = np.zeros((4, 4))
+    counts[2] = *row, 5, stray
+    result = run(counts, [0, 1], 3, counts=True)
+    assert result.short_of_data == [2]
+    assert result.committor_upper[2] > stats.beta(1, 10).ppf(0.975) - 1e-9
+
+
+def test_many_rare_moves_together_count_as_seen():
+    counts = np.zeros((102, 102))
+    counts[1, 0], counts[1, 2:] = 10, 0.05
+    result = run(counts, 0, range(2, 102), counts=True)
+    assert result.short_of_data == []
+    assert result.committor_sd[1] == pytest.approx(stats.beta(5, 10).std(), rel=0.03)
+
+
 def test_doubt_about_a_one_way_state_reaches_those_that_lead_to_it():
     # q2 = (1 + q1) / 2, and the well-known steps 6 > 5 > 4 > 2 all have that committor.
     counts = np.zeros((7, 7))
