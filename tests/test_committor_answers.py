@@ -148,6 +148,16 @@ def test_a_known_stationary_law_holds_in_every_draw():
     assert result.committor_sd[1] > 0.1
 
 
+@pytest.mark.parametrize("stay", [0, 50])
+def test_a_known_law_holds_across_a_link_that_underflows(stay):
+    counts = [[50, 20, 0, 0], [20, 50, 0.002, 0], [0, 0.002, 50, 20], [0, 0, 20, stay]]
+    law, extras = [0.1, 0.1, 0.1, 0.7], fv.Extras(keep_draws=1000)
+    options = {"sampler": fv.Reversible(law), "paths": True, "extras": extras, "draws": 1000}
+    result = from_counts(counts, 0, 3, **options)
+    assert result.flux_draws.min() < 1e-140
+    np.testing.assert_allclose(result.stationary_draws, np.tile(law, (1000, 1)), rtol=1e-8)
+
+
 def test_rates_give_tiny_committors_to_full_precision():
     up, down = np.full(11, 1e-9), np.ones(11)
     rates = sparse.diags_array([down, up], offsets=[-1, 1]).toarray()

@@ -19,7 +19,7 @@ from mcmc.samplers.reversible_cuts import Cuts, find_cuts, shift_branches, stiff
 from mcmc.samplers.reversible_factor import Factor, Factoriser, colour, whiten
 from mcmc.samplers.reversible_graph import Edges, both_ways, find_edges
 from mcmc.samplers.reversible_scales import curvatures, energy, find_mode, gradient, soft_maximum
-from mcmc.samplers.rows import scaled_draws
+from mcmc.samplers.rows import balanced_draws
 from mcmc.samplers.states import ScaleState
 
 # A whitened Gaussian forgets its start after a time of π/2. The posterior is a little wider.
@@ -183,7 +183,7 @@ class Reversible:
             accepted=state.accepted + accepted,
             proposed=state.proposed + count,
         )
-        return state, scaled_draws(self.pattern, log_moves, log_stays if stays else None)
+        return state, balanced_draws(self.pattern, log_moves, log_stays, stays)
 
     def acceptance(self, state: ScaleState) -> tuple[int, int]:
         """How many flights were accepted and proposed after warm-up."""

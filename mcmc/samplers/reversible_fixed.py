@@ -22,7 +22,7 @@ from mcmc.samplers.reversible_factor import Factoriser
 from mcmc.samplers.reversible_graph import both_ways, find_edges
 from mcmc.samplers.reversible_scales import soft_maximum
 from mcmc.samplers.reversible_slices import slice_sampler
-from mcmc.samplers.rows import scaled_draws
+from mcmc.samplers.rows import balanced_draws
 from mcmc.samplers.states import FlowState
 
 NEWTON_STEPS = 1000
@@ -221,6 +221,8 @@ class FixedLawReversible:
         self, state: FlowState, count: int, stays: bool, stream: np.random.Generator
     ) -> tuple[FlowState, Draws]:
         path = _advance(self._moves, self._shapes, state.logs, count, kernel_stream(stream))
-        log_stays = path[:, -len(self.stays) :].copy() if stays else None
-        draws = scaled_draws(self.pattern, path.take(self._edge_of_entry, axis=1), log_stays)
+        log_stays = path[:, -len(self.stays) :].copy()
+        draws = balanced_draws(
+            self.pattern, path.take(self._edge_of_entry, axis=1), log_stays, stays
+        )
         return state._replace(logs=path[-1].copy()), draws
