@@ -13,6 +13,8 @@ from cluster.moments import Moments
 from mcmc.diagnostics import Mixing, mixing
 
 _SORTED_AT_ONCE = 1 << 17
+# The squares of spreads below this underflow.
+_TINY = 1e-145
 
 
 class Thinning(NamedTuple):
@@ -129,6 +131,17 @@ class Traces:
             with np.errstate(invalid="ignore"):
                 result[:, some] = np.quantile(pooled, levels, axis=1, method="weibull")
         return result
+
+    def sd(self) -> np.ndarray:
+        """Of every quantity. Where its square is beyond a float, it comes from the kept draws."""
+        sd, size = np.sqrt(self.moments.variance), abs(self.moments.mean)
+        lost = np.flatnonzero(((sd < _TINY) | np.isinf(sd)) & (size > 0) & np.isfinite(size))
+        chains, slots = self._held()
+        for column in lost[abs(np.log10(size[lost])) > 100] if len(slots) > 1 else ():
+            sd[column] = size[column] * np.std(
+                self._kept[chains, slots, column] / size[column], ddof=1
+            )
+        return sd
 
     def mixing(self) -> Mixing:
         """R-hat and effective sample size of every quantity."""

@@ -168,6 +168,17 @@ def test_rates_give_tiny_committors_to_full_precision():
     assert not result.committor_sd.any()
 
 
+def test_committors_next_to_0_and_1_keep_their_digits():
+    counts = sparse.diags_array([1e6, 1e4], offsets=[-1, 1], shape=(101, 101))
+    tiny = from_counts(counts, 0, 100, draws=2000)
+    assert tiny.committor_mle[1] == pytest.approx(0.99e-198, rel=1e-10, abs=0)
+    # It is nearly a product of 99 independent ratios of gamma variates.
+    relative = np.sqrt(np.expm1(99 * (1e-4 + 1e-6)))
+    assert tiny.committor_sd[1] / tiny.committor_mean[1] == pytest.approx(relative, rel=0.07)
+    complement = from_counts(counts, 100, 0, draws=40).committor_complement
+    np.testing.assert_allclose(complement, tiny.committor_mle, rtol=1e-12)
+
+
 def test_cold_network(shared_data):
     folder = shared_data / "network"
     source, target = (np.loadtxt(folder / name, dtype=int) for name in ("a.txt", "b.txt"))

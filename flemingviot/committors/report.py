@@ -57,12 +57,11 @@ class Report:
         """Replace the errors by those of the job's draws, and judge them."""
         level, sampler = self._options["level"], self._options["sampler"]
         quantiles = job.traces.quantiles([(1 - level) / 2, 0.5, (1 + level) / 2])
-        mixing = job.mixing()
+        mixing, sd = job.mixing(), job.traces.sd()
         for name, columns in job.posterior.columns.items():
-            moments = job.moments(name)
             self._quantities[name] |= {
-                "mean": moments.mean,
-                "sd": np.sqrt(moments.variance),
+                "mean": job.moments(name).mean,
+                "sd": sd[columns],
                 **dict(zip(("lower", "median", "upper"), quantiles[:, columns], strict=True)),
                 "ess": mixing.ess[columns],
                 "rhat": mixing.rhat[columns],

@@ -49,7 +49,9 @@ class Study:
             self._add_map(extras.coordinates)
 
         self._others = self._other_measures(self.pattern, self.stays)
-        self.estimates = {"committor": self.solver.exact(self.pattern.data)[0]}
+        committor, complement = self.solver.exact(self.pattern.data)
+        self.estimates = {"committor": committor}
+        self.variables["committor_complement"] = Variable(("state",), data.spread(complement))
         for measure in self._others:
             self.estimates |= _by_name(measure, self._point)
             if isinstance(measure, TransitionPaths):
