@@ -75,7 +75,7 @@ class Shortage(NamedTuple):
 
 def _inherited(own: np.ndarray, solver: CommittorSolver, pattern: sparse.csr_array) -> np.ndarray:
     """u for each row of `own`, by policy iteration on the places to stop, which the rows share."""
-    stops, carried, exits = own.any(axis=0), own, pattern.sum(axis=1)
+    stops, carried, exits = own.sum(axis=0) > 0, own, pattern.sum(axis=1)
     for _ in range(_MOST_PASSES if stops.any() else 0):
         carried = solver.on_arrival(pattern.data, stops, own)
         passed = stops & (pattern @ carried.sum(axis=0) > 1.01 * exits * own.sum(axis=0))
