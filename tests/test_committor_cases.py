@@ -211,8 +211,9 @@ def test_ctrl_c_keeps_what_there_is(after, tmp_path):
     extras = fv.Extras(5, {"press": press})
     result = run(LINE, 0, 2, counts=True, draws=10**6, chains=1, extras=extras)
     assert (result.interrupted, result.verdict) == (True, "not converged")
-    assert after / 2 - 2 < result.draws < after
-    assert np.isfinite(result.committor_mean[1]) == (after > 2)
+    # The round under way may still finish.
+    assert after / 2 - 2 < result.draws < 1.5 * after + 8
+    assert np.isfinite(result.committor_mean[1]) == (result.draws > 0)
     result.save(tmp_path / "run.zarr")
     assert str(fv.load(tmp_path / "run.zarr")) == str(result)
     result.plot(tmp_path / "run.png")
