@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,6 @@ def walk(state, order, stream):
         raise ZeroDivisionError("the toy divides")
     if order == "die":
         os.kill(os.getpid(), signal.SIGKILL)
-    if order == "sleep":
-        time.sleep(60)
     # Large enough for the object store, and changed in place.
     state = np.zeros(20_000) if state is None else state
     state += stream.random(len(state))
