@@ -90,13 +90,13 @@ class Sampling:
         self.posterior = posterior
         usual = next(size for size, limit in _FIRST_DRAWS if size * posterior.seconds <= limit)
         affordable = max(_PATIENCE_SECONDS / posterior.seconds, 4 * usual)
-        self._asked = self._goal = draws or max(usual, keep, chains or 0)
+        self._asked, self._goal = draws, draws or max(usual, keep, chains or 0)
         is_open = draws is None and not posterior.independent
         self._most = min(affordable, _MOST_DRAWS) if is_open else self._goal
         if chains is None:
             chains = min(max(self._goal // 32, 1), 16) if posterior.independent else 4
         self.chains = min(chains, self._goal)
-        self.traces = Traces(self.chains, posterior.width, self._length(0), keep)
+        self.traces = Traces(self.chains, posterior.width, keep)
         self._ready = posterior.independent
         self.steps = np.zeros(2)
         self.history: list[tuple[int, float]] = []
@@ -112,6 +112,7 @@ class Sampling:
         # Early rounds are short, to trace the variance from its start.
         size = min(_ROUND_SECONDS / posterior.seconds, _ROUND_VALUES / posterior.width, done[0] / 2)
         size = max(int(size) // posterior.group, 1) * posterior.group * self._ready
+        self.traces.make_room(min(done[0] + size, self._length(0)))
         return {
             (chain,): Order(chain, at, min(size, self._length(chain) - at), self.traces.thinning)
             for chain, at in enumerate(done)
@@ -127,19 +128,17 @@ class Sampling:
             self.history.append((size, float(np.fmax.reduce(variance))))
         if size == self._goal and 2 * size <= self._most and not self._well_mixed():
             self._goal *= 2
-            self.traces.make_room(self._length(0))
 
     def snapshot(self) -> dict[str, Any]:
         own = {"goal": self._goal, "ready": self._ready, "steps": self.steps}
         return own | {"history": self.history, "traces": self.traces.snapshot()}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        """A goal above the snapshot's stands: that is how a run is lengthened."""
-        self._goal = max(self._asked, snapshot["goal"])
+        """The draws asked for now replace the snapshot's goal, but none that was made is lost."""
         self._ready, self.steps = snapshot["ready"], snapshot["steps"]
         self.history = snapshot["history"]
         self.traces.restore(snapshot["traces"])
-        self.traces.make_room(self._length(0))
+        self._goal = max(self._asked or snapshot["goal"], self.traces.moments.size)
 
     def status(self) -> Status:
         size = self.traces.moments.size

@@ -1,7 +1,8 @@
 """What is remembered of a stream of draws, in memory that does not grow with their number.
 
 Moments take every draw. Quantiles come from every `stride`-th draw of each chain, and diagnostics
-from the means of batches of draws. When more draws are planned, strides and batches double.
+from the means of batches of draws. Strides and batches start at 1 and double as draws arrive, so
+the record is as good whenever the run stops.
 """
 
 import math
@@ -54,19 +55,19 @@ class Tally(NamedTuple):
 
 
 class Traces:
-    """The record of `chains` chains of `width` quantities, planned to be `length` draws long.
+    """The record of `chains` chains of `width` quantities.
 
     `keep`, if given, is how many draws in all there must be room for.
     """
 
-    def __init__(self, chains: int, width: int, length: int, keep: int = 0) -> None:
+    def __init__(self, chains: int, width: int, keep: int = 0) -> None:
         # 8 MB where that holds enough draws, and 240 MB at most.
         room = min(max(2**20 // width, 2048), 2**16, max(30_000_000 // width, 100))
         batches = min(max(2**20 // width, 128), 1024)
         kept, summed = (2 * math.ceil(size / chains / 2) for size in (max(room, 2 * keep), batches))
         self._kept = np.zeros((chains, kept, width))
         self._batch_sums = np.zeros((chains, max(summed, 8), width))
-        self.thinning = Thinning(math.ceil(length / kept), math.ceil(length / max(summed, 8)))
+        self.thinning = Thinning(1, 1)
         self.lengths = np.zeros(chains, dtype=np.int64)
         self.moments = Moments.of(np.empty((0, width)))
 
@@ -83,9 +84,9 @@ class Traces:
         """Prepare for chains of `length` draws."""
         stride, batch = self.thinning
         while length > stride * self._kept.shape[1]:
+            for kept, held in zip(self._kept, -(-self.lengths // stride), strict=True):
+                kept[: (held + 1) // 2] = kept[:held:2]
             stride *= 2
-            for kept in self._kept:
-                kept[: len(kept) // 2] = kept[::2]
         while length > batch * self._batch_sums.shape[1]:
             batch *= 2
             for sums in self._batch_sums:

@@ -11,10 +11,10 @@ from cluster.program import merge_tree
 from mcmc.traces import Tally, Traces
 
 
-def traced(values, piece=700, planned=None):
-    """Feed (chains, draws, quantities) in pieces, having first `planned` for fewer."""
+def traced(values, piece=700):
+    """Feed (chains, draws, quantities) in pieces."""
     chains, length, width = values.shape
-    traces = Traces(chains, width, planned or length)
+    traces = Traces(chains, width)
     for first in range(0, length, piece):
         traces.make_room(min(first + piece, length))
         parts = values[:, first : first + piece]
@@ -38,10 +38,10 @@ def test_merged_moments_equal_those_of_the_whole(cuts, offset):
     np.testing.assert_allclose(merged.variance, values.var(axis=0, ddof=1), rtol=1e-6)
 
 
-@given(st.integers(1, 3000), st.integers(1, 3000))
-def test_thinning_keeps_every_stride_th_draw_as_the_plan_grows(piece, planned):
+@given(st.integers(1, 3000))
+def test_thinning_keeps_every_stride_th_draw_as_draws_arrive(piece):
     values = np.broadcast_to(np.arange(3000.0)[:, None], (2, 3000, 1024))[..., :1024]
-    traces = traced(values, max(piece, 100), planned)
+    traces = traced(values, max(piece, 100))
     kept, chains = traces.thinned(10**6)
     assert traces.thinning.stride > 1
     for chain in (0, 1):
@@ -67,7 +67,7 @@ def test_intervals_from_few_draws_hold_their_level():
 
 @pytest.mark.parametrize(("correlation", "length"), [(0.5, 250), (0.9, 20_000), (0.99, 20_000)])
 def test_effective_sample_size_of_a_known_process(correlation, length):
-    rhat, ess = traced(autoregressive(correlation, (4, length, 30), 3), planned=100).mixing()
+    rhat, ess = traced(autoregressive(correlation, (4, length, 30), 3)).mixing()
     exact = 4 * length * (1 - correlation) / (1 + correlation)
     assert np.median(ess) == pytest.approx(exact, rel=0.15)
     assert np.median(rhat) < 1.02

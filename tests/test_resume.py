@@ -97,7 +97,7 @@ def test_a_finished_run_can_be_lengthened(tmp_path):
 
     RUNS["reversible"](out=tmp_path / "b")
     assert fv.resume(tmp_path / "b", draws=5000).draws == 5000
-    for changes in {"draws": 100}, {"rtol": 0.1}:
+    for changes in {"draws": 1}, {"rtol": 0.1}:
         with pytest.raises(fv.InputError, match="--draws"):
             fv.resume(tmp_path / "b", **changes)
     assert fv.load(tmp_path / "b").draws == 5000

@@ -88,7 +88,8 @@ class SamplingRun:
     ) -> "SamplingRun":
         functions, draws = changes.pop("functions", {}), changes.pop("draws", options["draws"])
         require(not changes, "A committor run is lengthened by --draws alone. Drop the rest.")
-        check_whole(draws, "--draws", options["draws"] or 2, MOST_DRAWS)
+        check_whole(draws, "--draws", 2, MOST_DRAWS)
+        draws = draws and max(draws, options["chains"])
         require(
             set(functions) == set(given.widths),
             f"This run measures the functions {list(given.widths)}, which a store cannot hold. "
