@@ -1,8 +1,9 @@
 """Discrete trajectories, with any labels, from files and from memory."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -144,11 +145,32 @@ def _series(
             f"{name} must be a path, an array, a list of labels or a list of those.",
         )
         items = list(source.values() if isinstance(source, dict) else source)
+        if column is None and not isinstance(source, dict) and _is_square(items):
+            raise _square_error(name, len(items))
         if items and (_are_paths(items) or _is_sequence(items[0])):
             for number, item in enumerate(items):
                 yield from _series(item, column, f"trajectory {number}", paths)
         else:  # As objects, NumPy makes neither text of the numbers nor floats of the integers.
             yield from _series_in_array(np.fromiter(items, object, len(items)), None, name)
+
+
+def _is_square(items: list[Any]) -> bool:
+    """Whether these are n rows of n numbers, as a matrix is."""
+    return (
+        len(items) > 1
+        and all(_is_sequence(row) and isinstance(row, Sized) for row in items)
+        and all(len(row) == len(items) for row in items)
+        and all(isinstance(next(iter(row)), Real) and not tables.is_frame(row) for row in items)
+    )
+
+
+def _square_error(name: str, size: int) -> InputError:
+    return InputError(
+        f"{name} has the shape {size} × {size}, as a matrix does. If it is one, add --counts or "
+        "--rates (counts=True or rates=True). If its rows are trajectories, give them as "
+        "dict(enumerate(rows)) or with numpy.savez(file, *rows); if one column holds the states, "
+        "give --column."
+    )
 
 
 def _is_sequence(item: object) -> bool:
@@ -207,6 +229,8 @@ def _series_in_array(array: np.ndarray, column: str | int | None, name: str) -> 
         yield series_of_table(tables.Table(name, list(array.T), None, place), column)
     else:
         rows, length = array.shape
+        if rows == length:
+            raise _square_error(name, rows)
         require(
             rows < length,
             f"{name} has the shape {rows} × {length}. If its rows are trajectories, give them as "
