@@ -12,6 +12,8 @@ from mcmc.samplers.priors import posterior_parameters
 from mcmc.samplers.protocol import Sampler
 
 _USUAL_BLOCKS, _FEW_BLOCKS, _FEWEST_BLOCKS = 50, 20, 5
+# Windows less than a lag apart overlap, so shorter blocks are far from independent.
+_FEWEST_LAGS = 5
 _PRIOR_NOTES = {
     "flat": "The flat prior invents jumps between all states, across barriers too, so the mean and "
     "the intervals can be far from the truth. The default prior, sparse, does not.",
@@ -82,12 +84,17 @@ def _bootstrap(data: Data, method: Bootstrap, lag: int, counting: str) -> tuple[
         )
     counts, kept = data.problem.weights, data.problem.kept
     length = method.block_length or max(len(data.trajectories.frames) // _USUAL_BLOCKS, 10 * lag)
+    require(
+        length >= _FEWEST_LAGS * lag,
+        f"--block-length {length:,} is under {_FEWEST_LAGS} lags. Such blocks are not independent, "
+        f"so the intervals would be too narrow. Give {_FEWEST_LAGS * lag:,} or more.",
+    )
     blocks = count_blocks(data.trajectories, lag, counting, length, counts, kept)
     made = f"Blocks of {length:,} frames cut {data.name} into only {blocks.shape[0]}"
     require(
         blocks.shape[0] >= _FEWEST_BLOCKS,
         f"{made}, and --sampler bootstrap needs {_FEWEST_BLOCKS}. Give a shorter --block-length, "
-        "or choose another sampler.",
+        f"down to {_FEWEST_LAGS * lag:,}, or choose another sampler.",
     )
     if blocks.shape[0] < _FEW_BLOCKS:
         data = data.noting(f"{made}, so the intervals are likely too narrow.")
