@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cluster.store import Variable
 from flemingviot.committors import verdict
@@ -12,6 +13,7 @@ from flemingviot.committors.study import ALONG_STATES, Study
 from flemingviot.result import CONVERGED, NOT_CONVERGED
 from mcmc.advice import advise
 from mcmc.diagnostics import Mixing
+from mcmc.evidence import misfit
 from mcmc.reading.states import name_states
 from mcmc.samplers.bootstrap import FEW_BLOCKS, Bootstrap
 from mcmc.samplers.protocol import Sampler
@@ -83,7 +85,8 @@ class Report:
             "rhat_max": np.fmax.reduce(committor["rhat"]),
             "ess_min": np.fmin.reduce(committor["ess"]),
             "acceptance": job.steps[0] / job.steps[1] if job.steps[1] else None,
-            "reasons": self._reasons(job, np.isnan(shortage.pinned), interrupted),
+            "reasons": self._contradictions()
+            + self._reasons(job, np.isnan(shortage.pinned), interrupted),
         }
         history = np.array(job.history).reshape(-1, 2)
         self._variables["history_draws"] = Variable(("history",), history[:, 0].astype(np.int64))
@@ -91,6 +94,14 @@ class Report:
         self._add_shortage(shortage, job.posterior.sampler)
         if not interrupted:
             self._add_advice(shortage.one_way)
+
+    def _contradictions(self) -> list[str]:
+        if self._options["sampler"] != "reversible":
+            return []
+        fixed_law = self._options.get("stationary") is not None
+        expected = self._study.pattern + sparse.diags_array(self._study.stays)
+        found = misfit(self._data.problem.weights, sparse.csr_array(expected), fixed_law)
+        return verdict.contradicted(found, fixed_law)
 
     def _reasons(self, job: Sampling, free: np.ndarray, interrupted: bool) -> list[str]:
         draws, level = job.traces.moments.size, self._options["level"]

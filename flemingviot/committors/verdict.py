@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mcmc.diagnostics import Mixing
+from mcmc.evidence import Misfit
 
 WORST_RHAT, LEAST_ESS = 1.05, 100
 
@@ -12,6 +13,19 @@ WORST_RHAT, LEAST_ESS = 1.05, 100
 def fewest_draws(level: float) -> int:
     """With fewer independent draws than this, even their extremes hold less than `level`."""
     return math.ceil(2 / (1 - level) - 1 - 1e-9)
+
+
+def contradicted(misfit: Misfit, fixed_law: bool) -> list[str]:
+    """The reason, if there is one, to reject what the reversible sampler assumes."""
+    if not misfit.overwhelming:
+        return []
+    law = " with the --stationary law" if fixed_law else ""
+    remedy = "Check that law and its order, leave it out, or use" if fixed_law else "Use"
+    return [
+        f"The counts contradict detailed balance{law}, which --sampler reversible assumes: the "
+        f"likelihood-ratio statistic is {misfit.statistic:,.0f}, where chance gives about "
+        f"{misfit.freedom:,}. More draws will not help. {remedy} --sampler dirichlet."
+    ]
 
 
 def unmixed(mixing: Mixing, what: str, labels: np.ndarray | None, remedy: str) -> list[str]:
