@@ -15,6 +15,9 @@ from mcmc.reading.generators import read_rates
 from mcmc.reading.matrices import LabelledMatrix, read_counts, read_matrix
 from mcmc.reading.states import name_states, select_states
 from mcmc.reading.trajectories import Trajectories, read_trajectories
+from mcmc.samplers.rows import off_diagonal
+
+_LARGE_LOSS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,17 @@ class Data:
             return self
         names = name_states(self.kept_labels[dropped])
         noted = self.noting(f"Dropped states, and the moves into them: {names}. {why}.")
+        moves = off_diagonal(self.problem.weights)
+        lost, exits = moves @ (1.0 * dropped), moves.sum(axis=1)
+        losers = np.flatnonzero(~dropped & (lost > _LARGE_LOSS * exits))
+        if len(losers):
+            shares = zip(lost[losers] / exits[losers], self.kept_labels[losers], strict=True)
+            worst = [f"{str(k)[:24]} ({share:.0%})" for share, k in sorted(shares, reverse=True)]
+            noted = noted.noting(
+                "These states lose a large share of their exits to dropped states, so their "
+                f"results hold only for paths that avoid those: {name_states(worst)}. Add data "
+                "from the dropped states, or put them in the source or the target."
+            )
         return replace(noted, problem=self.problem.within(~dropped))
 
     def connected(self, option: str) -> np.ndarray:

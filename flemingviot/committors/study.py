@@ -9,8 +9,10 @@ from cluster.errors import require
 from cluster.store import Variable
 from flemingviot.committors.data import Data
 from flemingviot.committors.options import Extras
+from mcmc.evidence import FEW_CROSSINGS, crossings
 from mcmc.measures import Committor, Functions, Measure, as_draw, layout
 from mcmc.path_measure import OVERALL, PER_STATE, TransitionPaths
+from mcmc.problem import Problem
 from mcmc.reading.states import name_states, read_per_state
 from mcmc.samplers.protocol import Draws, Sampler
 from mcmc.samplers.rows import off_diagonal
@@ -56,6 +58,8 @@ class Study:
             self.estimates |= _by_name(measure, self._point)
             if isinstance(measure, TransitionPaths):
                 self._add_routes(measure)
+        if self._connected is not None and data.kind != "rates":
+            self._note_few_crossings(data.problem.within(self._connected))
 
     def measures(self, sampler: Sampler) -> list[Measure]:
         """The measures for a sampler's draws, whose pattern a flat prior makes the wider one."""
@@ -91,6 +95,16 @@ class Study:
             self.data = data.noting(
                 "The stationary law and the paths leave out the states with no way there and "
                 f"back: {name_states(data.kept_labels[~self._connected])}."
+            )
+
+    def _note_few_crossings(self, problem: Problem) -> None:
+        ends = problem.source, problem.target
+        ways = {"to the target": ends, "back to the source": ends[::-1]}
+        seen = {way: crossings(problem.weights, *sets) for way, sets in ways.items()}
+        if few := [f"{count:.3g} {way}" for way, count in seen.items() if count < FEW_CROSSINGS]:
+            self.data = self.data.noting(
+                "The rate, the flux and the passage times rest on few crossings of a bottleneck: "
+                f"{' and '.join(few)}. Read their intervals, not their estimates, or add data."
             )
 
     def _add_map(self, coordinates: Any) -> None:
