@@ -66,6 +66,9 @@ def _intervals(result: CommittorResult, axes: Axes) -> None:
     axes.plot(places, result.committor_mle[order], "o", ms=size * 0.7, c="black", label="estimate")
     axes.set(ylabel="committor", ylim=(-0.03, 1.03))
     axes.legend(frameon=False)
+    if dropped := len(result.dropped):
+        note = f"not shown: {dropped:,} dropped state{'s' * (dropped != 1)}"
+        axes.set_title(note, loc="right", fontsize="small")
 
 
 def _history(result: CommittorResult, axes: Axes) -> None:
@@ -103,4 +106,4 @@ def _map(
         ends = result.role == role
         axes.plot(x[ends], y[ends], marker, ms=6, mfc="white", mec="black", label=role)
     if limits[0] is not None:
-        axes.legend(fontsize="small")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, frameon=False)
