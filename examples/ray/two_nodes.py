@@ -25,7 +25,7 @@ def main(command: list[str], home: Path) -> int:
 
     node = {"num_cpus": 1, "num_gpus": 0, "resources": {"TPU": 0}}
     try:
-        cluster = Cluster(shutdown_at_exit=False)
+        cluster = Cluster()
         # By default Ray takes a quarter of a minute to give a node up.
         watchful = {"health_check_period_ms": 300, "health_check_initial_delay_ms": 1000}
         head = cluster.add_node(**node, include_dashboard=True, _system_config=watchful)
