@@ -7,6 +7,7 @@ sees a unit's state, the workers or the clock, so its numbers depend on none of 
 
 import copy
 import enum
+import logging
 import signal
 import threading
 import time
@@ -23,6 +24,7 @@ from cluster.progress import Status, progress_bar
 from cluster.resources import Resources
 from cluster.threads import Threads
 
+_log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 # A run that is told to stop waits this long for its round, and as long again for a checkpoint.
 _GRACE_SECONDS = 0.25
@@ -112,6 +114,7 @@ def drive(
                         f"Workers keep dying ({loss}). If they run out of memory, use more "
                         "--shards or fewer --particles. A run with --out can be resumed."
                     ) from loss
+                _log.warning("A worker was lost. Going back to the last checkpoint.")
 
 
 class _Loop:

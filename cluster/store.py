@@ -208,9 +208,12 @@ class Store:
 
     def remove(self, name: str) -> None:
         """Remove an array, if it is there. Its metadata goes first, so none is left half gone."""
-        for path in f"{self._root}/{name}/{_METADATA}", f"{self._root}/{name}":
-            if self._files.exists(path):
-                self._files.rm(path, recursive=True)
+        path = f"{self._root}/{name}"
+        if self._files.exists(f"{path}/{_METADATA}"):
+            self._files.rm_file(f"{path}/{_METADATA}")
+        if self._files.exists(path):
+            # fsspec's local `rm` fails once the working folder is gone, as a job's can be.
+            shutil.rmtree(path) if self.is_local else self._files.rm(path, recursive=True)
 
     def create_array(self, name: str, dimensions: tuple[str, ...], **layout: Any) -> Any:
         import zarr

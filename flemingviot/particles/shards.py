@@ -15,7 +15,7 @@ from flemingviot.particles.abroad import SENT, Abroad, alone
 from flemingviot.particles.system import Covered, Flock, Order, System, Tallies
 
 POOL_ROWS = 4096
-_ROUND_ATTEMPTS, _SHARDS_AT_USUAL_ROUND = 30_000_000, 16
+_ROUND_ATTEMPTS, _SHARDS_AT_USUAL_ROUND = 30_000_000, 8
 # How often a round may use each entry of a pool, and resample each row of a small shard.
 _USES = 2.0
 # A shard with more than this many rows for each shard of the system takes longer rounds.
