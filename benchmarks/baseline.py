@@ -21,10 +21,9 @@ def _gillespie(starts, targets, rates, killing, totals, states, events, stream):
         now += stream.standard_exponential() / sums[1]
         level, node = stream.random() * sums[1], 1
         while node < leaves:
-            left = sums[2 * node]
-            right = level >= left and sums[2 * node + 1] > 0
-            level -= left * right
-            node = 2 * node + right
+            node += node
+            if sums[node] <= level and sums[node + 1] > 0:
+                level, node = level - sums[node], node + 1
         chosen = node - leaves
         here = states[chosen]
         dwelt[here] += now - arrived[chosen]

@@ -24,8 +24,8 @@ def seconds_per_event(
     problem: dict, method: str, particles: int, threads: int = 1, replicas: int = 1
 ) -> float:
     """From a run that is lengthened until it lasts over a second."""
-    span, spent = 1e5 / particles, 0.0
-    for attempt in range(8):
+    span, spent = 100 / particles, 0.0
+    for attempt in range(12):
         effort = fv.Effort(particles=particles, time=span, replicas=replicas, check=False)
         start = time.perf_counter()
         result = fv.qsd(
@@ -34,7 +34,7 @@ def seconds_per_event(
         spent = time.perf_counter() - start
         if attempt and spent > 1.2:
             break
-        span *= min(1.8 / spent, 100) if attempt else 30  # The first run may have compiled.
+        span *= min(1.6 / spent, 30) if attempt else 1  # The first run may have compiled.
     return spent / result.events
 
 
