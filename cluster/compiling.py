@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # IEEE division, with no test for zero on each operation.
 OPTIONS = {"error_model": "numpy"}
@@ -45,3 +48,19 @@ def tight_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper that allocates nothing, and that LLVM folds into its compiled callers."""
     return numba.njit(forceinline=True, **NO_ALLOCATION)(function)
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, index: Any) -> Any:
+    """Ask for `array[index]` to be brought into the cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        reading, keep_close, is_data = word(0), word(3), word(1)
+        builder.call(function, [address, reading, keep_close, is_data])
+
+    return numba.types.void(array, index), generate

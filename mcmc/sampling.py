@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cluster.moments import Moments
-from cluster.program import Unit
+from cluster.program import Unit, merge_tree
 from cluster.progress import Status
 from mcmc.diagnostics import Mixing, varies
 from mcmc.measures import Measure, layout
@@ -23,9 +23,10 @@ _WANTED_ESS, _WANTED_RHAT = 400, 1.02
 # It starts from the first of these whose draws fit in its seconds.
 _FIRST_DRAWS = (10_000, 2.0), (4000, 4.0), (2000, 120.0), (1000, 120.0), (400, math.inf)
 _MOST_DRAWS, _PATIENCE_SECONDS = 320_000, 240.0
-_ROUND_SECONDS = 0.2
+# A chain's round, by the model of cost, which errs high. Few chains take longer ones.
+_ROUND_SECONDS, _ALL_CHAINS_SECONDS = 0.2, 3.2
 _ENTRY_SECONDS, _MARKOV_ENTRY_SECONDS = 1.5e-8, 8e-8
-_BLOCK_VALUES, _ROUND_VALUES = 1 << 18, 1 << 18
+_BLOCK_VALUES, _PIECE_VALUES = 1 << 18, 1 << 18
 # Solvers vectorise across this many draws.
 _GROUP = 8
 
@@ -64,20 +65,25 @@ class Posterior:
         self.seconds = entries * per_entry + sum(measure.seconds for measure in measures)
         self.group = _GROUP if _GROUP * self.seconds < 2 * _ROUND_SECONDS else 1
         self._block = max(_BLOCK_VALUES // entries // self.group, 1) * self.group
+        self._piece = max(_PIECE_VALUES // self.width // self._block, 1) * self._block
 
     def advance(self, state: Any, order: Order, stream: np.random.Generator) -> tuple[Any, Report]:
         """One chain's round."""
         position, ready = state or (self.sampler.start(stream), self.independent)
         if not ready:
             position, ready = self.sampler.warm_up(position, stream)
-        values = np.empty((order.size, self.width))
         stays = any(measure.needs_stays for measure in self._measures)
-        for first in range(0, len(values), self._block):
-            block = values[first : first + self._block]
-            position, draws = self.sampler.draw(position, len(block), stays, stream)
-            np.concatenate([measure(draws) for measure in self._measures], axis=1, out=block)
+        tallies = []
+        # In pieces, so that a long round needs no more memory than a short one.
+        for done in range(0, max(order.size, 1), self._piece):
+            values = np.empty((min(self._piece, order.size - done), self.width))
+            for first in range(0, len(values), self._block):
+                block = values[first : first + self._block]
+                position, draws = self.sampler.draw(position, len(block), stays, stream)
+                np.concatenate([measure(draws) for measure in self._measures], axis=1, out=block)
+            tallies.append(Tally.of(values, order.chain, order.first + done, order.thinning))
         acceptance = getattr(self.sampler, "acceptance", lambda _: (0, 0))(position)
-        tally = Tally.of(values, order.chain, order.first, order.thinning)
+        tally = merge_tree(tallies)
         return (position, ready), Report(tally, ready, np.array(acceptance))
 
 
@@ -110,7 +116,8 @@ class Sampling:
             return {}
         posterior, done = self.posterior, self.traces.lengths.tolist()
         # Early rounds are short, to trace the variance from its start.
-        size = min(_ROUND_SECONDS / posterior.seconds, _ROUND_VALUES / posterior.width, done[0] / 2)
+        seconds = max(_ROUND_SECONDS, _ALL_CHAINS_SECONDS / max(self.chains, 2))
+        size = min(seconds / posterior.seconds, done[0] / 2)
         size = max(int(size) // posterior.group, 1) * posterior.group * self._ready
         self.traces.make_room(min(done[0] + size, self._length(0)))
         return {

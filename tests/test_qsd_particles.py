@@ -85,6 +85,16 @@ def test_a_stiff_chain(method, speed):
     assert_finds(result, fv.qsd(matrix).decay_rate, 0.03)
 
 
+def test_a_bias_that_falls_slowly_is_allowed_for():
+    """In a queue that drifts to its exit, four times the particles only halve the bias."""
+    rates = np.eye(41, k=-1) + 0.5 * np.eye(41, k=1)
+    rates[0] = 0
+    result = fv.qsd(rates, kind="rates", method="plain", seed=1, effort=fv.Effort(rtol=0.04))
+    miss = result.decay_rate - fv.qsd(rates, kind="rates").decay_rate
+    assert result.verdict == "converged"
+    assert 0 < miss < 2 * result.decay_rate_se
+
+
 def test_a_transition_matrix_gives_the_chance_per_step():
     result = fv.qsd(np.eye(2) + TWO_STATES / 10, method="plain", seed=1)
     assert_finds(result, (3 - np.sqrt(6)) / 10, 0.01)

@@ -6,7 +6,7 @@ fall on uniformly chosen rows. That is exact, and needs neither a clock nor a lo
 
 import numpy as np
 
-from cluster.compiling import tight_kernel
+from cluster.compiling import inline, prefetch, tight_kernel
 from cluster.streams import Stream, next_bits, pick
 from flemingviot.particles.abroad import Abroad
 from flemingviot.particles.interface import BACKWARD, FORWARD, Dynamics, Method
@@ -14,6 +14,16 @@ from flemingviot.particles.methods import act, observe_row, signed
 
 _SWAP = 2
 _AHEAD = 32
+_CACHED_PARTICLES = 1 << 19
+
+
+@inline
+def _fetch_ahead(rows: np.ndarray, draws_per_row: int, stream: Stream) -> None:
+    """Have memory start on the rows that the stream is about to pick."""
+    for _ in range(_AHEAD):
+        prefetch(rows, pick(next_bits(stream)[0], len(rows))[0])
+        for _ in range(draws_per_row):
+            stream = next_bits(stream)[1]
 
 
 @tight_kernel
@@ -28,13 +38,18 @@ def run_singles(
 ) -> int:
     """Make `attempts` attempts on a model whose ceilings are level. Returns the real events."""
     rate, events = method.total_rate(model, particles, 0), 0
-    for _ in range(attempts):
-        bits, stream = next_bits(stream)
-        row, bits = pick(bits, len(particles))
-        at = signed(row)
-        observe_row(model, method, particles, at, tally, rate)
-        happened, _, stream = act(model, method, particles, abroad, at, FORWARD, bits, stream)
-        events += happened
+    is_large = len(particles) > _CACHED_PARTICLES
+    stretch = _AHEAD if is_large else attempts + 1
+    for done in range(0, attempts, stretch):
+        if is_large:
+            _fetch_ahead(particles, 1, stream)
+        for _ in range(min(stretch, attempts - done)):
+            bits, stream = next_bits(stream)
+            row, bits = pick(bits, len(particles))
+            at = signed(row)
+            observe_row(model, method, particles, at, tally, rate)
+            happened, _, stream = act(model, method, particles, abroad, at, FORWARD, bits, stream)
+            events += happened
     return events
 
 
@@ -66,6 +81,8 @@ def run_pairs(
     events = 0
     for done in range(0, attempts, _AHEAD):
         count = min(_AHEAD, attempts - done)
+        if len(particles) > _CACHED_PARTICLES:
+            _fetch_ahead(pairs, 1 if method.swap_rate else 2, stream)
         for k in range(count):
             bits, stream = next_bits(stream)
             row, bits = pick(bits, len(pairs))

@@ -25,6 +25,7 @@ LARGEST_DRIFT_SCORE = 3.5
 LARGEST_BIAS_SCORE = 3.0
 _NOTICEABLE_BIAS_SCORE = 2.0
 _WIDEST_BIAS = 0.2
+_SLOWEST_SHRINKING = 0.6
 _SETTLED_RHAT = 1.15
 # Dozens of regions are compared at once, so each is allowed more.
 _REGION_ALLOWANCE = 1.6
@@ -41,6 +42,8 @@ class Level(NamedTuple):
     rows: int
     record: Record
     pace: Pace
+    earlier_rates: tuple[float, ...] = ()
+    """What the sizes below this one's check found, smallest first."""
 
 
 @dataclass
@@ -51,6 +54,9 @@ class Assessment:
     error: float = math.nan
     bias: float = math.nan
     bias_score: float = 0.0
+    check_rate: float = math.nan
+    slowness: float = 1.0
+    """How many times larger the bias is than if it fell as 1/N."""
     rhat: float = math.nan
     ess: float = math.nan
     populous: bool = True
@@ -204,6 +210,17 @@ def _check_mixing(record: Record, found: Assessment) -> None:
         found.reasons.append(f"The estimate still drifts after the burn-in. {_LONGER}")
 
 
+def _allow_for_slow_bias(steps: np.ndarray, found: Assessment) -> None:
+    """If the rate's `steps` from size to size shrink less than fourfold, sum the rest of them.
+
+    They do where survival rests on rare particles, as in a chain that drifts towards its exit.
+    """
+    ratio = min(steps[1:].sum() / steps[:-1].sum(), _SLOWEST_SHRINKING) if steps[:-1].sum() else 0
+    if ratio > 1 / 4:
+        found.slowness = 3 * ratio / (1 - ratio)
+        found.bias = -max(steps[-1], ratio * steps[-2], key=abs) * ratio / (1 - ratio)
+
+
 def _check_bias(
     measured: _Measured, other: _Measured, main: Level, check: Level, found: Assessment
 ) -> None:
@@ -215,6 +232,9 @@ def _check_bias(
     law_score = _largest_score(differences[seen], errors[seen]) / _REGION_ALLOWANCE
     found.bias_score = max(rate_score, law_score)
     found.bias = float(bias_of(measured.features, other.features, main, check)[0])
+    found.check_rate = other.features[0]
+    if main.earlier_rates:
+        _allow_for_slow_bias(np.diff([*main.earlier_rates, found.check_rate, found.rate]), found)
     found.error = math.hypot(found.error, found.bias)
     far_apart = found.grossly_biased and not found.reasons
     if found.bias_score > LARGEST_BIAS_SCORE or far_apart:

@@ -52,9 +52,8 @@ def estimate(model: MatrixModel, main: Level, check: Level | None) -> Estimate:
     by_replica = _error_of_mean(model, list(sum(blocks[1:], blocks[0])), laws)
     errors = np.fmax(by_block, by_replica)
     if check is not None and can_judge(check):
-        errors = np.hypot(
-            errors, bias_of(laws, model.laws(pooled_tally(check.record)), main, check)
-        )
+        bias = bias_of(laws, model.laws(pooled_tally(check.record)), main, check)
+        errors = np.hypot(errors, found.slowness * bias)
     # An unseen state is not known to be empty: it could be as likely as the rarest one seen.
     for law, error in zip(laws, errors, strict=True):
         error[tally == 0] = law[law > 0].min()

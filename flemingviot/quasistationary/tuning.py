@@ -123,7 +123,7 @@ class ParticleJob:
             self._decide()
 
     def _add(self, level: Level, statistics: Tallies) -> tuple[Level, bool]:
-        rows, record, pace = level
+        rows, record = level.rows, level.record
         own = {
             replica: tally
             if tally.features is not None
@@ -138,16 +138,16 @@ class ParticleJob:
         work = np.sum([(tally.attempts, tally.resamplings) for tally in own.values()], axis=0) + 1
         pace = Pace(*(work / exposure).tolist())
         if not record.add(own):
-            return Level(rows, record, pace), False
+            return level._replace(pace=pace), False
         if self._burning_in(level):
-            return Level(rows, self._new_record(rows), pace), False
+            return level._replace(record=self._new_record(rows), pace=pace), False
         idle = record.attempts < self.replicas * self._batch_attempts(rows) / 8
         if idle and len(record.batches) == 1 and self.effort.time is None and self._top_rate:
             # Far slower than the fastest state: begin again, with batches that hold some work.
             longer = record.span * 8
             if math.isfinite(longer * 1e30):
                 record = Record.new(self.replicas, record.clock, longer, record.forgets)
-        return Level(rows, record, pace), True
+        return level._replace(record=record, pace=pace), True
 
     def _target(self, found: Assessment) -> float:
         return self.effort.rtol * abs(found.rate + self.model.shift)
@@ -163,8 +163,10 @@ class ParticleJob:
         if can_grow and found.wants_particles:
             if not found.reasons:
                 self._fallback = self.best_estimate()
+            settled = found.populous and math.isfinite(found.check_rate)
+            earlier = (*self.main.earlier_rates, found.check_rate) if settled else ()
             self.check = self.main if self.effort.check else None
-            self.main = self._new_level(self.main.rows * GROWTH)
+            self.main = self._new_level(self.main.rows * GROWTH)._replace(earlier_rates=earlier)
         elif not can_grow and found.hopeless:
             self._done = True
 
