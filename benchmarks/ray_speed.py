@@ -1,9 +1,10 @@
-"""Speed-up on a private Ray, and what coordination costs: python -m benchmarks.ray_speed.
+"""Speed-up on a private Ray, and what coordination costs: python -m benchmarks.ray_speed [chains]
 
 Every run keeps a store, with the default checkpoints. Start-up and the first rounds are left out.
 Overhead is all of the time in which the slowest unit of a round is not computing.
 """
 
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -66,5 +67,6 @@ def events(tallies: Any) -> int:
 
 if __name__ == "__main__":
     header("work", "shards or chains", "events or draws a second", "speed-up", "overhead")
-    compare("`plain`, N = 1e7", partial(particle_run, 10**7), events)
+    if "chains" not in sys.argv:
+        compare("`plain`, N = 1e7", partial(particle_run, 10**7), events)
     compare("`reversible`, 400 states", chain_run, lambda report: report.tally.moments.size)

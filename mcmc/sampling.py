@@ -23,8 +23,9 @@ _WANTED_ESS, _WANTED_RHAT = 400, 1.02
 # It starts from the first of these whose draws fit in its seconds.
 _FIRST_DRAWS = (10_000, 2.0), (4000, 4.0), (2000, 120.0), (1000, 120.0), (400, math.inf)
 _MOST_DRAWS, _PATIENCE_SECONDS = 320_000, 240.0
-# A chain's round, by the model of cost, which errs high. Few chains take longer ones.
-_ROUND_SECONDS, _ALL_CHAINS_SECONDS = 0.2, 3.2
+# A chain's round, by the model of cost, which errs high. Fewer chains take longer ones,
+# which hides the cost of starting a task.
+_ROUND_SECONDS, _MANY_CHAINS = 0.2, 8
 _ENTRY_SECONDS, _MARKOV_ENTRY_SECONDS = 1.5e-8, 8e-8
 _BLOCK_VALUES, _PIECE_VALUES = 1 << 18, 1 << 18
 # Solvers vectorise across this many draws.
@@ -116,7 +117,7 @@ class Sampling:
             return {}
         posterior, done = self.posterior, self.traces.lengths.tolist()
         # Early rounds are short, to trace the variance from its start.
-        seconds = max(_ROUND_SECONDS, _ALL_CHAINS_SECONDS / max(self.chains, 2))
+        seconds = _ROUND_SECONDS * max(1.0, _MANY_CHAINS / max(self.chains, 2)) ** 2
         size = min(seconds / posterior.seconds, done[0] / 2)
         size = max(int(size) // posterior.group, 1) * posterior.group * self._ready
         self.traces.make_room(min(done[0] + size, self._length(0)))
