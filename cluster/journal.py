@@ -20,8 +20,8 @@ from cluster.store import PRIVATE, Store, Variable
 
 _INPUT = "input"
 _CHUNK_BYTES, _LENGTH_BYTES = 1 << 22, 8
-# Checkpoints come no closer than this, and take at most a fiftieth of the time.
-_SHORTEST_INTERVAL, _INTERVALS_PER_SAVE = 2.0, 50
+# Checkpoints come no closer than this, and take at most a hundredth of the time.
+_SHORTEST_INTERVAL, _INTERVALS_PER_SAVE = 5.0, 100
 
 
 class Journal:

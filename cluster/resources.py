@@ -21,7 +21,7 @@ class Resources:
     ray: str | None = None
     """`local` for a private Ray instance, or `auto` or an address to join a cluster."""
     checkpoint_seconds: float | None = None
-    """Time between checkpoints: by default 2 s, or 50 times what one takes if that is longer."""
+    """Time between checkpoints: by default 5 s, or 100 times what one takes if that is longer."""
 
     def __post_init__(self) -> None:
         require(

@@ -23,7 +23,7 @@ Ray = Annotated[
     typer.Option(metavar="local|auto|ADDRESS", help="Run on a private Ray, or join a cluster."),
 ]
 CheckpointSeconds = Annotated[
-    float | None, typer.Option(metavar="S", help="Time between checkpoints. [default: 2 or more]")
+    float | None, typer.Option(metavar="S", help="Time between checkpoints. [default: 5 or more]")
 ]
 StorePath = Annotated[str, typer.Argument(help="A store that --out wrote.")]
 Out = Annotated[
