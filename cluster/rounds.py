@@ -69,7 +69,13 @@ def deferred_interrupt() -> Iterator[threading.Event]:
     ):
         yield pressed
         return
-    signal.signal(signal.SIGINT, lambda *_: pressed.set())
+
+    def note(*_: object) -> None:
+        pressed.set()
+        # A second press is the way out of a store or a cluster that has stalled.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, note)
     try:
         yield pressed
     finally:

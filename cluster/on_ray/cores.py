@@ -16,7 +16,7 @@ from cluster.on_ray.internals import free_cpus
 class Cores:
     """At most `most` of the cluster's free cores. If none is free, one of each node is shared."""
 
-    def __init__(self, most: int | None) -> None:
+    def __init__(self, most: int | None, before: "Cores | None" = None) -> None:
         self._here = ray.get_runtime_context().get_node_id()
         alive = [node for node in ray.nodes() if node["Alive"]]
         sizes = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in alive}
@@ -25,7 +25,9 @@ class Cores:
             "--ray: no node of the cluster has a CPU. Add a worker node, or give --ray local.",
         )
         reported = free_cpus()
-        free = {node: int(reported.get(node, 0)) for node in sizes}
+        # Reports lag, so the cores that this run held `before` a recovery may still look taken.
+        own = before._nodes if before and not before._sharing else []
+        free = {node: max(int(reported.get(node, 0)), own.count(node)) for node in sizes}
         self._sharing = not any(free.values())
         if self._sharing:
             free = {node: min(size, 1) for node, size in sizes.items()}

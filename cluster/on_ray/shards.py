@@ -36,8 +36,8 @@ class Shards:
         self._shipped, self._threads = Shipped.of(program), threads
         self._begin()
 
-    def _begin(self) -> None:
-        self._cores = Cores(self._threads)
+    def _begin(self, before: Cores | None = None) -> None:
+        self._cores = Cores(self._threads, before)
         self._coordinator = _Coordinator.options(**self._cores.on(None)).remote(self._shipped)
         self._actors: list[Any] = []
         self._homes: dict[Unit, int] = {}
@@ -74,7 +74,7 @@ class Shards:
     @translated()
     def restore(self, held: Iterable[tuple[Unit, Held]]) -> None:
         self.close()
-        self._begin()
+        self._begin(self._cores)
         taken = []
         for unit, (state, inbox) in held:
             self._settle(unit)

@@ -111,7 +111,7 @@ class Tasks:
     @translated()
     def restore(self, held: Iterable[tuple[Unit, Held]]) -> None:
         self.close()
-        self._cores = Cores(self._threads)
+        self._cores = Cores(self._threads, self._cores)
         self._held = {unit: ray.put(pack(carried)) for unit, carried in held}
 
     def close(self) -> None:

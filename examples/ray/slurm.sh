@@ -12,12 +12,14 @@ export RAY_ADDRESS=$head:6379
 start=(ray start --block --num-cpus "$SLURM_CPUS_PER_TASK")
 
 srun --nodes=1 --ntasks=1 --nodelist="$head" "${start[@]}" --head --port 6379 &
-until ray status > /dev/null 2>&1; do sleep 1; done
+timeout 300 sh -c 'until ray status > /dev/null 2>&1; do sleep 1; done'
 others=$((SLURM_JOB_NUM_NODES - 1))
-srun --nodes=$others --ntasks=$others --exclude="$head" "${start[@]}" --address "$RAY_ADDRESS" &
+if [ "$others" -gt 0 ]; then
+    srun --nodes=$others --ntasks=$others --exclude="$head" "${start[@]}" --address "$RAY_ADDRESS" &
+fi
 
 # A run takes the cores that are there when it starts, so wait for all of them.
-python -c '
+timeout 300 python -c '
 import sys, time, ray
 ray.init()
 while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
