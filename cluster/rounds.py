@@ -70,10 +70,14 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield pressed
         return
 
+    presses: list[float] = []
+
     def note(*_: object) -> None:
+        presses.append(time.monotonic())
         pressed.set()
-        # A second press is the way out of a store or a cluster that has stalled.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        # A later press is the way out of a stalled store or cluster. One press can arrive twice.
+        if presses[-1] - presses[0] > 1:
+            raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, note)
     try:

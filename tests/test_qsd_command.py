@@ -106,7 +106,6 @@ def test_on_a_terminal_a_bar_shows_and_ctrl_c_keeps_what_there_is(tmp_path):
         env=os.environ | {"TERM": "xterm", "COLUMNS": "120"},
         stdout=subprocess.PIPE,
         stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         shown = b""
         while "±".encode() not in shown and select.select([screen], [], [], 120)[0]:

@@ -10,7 +10,7 @@ from cluster.errors import InputError
 from cluster.resources import Resources
 
 _KNOCK_SECONDS = 3
-_REMEDY = "Start one with ray start, give its head's HOST:PORT, or give --ray local."
+_REMEDY = "Start one with ray start --head, give its head's HOST:PORT, or give --ray local."
 
 
 def environment(address: str) -> dict[str, str]:
