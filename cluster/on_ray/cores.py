@@ -28,12 +28,12 @@ class Cores:
         # Reports lag, so the cores that this run held `before` a recovery may still look taken.
         own = before._nodes if before and not before._sharing else []
         free = {node: max(int(reported.get(node, 0)), own.count(node)) for node in sizes}
-        self._sharing = not any(free.values())
+        self._sharing: bool = not any(free.values())
         if self._sharing:
             free = {node: min(size, 1) for node, size in sizes.items()}
         # Every node's first core comes before any node's second, which spreads a small run.
         ranked = sorted((rank, node) for node, count in free.items() for rank in range(count))
-        self._nodes = [node for _, node in ranked[:most]]
+        self._nodes: list[str] = [node for _, node in ranked[:most]]
         self._claims: list[Any] = []
         self._claimed = 0
 
