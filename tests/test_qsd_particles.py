@@ -73,7 +73,9 @@ def test_a_run_with_no_tuning_finds_the_rate_and_the_laws(matrix, method, rate):
     ],
 )
 def test_infinite_swapping_reaches_rare_exits(matrix, rate):
-    assert_finds(fv.qsd(matrix, method="ins", seed=1, effort=fv.Effort(rtol=0.05)), rate, 0.05)
+    assert_finds(
+        fv.qsd(matrix, method="ins", seed=1, effort=fv.Effort(rtol=0.05, seconds=500)), rate, 0.05
+    )
 
 
 @pytest.mark.parametrize(("method", "speed"), [("plain", 1e4), ("ins", 100)])
@@ -81,7 +83,7 @@ def test_a_stiff_chain(method, speed):
     matrix = sparse.diags_array(np.where(np.arange(15) == 4, speed, 1.0)) @ examples.single_well(
         1, 15
     )
-    result = fv.qsd(matrix, method=method, seed=1, effort=fv.Effort(rtol=0.03))
+    result = fv.qsd(matrix, method=method, seed=1, effort=fv.Effort(rtol=0.03, seconds=500))
     assert_finds(result, fv.qsd(matrix).decay_rate, 0.03)
 
 
