@@ -78,7 +78,7 @@ class Assessment:
     @property
     def grossly_biased(self) -> bool:
         """Whether the two sizes are too far apart for the bias to be falling as 1/N yet."""
-        return abs(self.bias) > _WIDEST_BIAS * self.rate
+        return abs(self.bias) / self.slowness > _WIDEST_BIAS * self.rate
 
     @property
     def mixed(self) -> bool:
