@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from flemingviot.committors.options import Reversible as Reversible
     from flemingviot.committors.result import CommittorResult as CommittorResult
     from flemingviot.committors.run import committor as committor
+    from flemingviot.experiments.result import ExperimentResult as ExperimentResult
+    from flemingviot.experiments.run import experiment as experiment
     from flemingviot.quasistationary.effort import Effort as Effort
     from flemingviot.quasistationary.result import QsdResult as QsdResult
     from flemingviot.quasistationary.run import qsd as qsd
@@ -26,6 +28,7 @@ _HOMES = {
     "Bootstrap": "flemingviot.committors.options",
     "CommittorResult": "flemingviot.committors.result",
     "Effort": "flemingviot.quasistationary.effort",
+    "ExperimentResult": "flemingviot.experiments.result",
     "Extras": "flemingviot.committors.options",
     "InputError": "cluster.errors",
     "Langevin": "flemingviot.committors.options",
@@ -35,6 +38,7 @@ _HOMES = {
     "Result": "flemingviot.result",
     "Reversible": "flemingviot.committors.options",
     "committor": "flemingviot.committors.run",
+    "experiment": "flemingviot.experiments.run",
     "load": "flemingviot.runs",
     "resume": "flemingviot.runs",
     "qsd": "flemingviot.quasistationary.run",

@@ -10,6 +10,7 @@ import typer
 from cluster.errors import InputError
 from flemingviot.cli.committor import committor
 from flemingviot.cli.common import BAD_INPUT, INTERRUPTED, complain
+from flemingviot.cli.experiment import experiment
 from flemingviot.cli.qsd import qsd
 from flemingviot.cli.resume import resume
 from flemingviot.cli.show import show
@@ -25,6 +26,7 @@ app.command()(qsd)
 app.command()(committor)
 app.command()(show)
 app.command()(resume)
+app.command()(experiment)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""The numerical studies behind the methods, each as one run of independent points."""

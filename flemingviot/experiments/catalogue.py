@@ -1,0 +1,35 @@
+"""The experiments' names. Each lives in the module of its name, and so does its plot."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from cluster.errors import require
+
+if TYPE_CHECKING:
+    from flemingviot.experiments.interface import Experiment
+
+SUBJECTS = {
+    "well-test": "hops between wells, and errors in their weights and in λ, at equal cost",
+    "consistency": "the error of plain Fleming–Viot against the number of particles",
+    "swap-rate": "whether swapping stays consistent when its rate grows with N",
+    "dirichlet": "Algorithm 9's densities and acceptance on one row of counts",
+    "three-hole": "the committor's variance against the length of the trajectory",
+    "torsion": "committors and their variance on boxes of two torsion angles",
+}
+SIZES = "tiny", "default", "full"
+
+
+def checked_name(name: object) -> str:
+    """The name in its one spelling."""
+    spelt = str(name).lower().replace("_", "-")
+    require(spelt in SUBJECTS, f"There is no experiment {name!r}. Choose {', '.join(SUBJECTS)}.")
+    return spelt
+
+
+def module_name(name: str) -> str:
+    return checked_name(name).replace("-", "_")
+
+
+def class_of(name: str) -> "type[Experiment]":
+    module = importlib.import_module(f"flemingviot.experiments.{module_name(name)}")
+    return getattr(module, name.title().replace("-", ""))

@@ -1,0 +1,1 @@
+"""The figure of each experiment, in the module of the same name."""

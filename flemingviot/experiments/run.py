@@ -1,0 +1,145 @@
+"""`fv.experiment`: a study as a run whose units are its points, each measured in one round."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from cluster.errors import require
+from cluster.program import Program, Unit
+from cluster.progress import Status
+from cluster.resources import Resources
+from cluster.rounds import Stop
+from cluster.store import Location, Store
+from cluster.streams import checked_seed, generator
+from flemingviot.experiments.catalogue import SIZES, checked_name, class_of
+from flemingviot.experiments.interface import Experiment, Measurement, Report
+from flemingviot.experiments.result import ExperimentResult, experiment_result
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.runs import execute
+
+# Wider rounds use more cores; narrower ones lose less when the run is stopped.
+_POINTS_PER_ROUND = {"tiny": 4, "default": 12, "full": 32}
+
+
+def experiment(
+    name: str,
+    *,
+    size: str = "default",
+    seed: int | None = None,
+    resources: Resources | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
+    **inputs: Any,
+) -> ExperimentResult:
+    """Run one of the numerical studies.
+
+    Args:
+        name: well-test, consistency, swap-rate, dirichlet, three-hole or torsion.
+        size: `tiny` only tries the study out; `full` has the sizes of the publications.
+        seed: Fixes the random numbers. A fresh one is drawn, and reported, if none is given.
+        resources: The threads, or Ray, and the progress bar.
+        out: A path or URL at which to keep the run, with its checkpoints.
+        overwrite: Whether `out` may replace an earlier store.
+        inputs: For consistency and swap-rate, a `model` with its `absorbing`, `killing`, `kind`
+            and `origins`, as `qsd` takes them. For torsion, `angles` (a file or an array of two
+            columns), a `lag` in frames, and the `source` and `target` as two angles in degrees.
+    """
+    name, size, seed = checked_name(name), str(size).lower(), checked_seed(seed)
+    require(size in SIZES, f"--size is {size!r}. Choose one of {', '.join(SIZES)}.")
+    study = class_of(name)
+    inputs = {key: value for key, value in inputs.items() if value is not None}
+    for key in inputs:
+        require(key in study.takes, f"The experiment {name} takes no --{key}. Leave it out.")
+    if out is not None:
+        Store(out).check_destination(overwrite)
+    options = {"experiment": name, "size": size, "seed": seed}
+    options |= {
+        key: value if isinstance(value, str | int | os.PathLike) else "given"
+        for key, value in inputs.items()
+    }
+    run = ExperimentRun(study.prepare(size, generator(seed), inputs), options)
+    return cast(ExperimentResult, execute(run, resources or Resources(), out, overwrite))
+
+
+@dataclass(frozen=True)
+class _Measurements:
+    in_order: tuple[Measurement, ...]
+
+    def merge(self, other: "_Measurements") -> "_Measurements":
+        return _Measurements(self.in_order + other.in_order)
+
+
+def _advance(
+    study: Experiment, state: None, point: Any, stream: np.random.Generator
+) -> tuple[None, _Measurements]:
+    return None, _Measurements((study.measure(point, stream),))
+
+
+class _Points:
+    """The `cluster.rounds.Job` that has the points measured in order, `width` at a time."""
+
+    def __init__(self, points: list[Any], width: int) -> None:
+        self.points, self._width = points, width
+        self.measurements: list[Measurement] = []
+
+    def plan(self) -> dict[Unit, Any]:
+        done = len(self.measurements)
+        return {(k,): point for k, point in enumerate(self.points[done:][: self._width], done)}
+
+    def absorb(self, statistics: _Measurements) -> None:
+        self.measurements += statistics.in_order
+
+    def status(self) -> Status:
+        done, count = len(self.measurements), len(self.points)
+        return Status(done / count, f"{done} of {count} points")
+
+    def snapshot(self) -> list[Measurement]:
+        return self.measurements
+
+    def restore(self, snapshot: list[Measurement]) -> None:
+        self.measurements = snapshot
+
+
+class ExperimentRun:
+    """A `flemingviot.runs.Run` of the experiment, size and seed in its `options`."""
+
+    kind: ClassVar = "experiment"
+    records: ClassVar[Sequence[type]] = (KilledChain,)
+    time_limit: float | None = None
+
+    def __init__(self, given: Any, options: dict[str, Any]) -> None:
+        self.given, self.options = given, options
+        self._study = class_of(options["experiment"])(given, options["size"])
+        self.job = _Points(self._study.points(), _POINTS_PER_ROUND[options["size"]])
+        self.program = Program(partial(_advance, self._study), options["seed"])
+
+    @classmethod
+    def resumed(
+        cls, given: Any, options: dict[str, Any], changes: dict[str, Any]
+    ) -> "ExperimentRun":
+        require(not changes, "An experiment has a fixed size. Resume it with no change of length.")
+        return cls(given, options)
+
+    def result(self, stop: Stop) -> ExperimentResult:
+        measured = dict(zip(self.job.points, self.job.measurements, strict=False))
+        report = self._unfinished(measured) if self.job.plan() else self._study.report(measured)
+        progress = {
+            "interrupted": stop is Stop.INTERRUPTED,
+            "points": len(self.job.points),
+            "points_done": len(measured),
+        }
+        return experiment_result(report, progress, self.options)
+
+    def _unfinished(self, measured: dict[Any, Measurement]) -> Report:
+        """The points as they were measured: fits and pooled figures need them all."""
+        rows = [
+            point._asdict() | {key: value for key, value in values.items() if np.ndim(value) == 0}
+            for point, values in measured.items()
+        ]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        reason = f"Only {self.job.status().text} are measured. Resume the run, or run it again."
+        return Report([keys | row for row in rows], reasons=[reason])
