@@ -1,0 +1,164 @@
+"""The exact answer for a model with too many states, or endlessly many: a checked truncation.
+
+Killing whatever crosses the cut gives a rate that is too high. Reflecting it, to the state from
+which survival is likeliest, gives one that is too low. To first order they differ by
+
+    Σ φ(x) cut(x) · max ψ / Σ φ ψ,
+
+and the truncation grows where the terms of that sum are large, until the two rates agree.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cluster.errors import InputError
+from flemingviot.matrices import exact
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.matrices.exact import Eigenpair
+from flemingviot.models import listing
+from flemingviot.models.scouting import FARTHEST, Scouts
+from flemingviot.models.space import Listing, Space
+
+TOLERANCE = 1e-8
+_FIRST_SIZE = 500
+_MOST_WELLS = 8
+# The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
+_WIDEST_CHEAP_CUT, _WIDEST_CUT = 8_000, 40_000
+_TINY = np.finfo(float).tiny
+
+
+class _TooLarge(Exception):
+    """No truncation within the limits will do."""
+
+
+class _Checked(NamedTuple):
+    """A truncation that reflects at its cut, with its answer and that of killing there."""
+
+    listing: Listing
+    reflected: Eigenpair
+    killed: Eigenpair
+    weight_at_cut: float
+
+    def accounted_for(self) -> np.ndarray:
+        """The states that hold the weight, and those from which paths hardly ever meet the cut."""
+        qsd, psi = self.reflected.qsd, self.reflected.psi
+        heart = (qsd * psi).argmax()
+        with np.errstate(all="ignore"):
+            ratio = (self.killed.psi / self.killed.psi[heart]) / (psi / psi[heart])
+        return self.listing.rows[(qsd > 1e-4 * qsd.max()) | (np.abs(ratio - 1) < 1e-6)]
+
+
+def solve(space: Space, home_row: np.ndarray, cheap_only: bool) -> tuple[Listing, Eigenpair] | None:
+    """`Space.solve`, for the states that can be reached from this one."""
+    whole = listing.reachable(space, home_row, space.most_cheap_states)
+    if whole and (pair := exact.solve(whole.chain, cheap_only=True)):
+        return whole, pair
+    try:
+        return _truncated(space, home_row, cheap_only)
+    except _TooLarge as reason:
+        if cheap_only:
+            return None
+        whole = whole or listing.reachable(space, home_row, space.most_exact_states)
+        if whole and (pair := exact.solve(whole.chain)):
+            return whole, pair
+        if reason.args:
+            raise InputError(f"--method exact cannot solve this model: {reason}") from None
+        return None
+
+
+def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listing, Eigenpair]:
+    scouts = Scouts(space, home)
+
+    def around(trail: np.ndarray) -> _Checked:
+        if scouts.heading(trail) > 0 and np.ptp(trail.astype(float), axis=0).max() > FARTHEST:
+            raise _TooLarge(
+                "a path ran off, and was still growing after millions of jumps. If it grows for "
+                "ever there is no quasi-stationary distribution: bound the growth, or absorb it. "
+                "If not, use --method plain."
+            )
+        well = _grow(space, np.unique(trail, axis=0), cheap_only)
+        scouts.learn(well.accounted_for())
+        return well
+
+    found, wells = around(scouts.settle()), 1
+    for start in scouts.starts():
+        trail = scouts.stray(start, found.reflected.decay_rate)
+        if trail is not None:
+            wells += 1
+            if wells > _MOST_WELLS:
+                raise _TooLarge
+            both = np.concatenate([found.listing.rows, around(trail).listing.rows])
+            found = _grow(space, np.unique(both, axis=0), cheap_only, spread_first=False)
+            scouts.learn(np.concatenate([found.accounted_for(), trail]))
+    return _with_note(found)
+
+
+def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool = True) -> _Checked:
+    """The first truncation that holds these rows and passes the check."""
+    most = listing.room(space, space.most_cheap_states if cheap_only else space.most_exact_states)
+    sprouts, size = np.full(len(rows), spread_first), len(rows) + _FIRST_SIZE
+    earlier_rate = np.inf
+    while len(rows) < most:
+        part = listing.patch(space, listing.spread(space, rows, sprouts, min(size, most)))
+        rows, chain = part.rows, listing.listed(space, part).chain
+        at_cut = part.cut > 0
+        if at_cut.sum() > (_WIDEST_CHEAP_CUT if cheap_only else _WIDEST_CUT):
+            break
+        killed = _pair(replace(chain, killing=chain.killing + part.cut), cheap_only)
+        rate, flux, overlap = killed.decay_rate, killed.qsd * part.cut, killed.qsd @ killed.psi
+        # What the flux is to be small beside: the true killing, or else the jumps themselves.
+        scale = killed.qsd @ (chain.killing if space.can_be_killed else chain.rates.sum(axis=1))
+        allowed = TOLERANCE * scale * overlap / killed.psi.max()
+        steady = abs(earlier_rate - rate) <= 10 * TOLERANCE * rate
+        if flux.sum() <= allowed and (chain.killing.any() or not space.can_be_killed):
+            chain = _reflecting(chain, part.cut, int(killed.psi.argmax()))
+            reflected = _pair(chain, cheap_only) if at_cut.any() else killed
+            weight = float(reflected.qsd[at_cut].sum())
+            agree = rate - reflected.decay_rate <= TOLERANCE * rate + _TINY
+            # If long survivors, whose law is φψ, fill every truncation, then both rates creep.
+            survivors = reflected.qsd * reflected.psi
+            confined = survivors[at_cut].sum() * len(rows) < 100 * TOLERANCE * survivors.sum()
+            if weight < TOLERANCE and (not space.can_be_killed or (agree and (confined or steady))):
+                return _Checked(Listing(chain, rows), reflected, killed, weight)
+        if not at_cut.any():
+            return _Checked(Listing(chain, rows), killed, killed, 0.0)
+        # With most states on the cut there are so many dimensions that growth gains little.
+        if cheap_only and at_cut.sum() > max(len(rows) / 2, 1500) and flux.sum() > 1e4 * allowed:
+            break
+        least = max(allowed / at_cut.sum() / 10, 1e-12 * flux.max())
+        sprouts = at_cut & (flux >= least) if flux.max() > least else at_cut
+        size, earlier_rate = 2 * len(rows), rate
+    raise _TooLarge
+
+
+def _pair(chain: KilledChain, cheap_only: bool) -> Eigenpair:
+    pair = exact.solve(chain, cheap_only)
+    if pair is None:
+        raise _TooLarge
+    return pair
+
+
+def _reflecting(chain: KilledChain, cut: np.ndarray, haven: int) -> KilledChain:
+    """Merely forbidding the jumps across the cut could make traps of the states along it."""
+    origins = np.setdiff1d(np.flatnonzero(cut), [haven]).astype(np.int32)
+    back = sparse.csr_array(
+        (cut[origins], (origins, np.full_like(origins, haven))), chain.rates.shape
+    )
+    return replace(chain, rates=chain.rates + back)
+
+
+def _with_note(found: _Checked) -> tuple[Listing, Eigenpair]:
+    chain, pair = found.listing.chain, found.reflected
+    if pair is found.killed:
+        note = f"Only the {chain.size:,} states that the process ends up in were listed."
+    else:
+        note = f"The states were truncated to {chain.size:,}, with a weight of "
+        note += f"{found.weight_at_cut:.1g} along the cut."
+        if pair.decay_rate > _TINY:
+            gap = abs(found.killed.decay_rate / pair.decay_rate - 1)
+            note += f" Killing and reflecting there give rates that differ by {gap:.1g} of either."
+    note += " Paths from far outside found no other well."
+    return found.listing._replace(chain=replace(chain, notes=(note,))), pair
