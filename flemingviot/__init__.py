@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from flemingviot.committors.run import committor as committor
     from flemingviot.experiments.result import ExperimentResult as ExperimentResult
     from flemingviot.experiments.run import experiment as experiment
+    from flemingviot.models.custom.description import Custom as Custom
+    from flemingviot.models.epidemic.description import Epidemic as Epidemic
     from flemingviot.quasistationary.effort import Effort as Effort
     from flemingviot.quasistationary.result import QsdResult as QsdResult
     from flemingviot.quasistationary.run import qsd as qsd
@@ -27,7 +29,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Bootstrap": "flemingviot.committors.options",
     "CommittorResult": "flemingviot.committors.result",
+    "Custom": "flemingviot.models.custom.description",
     "Effort": "flemingviot.quasistationary.effort",
+    "Epidemic": "flemingviot.models.epidemic.description",
     "ExperimentResult": "flemingviot.experiments.result",
     "Extras": "flemingviot.committors.options",
     "InputError": "cluster.errors",

@@ -1,0 +1,1 @@
+"""Susceptible–infected–susceptible epidemics on a weighted graph, killed at extinction."""

@@ -1,0 +1,216 @@
+"""The epidemic as a `Process`, which fires one of the tokens that the infected nodes hold.
+
+The tokens in play lie side by side. From the middle up are the first tokens, which thus list the
+infected nodes, and from the middle down are the spare ones. A walker is the number of each.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cluster.compiling import inline
+from cluster.streams import Stream, next_bits, pick
+from flemingviot.models.epidemic import rows
+from flemingviot.models.epidemic.tokens import Tokens
+
+Walker = tuple[int, int]
+
+
+class Scratch(NamedTuple):
+    """The state of the one walker."""
+
+    mask: np.ndarray
+    census: np.ndarray
+    """The number infected, from which to clear the mask of a walker that was dropped."""
+    holders: np.ndarray
+    """The node that holds the token in each place."""
+    middle: int
+    spares: np.ndarray
+    """The spare token in each place below the middle."""
+    places: np.ndarray
+    """The place of each spare token that is in play."""
+
+
+def private_zeros(size: int, dtype: type) -> np.ndarray:
+    """An array that shares no cache line with another thread's."""
+    return np.zeros(size + 64, dtype)[32:-32]
+
+
+def new_scratch(tokens: Tokens) -> Scratch:
+    nodes, spares = len(tokens.first_spares) - 1, int(tokens.first_spares[-1])
+    return Scratch(
+        mask=private_zeros(len(tokens.hubs), np.uint64),
+        census=private_zeros(1, np.int64),
+        holders=private_zeros(spares + nodes + 1, np.uint32),
+        middle=spares,
+        spares=private_zeros(spares, np.uint32),
+        places=private_zeros(spares, np.uint32),
+    )
+
+
+@inline
+def infected_node(scratch: Scratch, place: int) -> int:
+    return np.int64(scratch.holders[np.uint64(scratch.middle + place)])
+
+
+@inline
+def _spares_of(tokens: Tokens, node: int) -> tuple[int, int]:
+    first, stop = tokens.first_spares[np.uint64(node)], tokens.first_spares[np.uint64(node + 1)]
+    return np.int64(first), np.int64(stop)
+
+
+@inline
+def _hand_out(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
+    token, stop = _spares_of(tokens, node)
+    while token < stop:
+        spares += 1
+        place = np.uint64(scratch.middle - spares)
+        scratch.holders[place], scratch.spares[place] = node, token
+        scratch.places[np.uint64(token)] = place
+        token += 1
+    return spares
+
+
+@inline
+def _take_back(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
+    token, stop = _spares_of(tokens, node)
+    while token < stop:
+        hole, last = scratch.places[np.uint64(token)], np.uint64(scratch.middle - spares)
+        scratch.holders[hole], scratch.spares[hole] = scratch.holders[last], scratch.spares[last]
+        scratch.places[scratch.spares[last]] = hole
+        spares -= 1
+        token += 1
+    return spares
+
+
+@inline
+def lay_out(tokens: Tokens, scratch: Scratch, row: np.ndarray) -> Walker:
+    """Put this row's tokens in play, in place of the last walker's."""
+    count, spares, mask = np.int64(row[0]), 0, scratch.mask
+    if rows.is_listed(count, len(row)):
+        for place in range(scratch.census[0]):
+            mask[rows.word_of(infected_node(scratch, place))] = 0
+        for place in range(count):
+            node = np.int64(row[np.uint64(1 + place)])
+            rows.flip(mask, node, 1)
+            spares = _hand_out(tokens, scratch, node, spares)
+    else:
+        for index in range(len(mask)):
+            mask[index] = rows.read_word(row, index)
+            hubs = mask[index] & tokens.hubs[index]
+            while hubs:
+                node, hubs = rows.lowest_node(hubs, index)
+                spares = _hand_out(tokens, scratch, node, spares)
+    rows.list_infected(row, scratch.holders, scratch.middle)
+    scratch.census[0] = count
+    return count, spares
+
+
+@inline
+def settle(
+    tokens: Tokens, scratch: Scratch, walker: Walker, node: int, place: int, recovers: int
+) -> tuple[Walker, int]:
+    """Let the node in this place recover; or else infect the node, if it is susceptible.
+
+    Which it is cannot be predicted, so arithmetic stands in for the branches.
+    """
+    (count, spares), at = walker, np.uint64(scratch.middle + place)
+    catches = 1 - rows.bit(scratch.mask, node)
+    changes = catches | recovers
+    rows.flip(scratch.mask, node, changes)
+    stays, last = infected_node(scratch, place), infected_node(scratch, count - 1)
+    scratch.holders[at] = stays ^ ((stays ^ last) & -recovers)
+    scratch.holders[np.uint64(scratch.middle + count)] = node
+    count += catches - recovers
+    scratch.census[0] = count
+    if changes & rows.bit(tokens.hubs, node):
+        if recovers:
+            spares = _take_back(tokens, scratch, node, spares)
+        else:
+            spares = _hand_out(tokens, scratch, node, spares)
+    return (count, spares), changes << (count == 0)  # IDLE, MOVED or KILLED.
+
+
+@inline
+def fire(
+    tokens: Tokens, scratch: Scratch, walker: Walker, bits: np.uint64
+) -> tuple[Walker, int, int]:
+    """Fire a random token. Returns the walker, the outcome, and the node that it concerns."""
+    count, spares = walker
+    offset, bits = pick(bits, count + spares)
+    place = np.int64(offset) - spares
+    holder = infected_node(scratch, place)
+    target = np.int64(tokens.table.attempt(holder, np.int64(place < 0), bits)[0])
+    sign = target >> 63  # KILL is −1, and stands for the holder.
+    node = target ^ (sign & ~holder)
+    walker, outcome = settle(tokens, scratch, walker, node, place, -sign)
+    return walker, outcome, node
+
+
+class Contagion(NamedTuple):
+    tokens: Tokens
+    scratch: Scratch
+    recovery: float
+    sources: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """The rates of infection, as the index pointers, indices and values of compressed columns."""
+    strong: Any
+    """The edges that the tokens leave out, if the class is `StiffContagion`."""
+    degrees: np.ndarray
+    constants: np.ndarray
+    """These two serve the subclass that is written for a `progress` formula."""
+
+    def enter(self, row: np.ndarray) -> Walker:
+        return lay_out(self.tokens, self.scratch, row)
+
+    def leave(self, walker: Walker, row: np.ndarray) -> None:
+        row[0] = count = walker[0]
+        if rows.is_listed(count, len(row)):
+            for place in range(count):
+                row[np.uint64(1 + place)] = infected_node(self.scratch, place)
+        else:
+            for index in range(len(self.scratch.mask)):
+                rows.write_word(row, index, self.scratch.mask[index])
+
+    def pace(self, walker: Walker) -> float:
+        return (walker[0] + walker[1]) * self.tokens.rate
+
+    def hazard(self, walker: Walker) -> float:
+        return self.recovery * (walker[0] == 1)
+
+    def step(self, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
+        bits, stream = next_bits(stream)
+        walker, outcome, _ = fire(self.tokens, self.scratch, walker, bits)
+        return walker, outcome, stream
+
+    def position(self, walker: Walker) -> tuple[float, float]:
+        return float(walker[0]), 0.0
+
+    def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
+        """Node `number` recovers or is infected. This takes the place of any walker."""
+        walker, (firsts, sources, rates) = self.enter(row), self.sources
+        rate, place, recovers = 0.0, 0, rows.bit(self.scratch.mask, number)
+        if recovers:
+            rate = self.recovery - self.hazard(walker)
+            while infected_node(self.scratch, place) != number:
+                place += 1
+        else:
+            for edge in range(firsts[number], firsts[number + 1]):
+                rate += rates[edge] * rows.bit(self.scratch.mask, sources[edge])
+        if rate > 0:
+            moved, _ = settle(self.tokens, self.scratch, walker, number, place, recovers)
+            self.leave(moved, target)
+            # Undo it, since strong edges were not told.
+            settle(self.tokens, self.scratch, moved, number, moved[0] - 1, 1 - recovers)
+        return rate
+
+    def copy_row(self, source: np.ndarray, target: np.ndarray) -> None:
+        for word in range(source[0] + 1 if rows.is_listed(source[0], len(source)) else len(source)):
+            target[np.uint64(word)] = source[np.uint64(word)]
+
+
+@inline
+def infected_degree(process: Contagion, walker: Walker) -> float:
+    total = 0.0
+    for place in range(walker[0]):
+        total += process.degrees[np.uint64(infected_node(process.scratch, place))]
+    return total
