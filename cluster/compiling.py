@@ -7,6 +7,7 @@ compiled file in the kernel's folder and in this one, so compiled code may call 
 import functools
 import hashlib
 import inspect
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ NO_ALLOCATION = OPTIONS | {"_nrt": False}
 
 
 @functools.cache
-def _fingerprint(folder: Path) -> str:
+def fingerprint(folder: Path) -> str:
+    """Changes with any compiled file in this folder or in `cluster`."""
     files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     sources = [text for text in map(Path.read_bytes, files) if b"cluster.compiling" in text]
     return hashlib.sha256(b"".join(sources)).hexdigest()[:8]
@@ -31,7 +33,7 @@ def _fingerprint(folder: Path) -> str:
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
     # Numba names its cache files after the qualified name.
-    function.__qualname__ += "_" + _fingerprint(Path(inspect.getfile(function)).parent)
+    function.__qualname__ += "_" + fingerprint(Path(inspect.getfile(function)).parent)
     return numba.njit(cache=True, nogil=True, **options)(function)
 
 
@@ -43,6 +45,20 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def tight_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A `kernel` that neither allocates nor returns arrays, and so counts no references."""
     return _cached(function, NO_ALLOCATION)
+
+
+@functools.cache
+def specialised(compiled: Any, kind: type) -> Callable[..., Any]:
+    """A kernel for arguments of this class, which is defined outside the kernel's folder.
+
+    Its cache lies beside the class. In the kernel's own, it would not notice a change to the class,
+    and the index could not be read without importing every class that was ever compiled.
+    """
+    original = compiled.py_func
+    code = original.__code__.replace(co_filename=inspect.getfile(kind))
+    copy = types.FunctionType(code, original.__globals__, original.__name__)
+    copy.__qualname__ = f"{original.__qualname__}_{kind.__name__}"
+    return _cached(copy, OPTIONS if compiled.targetoptions.get("_nrt", True) else NO_ALLOCATION)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -35,6 +35,13 @@ class Variable(NamedTuple):
     values: np.ndarray
 
 
+def with_error(
+    name: str, dimensions: tuple[str, ...], values: np.ndarray, errors: np.ndarray
+) -> dict[str, Variable]:
+    """An array and its standard errors, by name."""
+    return {name: Variable(dimensions, values), f"{name}_se": Variable(dimensions, errors)}
+
+
 class WriteError(InputError):
     """The store could not be written. `result` is what the run had found, if anything."""
 

@@ -53,6 +53,13 @@ def next_bits(stream: Stream) -> tuple[np.uint64, Stream]:
 
 
 @inline
+def steered(stream: Stream, bits: np.uint64) -> Stream:
+    """A stream whose next bits are these, for draws that are to be spread evenly."""
+    a, b, c, _ = stream
+    return a, b, c, bits - a - b
+
+
+@inline
 def _scramble(word: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

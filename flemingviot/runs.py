@@ -149,18 +149,22 @@ def resume(
     time: float | None = None,
     draws: int | None = None,
     functions: Mapping[str, Callable[[Any], Any]] | None = None,
+    model: Any = None,
     resources: Resources | None = None,
 ) -> Result:
     """Carry on a stopped run from its last checkpoint, or lengthen a finished one.
 
-    A `qsd` run takes a new `rtol` or total `time`, and `seconds` for this stretch. A `committor`
-    run takes a new total of `draws`, and needs again any `functions` that it was started with.
+    A `qsd` run takes a new `rtol` or total `time`, and `seconds` for this stretch; it needs again a
+    `model` that was made of functions in no file. A `committor` run takes a new total of `draws`,
+    and needs again any `functions` that it was started with.
     The result does not depend on where the run was stopped, nor on the `resources`.
     """
     store = Store(path)
     attributes = store.attributes()
     asked = {"rtol": rtol, "seconds": seconds, "time": time, "draws": draws, "functions": functions}
-    changes = {name: value for name, value in asked.items() if value is not None}
+    changes = {
+        name: value for name, value in (asked | {"model": model}).items() if value is not None
+    }
     if "checkpoint" not in attributes:
         require(
             not changes,

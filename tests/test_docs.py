@@ -1,4 +1,7 @@
-"""The manual's examples run, page by page and in order, in a folder that holds `examples/`."""
+"""The manual's examples run, page by page and in order, in a folder that holds `examples/`.
+
+A model file is saved under the name in its first line.
+"""
 
 import re
 import shlex
@@ -10,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|console|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ (?:\S*/)?flemingviot (.*)$", re.MULTILINE)
 
 
@@ -29,6 +32,9 @@ def test_examples_run(page, command, tmp_path, monkeypatch):
     for language, body in BLOCK.findall(text_of(page)):
         if language == "python":
             exec(compile(body, page.name, "exec"), names)
+            continue
+        if language == "toml":
+            Path(body.split()[1]).write_text(body, encoding="utf-8")
             continue
         for line in COMMAND.findall(body.replace("\\\n", " ")):
             ran = command(*shlex.split(line, comments=True))

@@ -13,8 +13,9 @@ from flemingviot.matrices.reversibility import log_stationary_law
 from flemingviot.particles.abroad import alone
 from flemingviot.particles.interface import CLONE, KILL
 from flemingviot.particles.jump_table import build_table
-from flemingviot.particles.system import Flock
-from flemingviot.quasistationary.particle_run import particle_system
+from flemingviot.particles.rounds import Flock
+from flemingviot.quasistationary.problem import Problem
+from flemingviot.quasistationary.systems import particle_system
 from tests.particle_oracle import WRONG_RULES, mean_occupation
 
 LAW = np.array([0.7, 0.25, 0.05])
@@ -33,7 +34,7 @@ CASES = [("plain", name) for name in SCHEDULERS] + [
 
 
 def system_of(method, rates=RATES, killing=KILLING):
-    return particle_system(read_chain(rates, killing=killing), method, SWAP_RATE)
+    return particle_system(Problem.of(read_chain(rates, killing=killing)), method, SWAP_RATE)
 
 
 def simulated(method, scheduler, rows):

@@ -13,8 +13,9 @@ from cluster.threads import Threads
 from flemingviot import examples
 from flemingviot.matrices.reading import read_chain
 from flemingviot.particles import shards
-from flemingviot.particles.system import Order
-from flemingviot.quasistationary.particle_run import particle_system
+from flemingviot.particles.rounds import Order
+from flemingviot.quasistationary.problem import Problem
+from flemingviot.quasistationary.systems import particle_system
 
 TWO_STATES = np.array([[-1.0, 1.0], [2.0, -5.0]])
 RATE = 3 - np.sqrt(6)
@@ -42,7 +43,7 @@ def test_the_bias_is_that_of_the_total_and_not_of_one_shard(method, monkeypatch)
     def keep_apart(outboxes, stream):
         return [None] * len(outboxes)
 
-    monkeypatch.setattr("flemingviot.quasistationary.particle_run.exchange", keep_apart)
+    monkeypatch.setattr("flemingviot.quasistationary.systems.exchange", keep_apart)
     apart = run(TWO_STATES, method, 128, 64, 300)
     assert abs(apart.decay_rate - RATE) > 4 * apart.decay_rate_se
 
@@ -63,7 +64,9 @@ def test_a_stiff_chain_in_shards():
 @pytest.mark.parametrize("rows", [500, 20_000])
 def test_shards_that_start_in_different_wells_end_with_the_same_mix(killing, rows):
     wells = np.kron(np.eye(2), [[0, 1.0], [1.0, 0]])
-    system = particle_system(read_chain(wells, killing=[0, killing, 0, killing]), "plain")
+    system = particle_system(
+        Problem.of(read_chain(wells, killing=[0, killing, 0, killing])), "plain"
+    )
     workers = Threads(Program(shards.Shard(system).advance, 1, shards.exchange), 1)
     workers.restore(((0, k), Held(np.full((rows, 1), 2 * k, np.int32))) for k in range(2))
     orders = shards.shard_orders(Order((0,), 0, 2 * rows, 1.0), 2, shards.Pace(2, killing / 2))
@@ -82,7 +85,7 @@ def test_threads_do_not_change_the_numbers():
 
 
 def test_traffic_does_not_grow_with_the_particles():
-    shard = shards.Shard(particle_system(read_chain(examples.sis()), "ins"))
+    shard = shards.Shard(particle_system(Problem.of(read_chain(examples.sis())), "ins"))
 
     def traffic(rows):
         order = shards.shard_orders(Order((0,), 0, rows, 1e-3), 2, shards.Pace(1, 1))[0]

@@ -14,16 +14,23 @@ def qsd(
     model: Annotated[
         str,
         typer.Argument(
-            help="A matrix file, or a packaged example: egg-crate, single-well, sis, three-wells."
+            help="A matrix file, a .toml or SBML model, file.py:name, or a packaged example such "
+            "as egg-crate or epidemic."
         ),
     ],
     method: Annotated[
         str,
-        Option(metavar="auto|exact|plain|swap|ins", help="auto is exact where that is cheap."),
+        Option(
+            metavar="auto|exact|plain|swap|ins|stratified",
+            help="auto picks the quickest that is right.",
+        ),
     ] = "auto",
     absorbing: Annotated[
         list[str] | None,
-        Option(metavar="STATES", help="Kill on entering these: 3,7,10-14 or @file."),
+        Option(
+            metavar="STATES",
+            help="Kill on entering these: 3,7,10-14 or @file. For SBML, a condition.",
+        ),
     ] = None,
     killing: Annotated[
         Path | None, Option(metavar="FILE", help="A killing rate per state; ignores the diagonal.")
@@ -41,7 +48,11 @@ def qsd(
         float | None, Option(help="Stop after this long in any case. [default: 60]")
     ] = None,
     particles: Annotated[
-        float | None, Option(metavar="N", help="Particles per replica; pairs for swap and ins.")
+        float | None,
+        Option(
+            metavar="N",
+            help="Particles per replica; pairs for swap and ins; per bin for stratified.",
+        ),
     ] = None,
     time: Annotated[
         float | None, Option(help="Model time to run; turns off --rtol and the default --seconds.")
@@ -57,6 +68,14 @@ def qsd(
         bool, Option("--no-check", help="Skip the extra runs that look for finite-N bias.")
     ] = False,
     swap_rate: Annotated[float | None, Option(help="The rate A of --method swap.")] = None,
+    bins: Annotated[int | None, Option(help="The most bins for --method stratified.")] = None,
+    progress: Annotated[
+        str | None,
+        Option(
+            metavar="FORMULA|FILE",
+            help="What the bins lie along; for a matrix, a number per state.",
+        ),
+    ] = None,
     seed: common.Seed = None,
     threads: common.Threads = None,
     ray: common.Ray = None,
@@ -66,7 +85,7 @@ def qsd(
     as_json: common.Json = False,
     plot: common.Plot = None,
 ) -> None:
-    """Find where a killed chain lingers, and how fast it is absorbed."""
+    """Find where a killed process lingers, and how fast it is absorbed."""
     effort = fv.Effort(rtol, seconds, particles, time, burn_in, replicas, not no_check, shards)
     with common.outputs(as_json, plot) as finish:
         result = fv.qsd(
@@ -78,6 +97,8 @@ def qsd(
             kind=kind,
             origins=origins,
             swap_rate=swap_rate,
+            bins=bins,
+            progress=progress,
             effort=effort,
             resources=fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds),
             out=out,

@@ -14,18 +14,22 @@ from flemingviot.matrices import blind_spots
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.pair_weights import roles_meet, split_roles
 from flemingviot.matrices.reversibility import log_stationary_law
-from flemingviot.particles.jump_table import JumpTable, build_table
+from flemingviot.particles.jump_table import JumpTable, TableWalk, build_table
 
 _REGIONS = 64
 _FEWEST_VISITS = 5
 
 
 class MatrixModel:
-    """The `particles.system.Model` of a matrix, for single particles or for pairs."""
+    """The `particles.listed.Model` and the `Subject` of a matrix, for single particles or for pairs."""
+
+    first_rows, shortest_batch = 256, 0.0
+    alternative = "use --method exact or stratified"
 
     def __init__(self, chain: KilledChain, paired: bool) -> None:
-        self.chain = chain
+        self.chain, self.tally_size = chain, chain.size
         self.members = 2 if paired else 1
+        self.row_bytes = 4 * self.members
         self.shift = float(chain.killing.min())
         self.killing = chain.killing - self.shift
         self.log_law = log_stationary_law(chain) if paired else np.zeros(1)
@@ -50,6 +54,10 @@ class MatrixModel:
     @cached_property
     def tight_dynamics(self) -> JumpTable:
         return self._table(self.totals.ravel())
+
+    @property
+    def process(self) -> TableWalk:
+        return TableWalk(self.tight_dynamics, self.killing, np.empty((0, 2)))
 
     def _table(self, ceilings: np.ndarray) -> JumpTable:
         jumps = self.chain.rates
@@ -81,6 +89,18 @@ class MatrixModel:
     def new_tally(self) -> np.ndarray:
         return np.zeros(self.chain.size)
 
+    def snapshot(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(rows[:, 0], weights, self.chain.size)
+
+    def samples(self, rows: np.ndarray, weights: np.ndarray, stream: np.random.Generator) -> None:
+        """None are needed, as the law is known state by state."""
+
+    def mass(self, tally: np.ndarray) -> float:
+        return float(tally.sum())
+
+    def estimates(self, tally: np.ndarray) -> np.ndarray:
+        return self.laws(tally)
+
     def laws(self, tally: np.ndarray) -> np.ndarray:
         """φ and, for pairs, ψ, as rows."""
         laws = np.empty((self.members, len(tally)))
@@ -95,22 +115,20 @@ class MatrixModel:
         return np.append(law @ self.killing, np.bincount(self._region, law))
 
     def is_populous(self, tally: np.ndarray, rows: int) -> bool:
-        """Whether there are enough rows for the estimator to mean anything."""
         return self.members == 1 or roles_meet(self.laws(tally), rows)
 
     def can_be_killed(self, tally: np.ndarray) -> bool:
-        """Whether killing, beyond the shift, lies within reach of any visited state."""
         return blind_spots.reaches(self.chain.rates, tally > 0, self.killing > 0)
 
-    def blind_spots(self, tally: np.ndarray, error: float, time: float) -> list[str]:
-        """What the matrix shows to be wrong with a run of this `time`, summed over replicas."""
+    def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+        time = tally.sum() / rows
         # A state that is seldom left is still well seen if some particle is always in it.
         seen = (tally * self.totals.max(axis=0) >= _FEWEST_VISITS) | (tally >= time)
         law = self.laws(tally)[0]
         doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen, error)]
         if self.members == 1:
             doubts.append(blind_spots.trap(self.chain, tally, time))
-        return [doubt for doubt in doubts if doubt]
+        return [f"{doubt} To get past this, {self.alternative}." for doubt in doubts if doubt]
 
 
 def _regions(rates: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -67,5 +67,13 @@ def read_chain(
     return KilledChain(rates, loss, labels, live, read_as, notes)
 
 
+def read_progress(progress: Any, chain: KilledChain) -> np.ndarray | None:
+    """A column of progress for the live states, from one number per state or from a function."""
+    if progress is None:
+        return None
+    values = progress(chain.labels) if callable(progress) else progress
+    return read_per_state(values, chain.labels, "--progress")[chain.live, None]
+
+
 def _is_empty(states: Any) -> bool:
     return isinstance(states, list | tuple | set | np.ndarray) and len(states) == 0

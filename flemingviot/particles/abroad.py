@@ -6,6 +6,7 @@ import numpy as np
 
 from cluster.compiling import inline
 from cluster.streams import Stream, next_bits, pick, uniform
+from flemingviot.particles.interface import Dynamics
 
 RESAMPLINGS, SENT = 0, 1
 
@@ -41,12 +42,13 @@ def goes_abroad(abroad: Abroad, stream: Stream) -> tuple[bool, Stream]:
 
 
 @inline
-def trade_clone(abroad: Abroad, clone: int, stream: Stream) -> tuple[int, Stream]:
+def trade_clone(model: Dynamics, abroad: Abroad, clone: int, stream: Stream) -> tuple[int, Stream]:
     """Send a clone off, and take in one that another shard sent.
 
     Arrivals are thus spread through the round at the right rate, and not all at its start.
     """
-    abroad.sent[abroad.counts[SENT] % len(abroad.sent)] = clone
+    place = abroad.counts[SENT] % len(abroad.sent)
+    abroad.sent[place] = model.overwrite(abroad.sent[place], clone)
     abroad.counts[SENT] += 1
     if len(abroad.clones) == 0:
         return clone, stream

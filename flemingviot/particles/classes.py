@@ -103,7 +103,10 @@ def run_classes(
     most_attempts: int,
     stream: Stream,
 ) -> tuple[int, int, float]:
-    """Run sorted rows for a `span` of time. Returns the events, attempts and time covered."""
+    """Run sorted rows for a `span` of time. Returns the events, attempts and time covered.
+
+    It stops early if a row outruns the last bound.
+    """
     members, starts = method.members(), classes.starts
     load = _total_load(classes)
     clock, events = 0.0, 0
@@ -141,7 +144,10 @@ def run_classes(
         row = changed // members
         if row * members != at:
             old = _count_below(starts[1:], row + 1)
-        new = _count_below(classes.bounds, method.total_rate(model, particles, row * members))
+        rate = method.total_rate(model, particles, row * members)
+        if not rate <= classes.bounds[-1]:
+            return events, attempt + 1, clock
+        new = _count_below(classes.bounds, rate)
         if new != old:
             _move_row(particles, members, starts, row, old, new)
             load = _total_load(classes)

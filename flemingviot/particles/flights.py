@@ -1,20 +1,23 @@
-"""The scheduler for single particles with stiff rates: free flights between rebirths.
+"""The scheduler for single particles with any rates: free flights between rebirths.
 
 Particles meet only when one is killed. So within a window of time each flies alone, by Gillespie's
 method, until the window ends or it is killed. Kills are then settled in order of time. The donor
 has already flown past that moment, so its flight is replayed from the same random numbers.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from cluster.compiling import inline, tight_kernel
-from cluster.streams import Stream, next_bits, substream
+from cluster.streams import Stream, next_bits, pick, substream
 from cluster.variates import exponential
 from flemingviot.particles.abroad import Abroad, goes_abroad
-from flemingviot.particles.interface import FORWARD, Dynamics, Method
-from flemingviot.particles.methods import other_row, pool_donor, signed
+from flemingviot.particles.interface import IDLE, KILLED, Process, Walker
+from flemingviot.particles.methods import other_row, signed
+
+LONGEST_FLIGHT = 1 << 28
 
 
 class Logbook(NamedTuple):
@@ -27,37 +30,40 @@ class Logbook(NamedTuple):
     killed: np.ndarray
 
 
-def new_logbook(count: int) -> Logbook:
-    """Scratch space for this many particles."""
-    return Logbook(*(np.empty(count, kind) for kind in ("i4", "f8", "i8", "f8", "i4")))
+def new_logbook(particles: np.ndarray) -> Logbook:
+    """Scratch space for these particles."""
+    entries = (np.empty(len(particles), kind) for kind in ("f8", "i8", "f8", "i4"))
+    return Logbook(np.empty_like(particles), *entries)
 
 
 @inline
 def _fly(
-    model: Dynamics,
-    particle: int,
+    process: Process,
+    origin: np.ndarray,
     clock: float,
     until: float,
     tally: np.ndarray,
     weight: float,
     stream: Stream,
-) -> tuple[int, float, int]:
-    """Returns the last state, the time of the kill or else `until`, and the events."""
-    events = 0
-    while True:
+) -> tuple[Walker, float, int]:
+    """Returns the last state; the time of the kill, `until`, or NaN at a fault; and the events."""
+    walker, events = process.enter(origin), 0
+    for _ in range(LONGEST_FLIGHT):
         wait, stream = exponential(stream)
-        wait /= model.ceiling(particle, FORWARD)
+        pace = process.pace(walker)
+        wait /= pace
         if not clock + wait < until:
-            model.observe(tally, particle, weight * (until - clock))
-            return particle, until, events
-        model.observe(tally, particle, weight * wait)
+            process.dwell(tally, walker, weight * (until - clock))
+            return walker, until if pace > 0 else math.nan, events
+        if not wait > 0:
+            break
+        process.dwell(tally, walker, weight * wait)
         clock += wait
-        bits, stream = next_bits(stream)
-        outcome, happened = model.attempt(particle, FORWARD, bits)
-        events += happened
-        if outcome < 0:
-            return particle, clock, events
-        particle = outcome
+        walker, outcome, stream = process.step(walker, stream)
+        events += outcome != IDLE
+        if outcome == KILLED:
+            return walker, clock, events
+    return walker, math.nan, events
 
 
 @inline
@@ -86,8 +92,7 @@ def _drop_earliest(log: Logbook, size: int) -> None:
 
 @tight_kernel
 def run_flights(
-    model: Dynamics,
-    method: Method,
+    process: Process,
     particles: np.ndarray,
     tally: np.ndarray,
     abroad: Abroad,
@@ -96,36 +101,55 @@ def run_flights(
     windows: int,
     most_events: int,
     stream: Stream,
-) -> tuple[int, int]:
-    """Run whole windows until there are `windows` or `most_events`. Returns events and windows."""
-    count, events, flights, root = len(particles), 0, 0, stream
+) -> tuple[int, int, int]:
+    """Run whole windows until there are `windows` or `most_events`.
+
+    Returns the events, the windows, and the particle that met a fault of the model or else −1.
+    """
+    (count, width), events, flights, root = particles.shape, 0, 0, stream
     for done in range(windows):
         if events >= most_events:
-            return events, done
+            return events, done, -1
         launched = kills = 0
         while launched < count or kills:
             if launched < count:
-                index, clock, origin = launched, 0.0, particles[launched]
+                index, clock = launched, 0.0
+                process.copy_row(particles[index], log.origins[index])
                 launched += 1
             else:
                 index, clock = signed(log.killed[0]), log.kill_times[0]
                 _drop_earliest(log, kills)
                 kills -= 1
                 remote, stream = goes_abroad(abroad, stream)
+                bits, stream = next_bits(stream)
                 if remote:
-                    origin, stream = pool_donor(model, method, abroad.pool, FORWARD, stream)
+                    at = width * signed(pick(bits, len(abroad.pool) // width)[0])
+                    process.copy_row(abroad.pool[at : at + width], log.origins[index])
                 else:
-                    bits, stream = next_bits(stream)
                     donor = other_row(count, index, bits)
                     start, replay = log.departures[donor], substream(root, log.names[donor])
-                    origin = _fly(model, log.origins[donor], start, clock, tally, 0.0, replay)[0]
+                    twin = _fly(process, log.origins[donor], start, clock, tally, 0.0, replay)[0]
+                    process.leave(twin, log.origins[index])
             flights += 1
-            log.origins[index], log.departures[index], log.names[index] = origin, clock, flights
-            particles[index], clock, flown = _fly(
-                model, origin, clock, window, tally, 1.0, substream(root, flights)
+            log.departures[index], log.names[index] = clock, flights
+            walker, clock, flown = _fly(
+                process, log.origins[index], clock, window, tally, 1.0, substream(root, flights)
             )
             events += flown
             if clock < window:
                 _push(log, kills, clock, index)
                 kills += 1
-    return events, windows
+                continue
+            process.leave(walker, particles[index])
+            if clock != window:
+                return events, done, index
+    return events, windows, -1
+
+
+@tight_kernel
+def measure_rates(process: Process, rows: np.ndarray, found: np.ndarray) -> None:
+    """Write each row's pace, hazard and two progress coordinates to `found`."""
+    for k in range(len(rows)):
+        walker = process.enter(rows[k])
+        found[k, 0], found[k, 1] = process.pace(walker), process.hazard(walker)
+        found[k, 2], found[k, 3] = process.position(walker)

@@ -1,8 +1,8 @@
 """What the kernels ask of a model and of a method.
 
-Both are named tuples of plain arrays, whose Python methods Numba compiles into the scheduler that
-calls them. A particle is one integer, which stands for its state: schedulers move, copy and
-compare the integers, and only the model knows what they mean.
+All are named tuples of plain arrays, whose Python methods Numba compiles into the scheduler that
+calls them. A `Process` serves particles that fly alone for a while, and `Dynamics` serves those
+that take turns event by event. Where a protocol's method has a body, that is its default.
 """
 
 import functools
@@ -23,8 +23,55 @@ KILL, CLONE = -1, -2
 """What `Dynamics.attempt` returns in place of a particle."""
 
 
+IDLE, MOVED, KILLED = 0, 1, 2
+"""What a step of a `Process` did."""
+
+Walker = Any
+"""A state in the form that is quickest to step: a number, or a tuple that stays in registers."""
+
+
+class Process(Protocol):
+    """A killed jump process whose state is a row of int32.
+
+    There is one walker at a time, so it may use scratch arrays of the process. It can be dropped
+    without `leave`. Its path must follow from the row that it entered by and the stream alone.
+    """
+
+    def enter(self, row: np.ndarray) -> Walker:
+        """The walker at this state."""
+
+    def leave(self, walker: Walker, row: np.ndarray) -> None:
+        """Write the walker's state to the row."""
+
+    def pace(self, walker: Walker) -> float:
+        """The rate at which to call `step`: at least that of all jumps and killing together.
+
+        Anything but a finite positive number marks a state at which the model is at fault.
+        """
+
+    def hazard(self, walker: Walker) -> float:
+        """The killing rate, with the jumps into absorbing states."""
+
+    def step(self, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
+        """Jump, be killed or idle, each in proportion to its rate."""
+
+    def position(self, walker: Walker) -> tuple[float, float]:
+        """Two progress coordinates, of which the second may be constant."""
+
+    def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
+        """The rate of this one of the jumps, with its end in `target`; 0 if it would kill."""
+
+    def dwell(self, tally: np.ndarray, walker: Walker, time: float) -> None:
+        """Add this much time at the walker's state to the tally."""
+        tally[0] += self.hazard(walker) * time
+
+    def copy_row(self, source: np.ndarray, target: np.ndarray) -> None:
+        for word in range(len(source)):
+            target[np.uint64(word)] = source[np.uint64(word)]
+
+
 class Dynamics(Protocol):
-    """What can happen at a state."""
+    """What can happen in either role. A particle is an integer: its state, or where that is."""
 
     def ceiling(self, particle: int, role: int) -> float:
         """The rate at which to call `attempt`: at least the total rate of all that can happen."""
@@ -37,6 +84,10 @@ class Dynamics(Protocol):
 
     def observe(self, tally: np.ndarray, particle: int, time: float) -> None:
         """Add this much time in the particle's state to the tally."""
+
+    def overwrite(self, replaced: int, donor: int) -> int:
+        """A particle in the donor's state, to take the place of `replaced`."""
+        return donor
 
 
 class Method(Protocol):
@@ -56,6 +107,7 @@ class Method(Protocol):
         self, model: Dynamics, particles: np.ndarray, at: int, stream: Stream
     ) -> tuple[int, Stream]:
         """Which member of the row, 0 or 1, has the forward role in this event."""
+        return 0, stream
 
     def propose_swap(
         self, model: Dynamics, particles: np.ndarray, at: int, bits: np.uint64
@@ -64,11 +116,11 @@ class Method(Protocol):
 
 
 def _compile_as_method(declared: Callable[..., Any]) -> None:
-    """Let compiled code call this method on any named tuple whose class defines it."""
+    """Let compiled code call this method on any named tuple."""
 
     @functools.wraps(declared)  # Numba reads the signature.
-    def choose(self: Any, *arguments: Any) -> Callable[..., Any] | None:
-        return getattr(self.instance_class, declared.__name__, None)
+    def choose(self: Any, *arguments: Any) -> Callable[..., Any]:
+        return getattr(self.instance_class, declared.__name__, declared)
 
     options = NO_ALLOCATION | {"forceinline": True}
     overload_method(types.BaseNamedTuple, declared.__name__, jit_options=options, strict=False)(
@@ -76,7 +128,7 @@ def _compile_as_method(declared: Callable[..., Any]) -> None:
     )
 
 
-for _protocol in Dynamics, Method:
+for _protocol in Process, Dynamics, Method:
     for _name, _member in vars(_protocol).items():
         if callable(_member) and not _name.startswith("_"):
             _compile_as_method(_member)

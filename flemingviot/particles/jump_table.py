@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from cluster.compiling import inline, kernel
-from cluster.streams import pick
-from flemingviot.particles.interface import CLONE, KILL
+from cluster.streams import Stream, next_bits, pick
+from flemingviot.particles.interface import CLONE, FORWARD, KILL, KILLED
 
 # exp(±300) leaves room for a ratio of two weights within the range of a float.
 _WIDEST_LOG_WEIGHT = 600.0
+_SLOWEST_PACE = 1e-280
 
 
 @inline
@@ -59,6 +60,40 @@ class JumpTable(NamedTuple):
 
     def observe(self, tally: np.ndarray, particle: int, time: float) -> None:
         tally[np.uint32(particle)] += time
+
+
+class TableWalk(NamedTuple):
+    """The forward role of a table, as a `Process` whose rows hold a state's number."""
+
+    table: JumpTable
+    killing: np.ndarray
+    positions: np.ndarray
+    """Two progress coordinates for each state, or none if nobody will ask."""
+
+    def enter(self, row: np.ndarray) -> int:
+        return row[0]
+
+    def leave(self, walker: int, row: np.ndarray) -> None:
+        row[0] = walker
+
+    def pace(self, walker: int) -> float:
+        return max(self.table.ceiling(walker, FORWARD), _SLOWEST_PACE)
+
+    def hazard(self, walker: int) -> float:
+        return self.killing[np.uint32(walker)]
+
+    def step(self, walker: int, stream: Stream) -> tuple[int, int, Stream]:
+        bits, stream = next_bits(stream)
+        outcome, happened = self.table.attempt(walker, FORWARD, bits)
+        if outcome < 0:
+            return walker, KILLED, stream
+        return outcome, int(happened), stream
+
+    def position(self, walker: int) -> tuple[float, float]:
+        return self.positions[np.uint32(walker), 0], self.positions[np.uint32(walker), 1]
+
+    def dwell(self, tally: np.ndarray, walker: int, time: float) -> None:
+        self.table.observe(tally, walker, time)
 
 
 def build_table(

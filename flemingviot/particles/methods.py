@@ -44,16 +44,6 @@ class Plain(NamedTuple):
     def total_rate(self, model: Dynamics, particles: np.ndarray, at: int) -> float:
         return model.ceiling(particles[np.uint64(at)], FORWARD)
 
-    def forward_member(
-        self, model: Dynamics, particles: np.ndarray, at: int, stream: Stream
-    ) -> tuple[int, Stream]:
-        return 0, stream
-
-    def propose_swap(
-        self, model: Dynamics, particles: np.ndarray, at: int, bits: np.uint64
-    ) -> None:
-        pass
-
 
 class Swap(NamedTuple):
     """A pair (x, y) becomes (y, x) at rate A · min(1, π(y) / π(x))."""
@@ -66,11 +56,6 @@ class Swap(NamedTuple):
     def total_rate(self, model: Dynamics, particles: np.ndarray, at: int) -> float:
         x, y = _pair(particles, at)
         return _pair_rate(model, x, y) + self.swap_rate
-
-    def forward_member(
-        self, model: Dynamics, particles: np.ndarray, at: int, stream: Stream
-    ) -> tuple[int, Stream]:
-        return 0, stream
 
     def propose_swap(
         self, model: Dynamics, particles: np.ndarray, at: int, bits: np.uint64
@@ -102,11 +87,6 @@ class InfiniteSwap(NamedTuple):
         here, there = model.weights(x, y)
         return int(uniform(bits) * (here + there) > here), stream
 
-    def propose_swap(
-        self, model: Dynamics, particles: np.ndarray, at: int, bits: np.uint64
-    ) -> None:
-        pass
-
 
 @inline
 def observe_row(
@@ -125,7 +105,7 @@ def other_row(rows: int, row: int, bits: np.uint64) -> int:
 
 
 @inline
-def pool_donor(
+def _pool_donor(
     model: Dynamics, method: Method, pool: np.ndarray, role: int, stream: Stream
 ) -> tuple[int, Stream]:
     """The member with this role in a uniformly chosen row of a shard's pool."""
@@ -160,8 +140,8 @@ def act(
     donor = particles[np.uint64(place + other - replaced)]
     remote, stream = goes_abroad(abroad, stream)
     if remote and outcome == KILL:
-        donor, stream = pool_donor(model, method, abroad.pool, role, stream)
+        donor, stream = _pool_donor(model, method, abroad.pool, role, stream)
     elif remote:
-        donor, stream = trade_clone(abroad, donor, stream)
-    particles[np.uint64(replaced)] = donor
+        donor, stream = trade_clone(model, abroad, donor, stream)
+    particles[np.uint64(replaced)] = model.overwrite(particles[np.uint64(replaced)], donor)
     return True, replaced, stream

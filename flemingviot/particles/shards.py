@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flemingviot.particles.abroad import SENT, Abroad, alone
-from flemingviot.particles.system import Covered, Flock, Order, System, Tallies
+from flemingviot.particles.abroad import SENT, alone
+from flemingviot.particles.rounds import Covered, Flock, Order, System, Tallies
 
 POOL_ROWS = 4096
 _ROUND_ATTEMPTS, _SHARDS_AT_USUAL_ROUND = 30_000_000, 8
@@ -88,31 +88,22 @@ class Shard:
         stream: np.random.Generator,
         inbox: Inbox | None,
     ) -> tuple[np.ndarray, Tallies, Outbox]:
-        order, model = orders.order, self.system.model
+        order, system = orders.order, self.system
         if particles is None:
-            particles = model.start(order.rows, order.replica, stream)
-        abroad = alone()
+            particles = system.start(order, stream)
+        abroad = alone()._replace(sent=np.empty((POOL_ROWS, *system.member_shape), np.int32))
         if inbox is not None:
             particles[: len(inbox.travellers)] = inbox.travellers
-            sent = np.empty(POOL_ROWS, np.int32)
-            abroad = Abroad(
-                orders.share, inbox.pool.flatten(), inbox.clones.copy(), sent, abroad.counts
-            )
+            pool, clones = inbox.pool.flatten(), inbox.clones.copy()
+            abroad = abroad._replace(share=orders.share, pool=pool, clones=clones)
 
-        flock, left, events, attempts = (
-            Flock(particles, model.new_tally(), abroad),
-            order.span,
-            0,
-            0,
-        )
+        flock = Flock(particles, system.new_tally(), abroad)
+        left, events, attempts = order.span, 0, 0
         while left > 1e-9 * order.span:  # Shards must keep the same time.
-            part = self.system.simulate(flock, left, stream)
-            left, events, attempts = (
-                left - part.time,
-                events + part.events,
-                attempts + part.attempts,
-            )
-        tally = self.system.tally(flock, Covered(order.span, events, attempts))
+            part = system.simulate(flock, left, stream)
+            left -= part.time
+            events, attempts = events + part.events, attempts + part.attempts
+        tally = system.tally(flock, Covered(order.span, events, attempts), stream)
 
         _bring_sample_to_front(particles, orders.travellers, stream)
         cloned = int(abroad.counts[SENT])

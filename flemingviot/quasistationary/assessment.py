@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cluster.moments import Moments
-from flemingviot.matrices.model import MatrixModel
 from flemingviot.particles.shards import Pace
 from flemingviot.quasistationary.record import Record
+from flemingviot.quasistationary.subject import Subject
 from mcmc.diagnostics import mixing
 
 LARGEST_RHAT = 1.1
@@ -32,7 +32,6 @@ _REGION_ALLOWANCE = 1.6
 _SLOW_DIRECTIONS = 3
 _FEWEST_BATCHES = 8
 
-_LONGER = "Run longer (--seconds, --time), or use --method exact."
 _LARGER = "Use more --particles, or leave the number to the run."
 
 
@@ -96,6 +95,10 @@ class _Measured(NamedTuple):
     errors: np.ndarray
 
 
+def _longer(model: Subject) -> str:
+    return f"Run longer (--seconds, --time), or {model.alternative}."
+
+
 def pooled_tally(record: Record) -> np.ndarray:
     return np.sum([block.sum(axis=0) for block in record.kept_blocks()], axis=0)
 
@@ -122,7 +125,7 @@ def _diagnose(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return rhat, ess, scale * np.sqrt(variance)
 
 
-def _measure(model: MatrixModel, record: Record) -> _Measured:
+def _measure(model: Subject, record: Record) -> _Measured:
     tally = pooled_tally(record)
     return _Measured(tally, model.summarise(tally), _diagnose(record.kept_batches())[2])
 
@@ -151,47 +154,46 @@ def _largest_score(differences: np.ndarray, errors: np.ndarray) -> float:
     return float(np.max(np.abs(differences[errors > 0]) / errors[errors > 0], initial=0.0))
 
 
-def assess(model: MatrixModel, main: Level, check: Level | None) -> Assessment:
+def assess(model: Subject, main: Level, check: Level | None) -> Assessment:
     """Judge a run that has done some work. With no `check`, bias is not looked for."""
     record = main.record
     if not can_judge(main):
         rate = model.summarise(pooled_tally(record))[0]
-        return Assessment(rate, reasons=[f"The run was too short to judge. {_LONGER}"])
+        return Assessment(rate, reasons=[f"The run was too short to judge. {_longer(model)}"])
     measured = _measure(model, record)
     found = Assessment(measured.features[0], measured.errors[0])
     _check_visits(model, measured, found)
-    _check_mixing(record, found)
+    _check_mixing(model, record, found)
     if not model.is_populous(measured.tally, main.rows):
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
     if check is not None and not can_judge(check):
-        found.reasons.append(f"The run at {check.rows:,} particles was too short. {_LONGER}")
+        found.reasons.append(f"The run at {check.rows:,} particles was too short. {_longer(model)}")
     elif check is not None:
         _check_bias(measured, _measure(model, check.record), main, check, found)
     return found
 
 
-def look_for_blind_spots(model: MatrixModel, main: Level, found: Assessment) -> None:
+def look_for_blind_spots(model: Subject, main: Level, found: Assessment) -> None:
     """The checks that read the whole model, and so are kept for a run that passes the others."""
     if not found.reasons:
-        tally = pooled_tally(main.record)
-        doubts = model.blind_spots(tally, found.error, tally.sum() / main.rows)
-        found.reasons += [f"{doubt} Use --method exact." for doubt in doubts]
+        found.reasons += model.blind_spots(pooled_tally(main.record), found.error, main.rows)
 
 
-def _check_visits(model: MatrixModel, measured: _Measured, found: Assessment) -> None:
-    hint = "A rare exit needs --method exact or, if the chain is reversible, ins."
-    if found.rate == 0 and model.can_be_killed(measured.tally):
+def _check_visits(model: Subject, measured: _Measured, found: Assessment) -> None:
+    if found.rate <= 0 and model.can_be_killed(measured.tally):
         found.error = math.nan
-        found.reasons.append(f"No particle came to a state where it could be killed. {hint}")
+        found.reasons.append(
+            f"No particle came to a state where it could be killed. {_longer(model)}"
+        )
     elif found.error > WIDEST_SAMPLING_ERROR * found.rate:
         found.reasons.append(
             f"The rate rests on too few visits: its error is {found.error / found.rate:.0%} of "
-            f"it. {_LONGER if model.members == 2 else hint}"
+            f"it. {_longer(model)}"
         )
 
 
-def _check_mixing(record: Record, found: Assessment) -> None:
+def _check_mixing(model: Subject, record: Record, found: Assessment) -> None:
     series = _slow_series(record.kept_batches())
     rhat, ess, _ = _diagnose(series)
     if np.isnan(rhat).all():
@@ -200,14 +202,14 @@ def _check_mixing(record: Record, found: Assessment) -> None:
     if found.rhat > LARGEST_RHAT:
         found.reasons.append(
             f"Replicas from different starts disagree (R-hat {found.rhat:.3g}, above "
-            f"{LARGEST_RHAT}): the particles are stuck, or still settling. {_LONGER}"
+            f"{LARGEST_RHAT}): the particles are stuck, or still settling. {_longer(model)}"
         )
     elif found.ess < SMALLEST_ESS:
         found.reasons.append(
-            f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {_LONGER}"
+            f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {_longer(model)}"
         )
     elif _drift_score(series) > LARGEST_DRIFT_SCORE:
-        found.reasons.append(f"The estimate still drifts after the burn-in. {_LONGER}")
+        found.reasons.append(f"The estimate still drifts after the burn-in. {_longer(model)}")
 
 
 def _allow_for_slow_bias(steps: np.ndarray, found: Assessment) -> None:

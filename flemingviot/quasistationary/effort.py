@@ -8,6 +8,19 @@ from cluster.errors import require
 DEFAULT_SECONDS = 60.0
 MOST_PARTICLES = 2_000_000_000
 MOST_REPLICAS = MOST_SHARDS = 4096
+MOST_BINS = 2048
+
+
+def _whole(name: str, value: float | None, most: int) -> int | None:
+    require(
+        value is None or (1 <= value <= most and value == int(value)),
+        f"--{name} is {value}. Give a positive whole number, at most {most:,}.",
+    )
+    return None if value is None else int(value)
+
+
+def checked_bins(bins: float | None) -> int | None:
+    return _whole("bins", bins, MOST_BINS)
 
 
 @dataclass(frozen=True)
@@ -19,7 +32,7 @@ class Effort:
     seconds: float | None = None
     """Stop after this long in any case: 60 by default, or no limit if `time` is given."""
     particles: float | None = None
-    """Particles in each replica, or pairs for `swap` and `ins`: a whole number, such as 1e6."""
+    """Particles in each replica, such as 1e6: pairs for `swap` and `ins`, per bin if stratified."""
     time: float | None = None
     """Model time of each replica, burn-in included. It turns off `rtol`."""
     burn_in: float | None = None
@@ -51,13 +64,7 @@ class Effort:
             ("replicas", MOST_REPLICAS),
             ("shards", MOST_SHARDS),
         ):
-            value = getattr(self, name)
-            if value is not None:
-                require(
-                    1 <= value <= most and value == int(value),
-                    f"--{name} is {value}. Give a positive whole number, at most {most:,}.",
-                )
-                object.__setattr__(self, name, int(value))
+            object.__setattr__(self, name, _whole(name, getattr(self, name), most))
         require(
             self.particles is None or self.particles >= 2 * self.shards,
             f"--shards is {self.shards}, and each needs two particles. Give fewer shards.",

@@ -1,38 +1,31 @@
-"""Run a particle method on a chain, and turn what it found into summary entries and arrays."""
+"""Run a particle method on a problem, and turn what it found into summary entries and arrays."""
 
 import math
 import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from cluster.errors import require
-from cluster.program import Program
 from cluster.rounds import Stop
 from cluster.store import Variable
 from flemingviot.matrices.chain import KilledChain
-from flemingviot.matrices.model import MatrixModel
-from flemingviot.particles.interface import Method
-from flemingviot.particles.methods import InfiniteSwap, Plain, Swap
-from flemingviot.particles.shards import Inbox, Pace, Shard, exchange
-from flemingviot.particles.system import System
+from flemingviot.models.ranges import Cells
+from flemingviot.particles.hops import Grid
+from flemingviot.particles.shards import Inbox, Pace
 from flemingviot.quasistationary.assessment import Assessment, Level
 from flemingviot.quasistationary.effort import DEFAULT_SECONDS, Effort
 from flemingviot.quasistationary.estimate import Estimate
+from flemingviot.quasistationary.problem import Given, Problem
 from flemingviot.quasistationary.record import MOST_BLOCKS, Record
-from flemingviot.quasistationary.result import QsdResult, qsd_result
+from flemingviot.quasistationary.report import Findings, qsd_result
+from flemingviot.quasistationary.result import QsdResult
+from flemingviot.quasistationary.systems import rounds_of
 from flemingviot.quasistationary.tuning import ParticleJob
 from flemingviot.result import CONVERGED, NOT_CONVERGED, UNCHECKED
-
-
-def particle_system(chain: KilledChain, name: str, swap_rate: float | None = None) -> System:
-    """The chain under the method of this name."""
-    model = MatrixModel(chain, paired=name != "plain")
-    method: Method = Plain() if name == "plain" else InfiniteSwap()
-    if name == "swap":
-        method = Swap(float(np.median(model.totals[0]) / 4 if swap_rate is None else swap_rate))
-    return System(model, method)
+from flemingviot.stratified.coarse import Flows, Solution
+from flemingviot.stratified.ensemble import Crowd, Ensemble
+from flemingviot.stratified.strata import Strata
+from flemingviot.stratified.system import Parcel, Replica
 
 
 class ParticleRun:
@@ -40,38 +33,30 @@ class ParticleRun:
 
     kind: ClassVar = "qsd"
     records: ClassVar[Sequence[type]] = (
-        KilledChain,
-        Level,
-        Record,
-        Pace,
-        Estimate,
-        Assessment,
-        Inbox,
+        *(Given, KilledChain, Cells, Level, Record, Pace, Estimate, Assessment, Inbox),
+        *(Strata, Grid, Replica, Ensemble, Crowd, Flows, Solution, Parcel),
     )
 
-    def __init__(self, given: KilledChain, options: dict[str, Any]) -> None:
-        self.given, self.options, effort = given, options, Effort(**options["effort"])
-        self.system = system = particle_system(given, options["method"], options["swap_rate"])
-        assert isinstance(system.model, MatrixModel)
-        self.job, self.time_limit = (
-            ParticleJob(system.model, system.method, effort),
-            effort.time_limit,
-        )
-        self.program = Program(system.advance, options["seed"])
-        if effort.shards > 1:
-            self.program = Program(Shard(system).advance, options["seed"], exchange)
+    def __init__(self, given: Problem | Given | KilledChain, options: dict[str, Any]) -> None:
+        self.problem = given if isinstance(given, Problem) else Problem.of(given)
+        self.given, self.options, effort = self.problem.given, options, Effort(**options["effort"])
+        model, self.program, self.swap_rate = rounds_of(self.problem, options)
+        self.job = ParticleJob(model, effort, self.swap_rate or 0.0)
+        self.time_limit = effort.time_limit
 
     @classmethod
     def resumed(
-        cls, given: KilledChain, options: dict[str, Any], changes: dict[str, Any]
+        cls, given: Given | KilledChain, options: dict[str, Any], changes: dict[str, Any]
     ) -> "ParticleRun":
+        changes = dict(changes)
+        problem = Problem.resumed(given, changes.pop("model", None))
         require(
             changes.keys() <= {"rtol", "seconds", "time"},
             "A qsd run is lengthened by --rtol, --seconds or --time. Drop the other options.",
         )
         before = options["effort"]
         effort = before | ({"time": None} if "rtol" in changes else {}) | changes
-        run = cls(given, options | {"effort": effort | {"seconds": before["seconds"]}})
+        run = cls(problem, options | {"effort": effort | {"seconds": before["seconds"]}})
         # A brief first stretch should not make every later one as brief.
         usual = run.time_limit and max(run.time_limit, DEFAULT_SECONDS)
         run.time_limit = Effort(**effort).seconds if "seconds" in changes else usual
@@ -83,10 +68,8 @@ class ParticleRun:
             return
         job = self.job
         levels = [level for level in (job.main, job.check) if level is not None]
-        tallies = 8 * MOST_BLOCKS * job.model.chain.size
-        needed = job.replicas * sum(
-            4 * job.model.members * level.rows + tallies for level in levels
-        )
+        tallies = 8 * MOST_BLOCKS * job.model.tally_size
+        needed = job.replicas * sum(job.model.row_bytes * level.rows + tallies for level in levels)
         present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         require(
             needed <= present,
@@ -95,7 +78,7 @@ class ParticleRun:
         )
 
     def result(self, stop: Stop) -> QsdResult:
-        chain, job, effort, options = self.given, self.job, self.job.effort, self.options
+        problem, job, effort, options = self.problem, self.job, self.job.effort, self.options
         summary: dict[str, Any] = {
             "verdict": NOT_CONVERGED,
             "reasons": ["The run stopped before it had an estimate. Let it run for longer."],
@@ -108,12 +91,11 @@ class ParticleRun:
             "replicas": job.replicas,
             "shards": effort.shards,
         }
-        if isinstance(self.system.method, Swap):
-            summary["swap_rate"] = self.system.method.swap_rate
+        if self.swap_rate is not None:
+            summary["swap_rate"] = self.swap_rate
         best = job.best_estimate()
         if best is None:
-            unknown = np.full((1, chain.size), np.nan)
-            return qsd_result(chain, summary, unknown, unknown, {}, options)
+            return qsd_result(problem, Findings.unknown(problem, summary), options)
 
         found, shift = best.found, job.model.shift
         summary |= {
@@ -145,4 +127,6 @@ class ParticleRun:
             "time": Variable(("time",), best.times),
             "batch_decay_rate": Variable(("replica", "time"), best.rates + shift),
         }
-        return qsd_result(chain, summary, best.laws, best.errors, history, options)
+        samples = [rows for _, rows in sorted(job.samples.items())]
+        findings = Findings(summary, best.laws, best.errors, history, samples)
+        return qsd_result(problem, findings, options)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flemingviot.particles.system import Tally
+from flemingviot.particles.rounds import Tally
 
 BATCHES_PER_BLOCK = 12
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 8

@@ -3,24 +3,26 @@
 import dataclasses
 import math
 import os
-from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from cluster.errors import require
 from cluster.resources import Resources
 from cluster.store import Location, Store
 from cluster.streams import checked_seed
-from flemingviot import examples
-from flemingviot.matrices.chain import KilledChain
-from flemingviot.matrices.reading import read_chain
-from flemingviot.quasistationary.effort import Effort
-from flemingviot.quasistationary.result import QsdResult, qsd_result
-from flemingviot.result import CONVERGED
+from flemingviot.matrices.reading import read_chain, read_progress
+from flemingviot.models.sources import is_described, is_sbml, named, resolve
+from flemingviot.quasistationary.effort import Effort, checked_bins
+from flemingviot.quasistationary.exactly import solved_chain, solved_model
+from flemingviot.quasistationary.preparation import chain_problem, model_problem
+from flemingviot.quasistationary.problem import Problem
+from flemingviot.quasistationary.report import Findings, qsd_result
+from flemingviot.quasistationary.result import QsdResult
 from flemingviot.runs import execute, kept
 
-METHODS = "auto", "exact", "plain", "swap", "ins"
+METHODS = "auto", "exact", "plain", "swap", "ins", "stratified"
+_SIZES = "particles", "time", "burn_in", "replicas"
 
 
 def qsd(
@@ -33,23 +35,29 @@ def qsd(
     kind: str | None = None,
     origins: str | None = None,
     swap_rate: float | None = None,
+    bins: int | None = None,
+    progress: Any = None,
     effort: Effort | None = None,
     resources: Resources | None = None,
     out: Location | None = None,
     overwrite: bool = False,
 ) -> QsdResult:
-    """The quasi-stationary distribution and decay rate of a killed Markov chain.
+    """The quasi-stationary distribution and decay rate of a killed Markov process.
 
     Args:
-        model: A square array, sparse matrix or data frame, a path, or a packaged example's name.
-        method: `exact`, a particle method (`plain`, `swap`, `ins`), or `auto`, which is `exact`
-            where that is cheap and no size is given for the particles.
+        model: A square array, sparse matrix or data frame; a `Diffusion`, `Reactions`, `Epidemic`
+            or `Custom`; the path of a file that holds any of these; or a packaged example's name.
+        method: `exact`, a particle method (`plain`, `swap`, `ins`, `stratified`), or `auto`, which
+            is `exact` where that is cheap, and otherwise chooses by a short pilot run.
         seed: Fixes the random numbers. A fresh one is drawn, and reported, if none is given.
         absorbing: States that kill on entry: labels, or text such as "3,7,10-14" or "@file".
         killing: One killing rate per state, or a file of them. The diagonal is then ignored.
         kind: `rates`, `transition` or `general`, where the matrix could be read several ways.
         origins: `rows` or `columns`: which of them the jumps start from.
         swap_rate: The rate A of `swap`; by default a quarter of the median state's total rate.
+        bins: The most bins that `stratified` may use; by default, as many as the barrier needs.
+        progress: The coordinate along which they lie. For a model, a formula or two; for a matrix,
+            one number per state, a file of them, or a function of the states' labels.
         effort: When a particle run stops, and its sizes.
         resources: The threads, or Ray, and the progress bar.
         out: A path or URL at which to keep the run, with its checkpoints.
@@ -59,14 +67,8 @@ def qsd(
         InputError: With the cause and the remedy. A run that does not converge raises nothing:
             see its `verdict`. Ctrl-C during a particle run returns what there is.
     """
-    effort, method = effort or Effort(), str(method).lower()
-    require(method in METHODS, f"--method is {method!r}. Choose one of {', '.join(METHODS)}.")
-    if swap_rate is not None:
-        require(method in ("auto", "swap"), "--swap-rate is for --method swap. Drop one of them.")
-        require(0 <= swap_rate < math.inf, f"--swap-rate is {swap_rate}. Give a finite rate ≥ 0.")
-        method = "swap"
-    if method == "auto" and (effort.particles or effort.time or effort.shards > 1):
-        method = "plain"
+    effort, binned = effort or Effort(), bins is not None or progress is not None
+    method = _chosen_method(str(method).lower(), effort, swap_rate, binned)
     options = {
         "model": model if isinstance(model, str | os.PathLike) else None,
         "method": method,
@@ -76,57 +78,81 @@ def qsd(
         "kind": kind,
         "origins": origins,
         "swap_rate": swap_rate,
+        "bins": checked_bins(bins),
+        "progress": progress if isinstance(progress, str | os.PathLike) else None,
         "effort": dataclasses.asdict(effort),
     }
     if out is not None:
         Store(out).check_destination(overwrite)
-    chain = read_chain(
-        _example_or_source(model), absorbing=absorbing, killing=killing, kind=kind, origins=origins
-    )
-    if method in ("auto", "exact"):
-        solved = _solve_exactly(chain, options)
-        if solved is not None:
-            return kept(solved, out, overwrite)
-        options["method"] = "plain"
-    from flemingviot.quasistationary.particle_run import ParticleRun
+    source, resources = resolve(model, absorbing), resources or Resources()
+    reading = {"absorbing": absorbing, "killing": killing, "kind": kind, "origins": origins}
+    if not is_described(source):
+        chain = read_chain(source, **reading)
+        coordinates = read_progress(progress, chain)
+        route = Route(
+            lambda cheap: solved_chain(chain, cheap), partial(chain_problem, chain, coordinates)
+        )
+        return _run(route, options, resources, out, overwrite)
+    with named(model):
+        for name, value in (reading | {"absorbing": None if is_sbml(model) else absorbing}).items():
+            require(value is None, f"--{name} is for a matrix. Drop it: the model says all that.")
+        space = (source if progress is None else source.with_progress(progress)).space()
+        route = Route(
+            lambda cheap: solved_model(space, source.histograms, cheap),
+            partial(model_problem, space, source.histograms),
+        )
+        return _run(route, options, resources, out, overwrite)
 
-    run, resources = ParticleRun(chain, options), resources or Resources()
+
+class Route(NamedTuple):
+    """The two ways to an answer."""
+
+    solve: Callable[[bool], tuple[Problem, Findings] | None]
+    """Exactly; or, if so told, only where that is cheap."""
+    prepare: Callable[[dict[str, Any]], Problem]
+    """For the particle method in these options."""
+
+
+def _chosen_method(method: str, effort: Effort, swap_rate: float | None, binned: bool) -> str:
+    """An option that belongs to one method chooses it."""
+    require(method in METHODS, f"--method is {method!r}. Choose one of {', '.join(METHODS)}.")
+    if swap_rate is not None:
+        require(method in ("auto", "swap"), "--swap-rate is for --method swap. Drop one of them.")
+        require(0 <= swap_rate < math.inf, f"--swap-rate is {swap_rate}. Give a finite rate ≥ 0.")
+        method = "swap"
+    if binned:
+        require(
+            method in ("auto", "stratified"),
+            "--bins and --progress are for --method stratified. Drop them, or choose that method.",
+        )
+        method = "stratified"
+    sized = effort.particles or effort.time or effort.shards > 1
+    return "plain" if method == "auto" and sized else method
+
+
+def _run(
+    route: Route,
+    options: dict[str, Any],
+    resources: Resources,
+    out: Location | None,
+    overwrite: bool,
+) -> QsdResult:
+    method = options["method"]
+    if method in ("auto", "exact") and (solved := route.solve(method == "auto")):
+        problem, findings = solved
+        if any(options["effort"][size] is not None for size in _SIZES):
+            note = "Solved exactly, so the sizes given for a particle run had no effect."
+            findings.summary["warnings"].append(note)
+        return kept(qsd_result(problem, findings, options | {"method": "exact"}), out, overwrite)
+    from flemingviot.quasistationary.particle_run import ParticleRun
+    from flemingviot.quasistationary.pilot import why_stratify
+
+    options = options | {"method": "plain" if method == "auto" else method}
+    problem = route.prepare(options)
+    if method == "auto" and (reason := why_stratify(problem, options, resources)):
+        options |= {"method": "stratified", "chosen_because": reason}
+        problem = route.prepare(options)
+    run = ParticleRun(problem, options)
     if resources.ray in (None, "local"):
         run.check_memory()
     return cast(QsdResult, execute(run, resources, out, overwrite))
-
-
-def _example_or_source(model: Any) -> Any:
-    if not isinstance(model, str) or Path(model).exists():
-        return model
-    name = model.lower().replace("_", "-")
-    require(
-        name in examples.BY_NAME or Path(model).suffix or Path(model).name != model,
-        f"{model} is neither a file nor a packaged example. The examples are "
-        f"{', '.join(examples.BY_NAME)}.",
-    )
-    return examples.BY_NAME[name]() if name in examples.BY_NAME else model
-
-
-def _solve_exactly(chain: KilledChain, options: dict[str, Any]) -> QsdResult | None:
-    from flemingviot.matrices import exact
-
-    pair = exact.solve(chain, cheap_only=options["method"] == "auto")
-    if pair is None:
-        return None
-    notes = list(pair.notes)
-    summary = {
-        "verdict": CONVERGED,
-        "reasons": [],
-        "warnings": notes,
-        "interrupted": False,
-        "decay_rate": pair.decay_rate,
-        "decay_rate_se": 0.0,
-        "events": 0,
-    }
-    if any(
-        options["effort"][size] is not None for size in ("particles", "time", "burn_in", "replicas")
-    ):
-        notes.append("Solved exactly, so the sizes given for a particle run had no effect.")
-    laws = np.array([pair.qsd, pair.psi])
-    return qsd_result(chain, summary, laws, 0 * laws, {}, options | {"method": "exact"})

@@ -10,10 +10,8 @@ import numpy as np
 
 from cluster.program import Unit
 from cluster.progress import Status
-from flemingviot.matrices.model import MatrixModel
-from flemingviot.particles.interface import Method
+from flemingviot.particles.rounds import Order, Tallies
 from flemingviot.particles.shards import Pace, shard_orders, shard_sizes
-from flemingviot.particles.system import Order, Tallies
 from flemingviot.quasistationary.assessment import (
     Assessment,
     Level,
@@ -23,10 +21,10 @@ from flemingviot.quasistationary.assessment import (
 from flemingviot.quasistationary.effort import Effort
 from flemingviot.quasistationary.estimate import Estimate, estimate
 from flemingviot.quasistationary.record import BATCHES_PER_BLOCK, FEWEST_BLOCKS, Record
+from flemingviot.quasistationary.subject import Subject
 
 GROWTH = 4
-_FIRST_ROWS, _ROWS_FOR_FIXED_TIME = 256, 4096
-_MOST_GROWN_ROWS = 1 << 22
+_MOST_GROWN_BYTES = 1 << 25
 # Below this, Python's share of a batch is larger than the kernel's.
 _BATCH_ATTEMPTS = 100_000
 _STUCK_RHAT = 2.0
@@ -44,16 +42,18 @@ def _refutes(larger: Estimate, earlier: Estimate) -> bool:
 class ParticleJob:
     """A `cluster.rounds.Job` whose units are (rows, replica), or (rows, replica, shard)."""
 
-    def __init__(self, model: MatrixModel, method: Method, effort: Effort) -> None:
+    def __init__(self, model: Subject, effort: Effort, swap_rate: float = 0.0) -> None:
         self.model, self.effort = model, effort
         self.replicas = effort.replica_count(model.members)
         self.events = 0
-        self._top_rate = model.level_rate + method.swap_rate
+        self.samples: dict[int, np.ndarray] = {}
+        """The latest states that each replica drew from its law, where that has no list."""
+        self._top_rate = model.level_rate + swap_rate
         self._grows = effort.particles is None and effort.time is None
         self._burn_in = effort.burn_in
         if effort.burn_in is None and effort.time is not None:
             self._burn_in = effort.time / 4
-        usual = _FIRST_ROWS if self._grows else _ROWS_FOR_FIXED_TIME
+        usual = model.first_rows * (1 if self._grows else GROWTH**2)
         rows = int(effort.particles or max(usual, 2 * GROWTH * effort.shards))
         self.main = self._new_level(rows)
         smaller = rows // GROWTH
@@ -71,7 +71,7 @@ class ParticleJob:
         return Level(rows, self._new_record(rows), pace)
 
     def _batch_attempts(self, rows: int) -> int:
-        return max(_BATCH_ATTEMPTS, 2 * rows, 2 * self.model.chain.size * self.effort.shards)
+        return max(_BATCH_ATTEMPTS, 2 * rows, 2 * self.model.tally_size * self.effort.shards)
 
     def _new_record(self, rows: int) -> Record:
         origin = self._burn_in or 0.0
@@ -79,6 +79,7 @@ class ParticleJob:
             span = (self.effort.time - origin) / _FIXED_BATCHES
         else:
             span = self._batch_attempts(rows) / (rows * (self._top_rate or 1.0))
+            span = max(span, self.model.shortest_batch)
         return Record.new(self.replicas, origin, span, forgets=self._burn_in is None)
 
     def _burning_in(self, level: Level) -> bool:
@@ -116,6 +117,9 @@ class ParticleJob:
 
     def absorb(self, statistics: Tallies) -> None:
         self.events += sum(tally.events for tally in statistics.by_system.values())
+        for (rows, replica), tally in statistics.by_system.items():
+            if rows == self.main.rows and tally.samples is not None:
+                self.samples[replica] = tally.samples
         if self.check is not None:
             self.check = self._add(self.check, statistics)[0]
         self.main, finished_batch = self._add(self.main, statistics)
@@ -159,7 +163,7 @@ class ParticleJob:
             if not found.reasons:
                 self._done = True
                 return
-        can_grow = self._grows and self.main.rows < _MOST_GROWN_ROWS
+        can_grow = self._grows and self.main.rows * self.model.row_bytes < _MOST_GROWN_BYTES
         if can_grow and found.wants_particles:
             if not found.reasons:
                 self._fallback = self.best_estimate()
@@ -188,6 +192,7 @@ class ParticleJob:
             "grows": self._grows,
             "fallback": self._fallback,
             "done": self._done,
+            "samples": self.samples,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -195,6 +200,7 @@ class ParticleJob:
         (self.main, self.check), self.events = snapshot["levels"], snapshot["events"]
         self._burn_in, self._grows = snapshot["burn_in"], snapshot["grows"]
         self._fallback, self._done = snapshot["fallback"], False
+        self.samples = snapshot.get("samples", {})
         if snapshot["done"] and self.effort.time is None:
             self._decide()
 

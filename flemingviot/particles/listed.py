@@ -1,24 +1,29 @@
-"""One round of one particle system: (particles, order, stream) -> (particles, tally).
+"""Particles on a table of rates.
 
 All three schedulers are exact, so each round takes whichever is quickest for the particles at hand.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from cluster.program import Unit
 from cluster.streams import kernel_stream
-from flemingviot.particles.abroad import RESAMPLINGS, Abroad, alone
 from flemingviot.particles.classes import classes_for, run_classes, sort_rows
 from flemingviot.particles.flights import new_logbook, run_flights
-from flemingviot.particles.interface import Dynamics, Method
+from flemingviot.particles.interface import Dynamics, Method, Process
+from flemingviot.particles.rounds import (
+    ROUND_ATTEMPTS,
+    Covered,
+    Flock,
+    Order,
+    System,
+    Tally,
+    equal_windows,
+)
 from flemingviot.particles.uniform import new_queue, run_pairs, run_singles
 
-ROUND_ATTEMPTS = 8_000_000
 # The share of real events below which one common bound loses to the other schedulers.
 _LEAST_YIELD = {1: 0.3, 2: 0.1}
 _EVENTS_PER_FLIGHT = 32
@@ -35,6 +40,10 @@ class Model(Protocol):
     @property
     def tight_dynamics(self) -> Dynamics:
         """Dynamics whose ceilings are the true total rates."""
+
+    @property
+    def process(self) -> Process:
+        """The forward role of `tight_dynamics`."""
 
     @property
     def level_rate(self) -> float:
@@ -57,84 +66,32 @@ class Model(Protocol):
         """The mean killing rate, then a few coarse features of the law, for the checks."""
 
 
-class Order(NamedTuple):
-    """Advance so many `rows` of a `system` by a `span` of time, or by a round's work if less."""
-
-    system: Unit
-    replica: int
-    rows: int
-    span: float
-
-
-class Tally(NamedTuple):
-    """What one system did in one round. A shard has no `features`: they are of the whole."""
-
-    occupation: np.ndarray
-    features: np.ndarray | None
-    time: float
-    events: int
-    attempts: int
-    resamplings: int
-
-    def plus(self, shard: "Tally") -> "Tally":
-        counts = (mine + other for mine, other in zip(self[3:], shard[3:], strict=True))
-        return Tally(self.occupation + shard.occupation, None, self.time, *counts)
-
-
 @dataclass(frozen=True)
-class Tallies:
-    """The tallies of a round, by system."""
-
-    by_system: Mapping[Unit, Tally]
-
-    def merge(self, other: "Tallies") -> "Tallies":
-        merged = dict(self.by_system)
-        for system, tally in other.by_system.items():
-            merged[system] = merged[system].plus(tally) if system in merged else tally
-        return Tallies(merged)
-
-
-class Flock(NamedTuple):
-    """What a scheduler works on, in place."""
-
-    particles: np.ndarray
-    occupation: np.ndarray
-    abroad: Abroad
-
-
-class Covered(NamedTuple):
-    time: float
-    events: int
-    attempts: int
-
-
-@dataclass(frozen=True)
-class System:
-    """A model under a method."""
+class ListedSystem(System):
+    """A model whose states are numbered, under any method."""
 
     model: Model
     method: Method
 
-    def advance(
-        self, particles: np.ndarray | None, order: Order, stream: np.random.Generator
-    ) -> tuple[np.ndarray, Tallies]:
-        if particles is None:
-            particles = self.model.start(order.rows, order.replica, stream)
-        flock = Flock(particles, self.model.new_tally(), alone())
-        tally = self.tally(flock, self.simulate(flock, order.span, stream))
-        features = self.model.summarise(tally.occupation)
-        return particles, Tallies({order.system: tally._replace(features=features)})
+    def start(self, order: Order, stream: np.random.Generator) -> np.ndarray:
+        return self.model.start(order.rows, order.replica, stream)
 
-    def tally(self, flock: Flock, covered: Covered) -> Tally:
-        particles, occupation, abroad = flock
-        if not occupation.any():
+    def new_tally(self) -> np.ndarray:
+        return self.model.new_tally()
+
+    def tally(self, flock: Flock, covered: Covered, stream: np.random.Generator) -> Tally:
+        if not flock.occupation.any():
             # Too short a span for one attempt. A weight too small to bias any longer one keeps
             # the law defined.
-            occupation[particles[:_RATE_SAMPLE]] = 1e-12 * covered.time
-        return Tally(occupation, None, *covered, int(abroad.counts[RESAMPLINGS]))
+            flock.occupation[flock.particles[:_RATE_SAMPLE]] = 1e-12 * covered.time
+        tally = super().tally(flock, covered, stream)
+        # Here, and not in the coordinator, because it takes a pass over all the states.
+        is_whole = len(flock.abroad.sent) == 0
+        return (
+            tally._replace(features=self.model.summarise(tally.occupation)) if is_whole else tally
+        )
 
     def simulate(self, flock: Flock, span: float, stream: np.random.Generator) -> Covered:
-        """Run for the `span`, or for a round's work if that ends sooner."""
         rows, members = flock.particles.shape
         swaps = self.method.swap_rate
         rate = self.model.typical_rate(flock.particles[:: max(1, rows // _RATE_SAMPLE)]) + swaps
@@ -168,13 +125,10 @@ class System:
     def by_flights(
         self, flock: Flock, span: float, stream: np.random.Generator, longest_window: float
     ) -> Covered:
-        rows, windows = len(flock.particles), min(math.ceil(span / longest_window), ROUND_ATTEMPTS)
-        window = min(span / windows, longest_window)
-        arguments = *self._arguments(self.model.tight_dynamics, flock), new_logbook(rows)
-        events, done = run_flights(
-            *arguments, window, windows, ROUND_ATTEMPTS // 2, kernel_stream(stream)
-        )
-        return Covered(window * done, events, events + done * rows)
+        window, windows = equal_windows(span, longest_window)
+        arguments = self.model.process, *flock, new_logbook(flock.particles), window, windows
+        events, done, _ = run_flights(*arguments, ROUND_ATTEMPTS // 2, kernel_stream(stream))
+        return Covered(window * done, events, events + done * len(flock.particles))
 
     def by_classes(
         self, flock: Flock, span: float, stream: np.random.Generator, slowest_bound: float

@@ -1,6 +1,7 @@
-"""Packaged problems. Each function returns a sparse generator whose rows sum to −killing."""
+"""Packaged problems: the model files in this folder, and functions that return a generator."""
 
-from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -51,10 +52,30 @@ def sis(population: int = 50, reproduction: float = 1.5) -> sparse.csr_array:
     return _generator(rates, np.zeros(population + 1))
 
 
-BY_NAME: dict[str, Callable[[], sparse.csr_array]] = {
+_MATRICES = {
     "egg-crate": egg_crate,
     "single-well": single_well,
     "sis": sis,
     "three-wells": three_wells,
 }
-"""The names that stand for these problems, at their defaults, in place of a file."""
+_FOLDER = Path(__file__).parent
+
+
+def _files() -> dict[str, Path]:
+    paths = [*_FOLDER.glob("*.toml"), *_FOLDER.glob("[!_]*.py")]
+    return {path.stem.replace("_", "-"): path for path in paths}
+
+
+def names() -> list[str]:
+    """The names that can stand in place of a file."""
+    return sorted([*_MATRICES, *_files()])
+
+
+def named(name: str) -> Any:
+    """A matrix at its default size, or the model of a packaged file."""
+    from flemingviot.models.sources import resolve
+
+    if name in _MATRICES:
+        return _MATRICES[name]()
+    path = _files()[name]
+    return resolve(f"{path}:{path.stem}" if path.suffix == ".py" else path)

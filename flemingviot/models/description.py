@@ -1,0 +1,133 @@
+"""What every kind of model has: a checked description, which is also the content of its file."""
+
+from __future__ import annotations
+
+import abc
+import importlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args
+
+import numpy as np
+import pydantic
+
+from cluster.errors import InputError
+from flemingviot.models.parsing import suggestion
+
+if TYPE_CHECKING:
+    from flemingviot.models.space import Space
+
+_KINDS = {
+    "diffusion": "diffusion.description.Diffusion",
+    "reactions": "reactions.description.Reactions",
+    "sis": "epidemic.description.Epidemic",
+    "custom": "custom.description.Custom",
+}
+
+
+def _number_or_text(value: Any) -> float | str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise ValueError("give a number, or a formula in quotes")
+    return float(value)
+
+
+Expression = Annotated[float | str, pydantic.BeforeValidator(_number_or_text)]
+"""A number, or the text of a formula."""
+
+
+class Table(pydantic.BaseModel):
+    """A table of a model file, which refuses any key that it does not know."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, arbitrary_types_allowed=True, defer_build=True
+    )
+
+
+class Histogram(Table):
+    """Equal bins for an observable."""
+
+    start: float = pydantic.Field(alias="from", allow_inf_nan=False)
+    stop: float = pydantic.Field(alias="to", allow_inf_nan=False)
+    bins: int = pydantic.Field(100, ge=1, le=100_000)
+
+
+class Model(Table):
+    """A killed process that is described, not listed. Its keywords are the keys of its file."""
+
+    kind: ClassVar[str]
+    path_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that name other files."""
+
+    histograms: dict[str, Histogram] = {}
+
+    def __init__(self, /, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except pydantic.ValidationError as error:
+            raise InputError(_explain(type(self), error)) from None
+
+    def with_progress(self, progress: Any) -> Model:
+        """The same model, with another `progress`."""
+        fields = type(self).model_fields
+        keys = {fields[name].alias or name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**keys | {"progress": progress})
+
+    @abc.abstractmethod
+    def space(self) -> Space:
+        """Check all that can be checked without compiling, and read any other files."""
+
+
+class FormulaModel(Model):
+    """A model whose parts are formulas."""
+
+    parameters: dict[str, Expression] = {}
+    observables: dict[str, Expression] = {}
+    progress: Expression | list[Expression] | None = None
+    """One or two coordinates along which `stratified` lays its bins."""
+
+
+def described(keys: Mapping[str, Any], folder: Path | None = None) -> Model:
+    """The model of these keys, whose paths are relative to `folder`."""
+    keys = dict(keys)
+    kinds = list(_KINDS) if folder is None else [kind for kind in _KINDS if kind != "custom"]
+    if "kind" not in keys:
+        raise InputError(f"kind is missing. Put it above every [table]: one of {', '.join(kinds)}.")
+    name = str(keys.pop("kind")).strip().lower()
+    if name not in kinds:
+        raise InputError(f"kind: {name!r} is not a kind of model. {suggestion(name, kinds)}")
+    module, _, title = _KINDS[name].rpartition(".")
+    kind = getattr(importlib.import_module(f"flemingviot.models.{module}"), title)
+    for key in kind.path_keys:
+        if folder is not None and isinstance(keys.get(key), str):
+            keys[key] = folder / Path(keys[key]).expanduser()
+    return kind(**keys)
+
+
+def _keys_at(annotation: Any, place: tuple[int | str, ...]) -> list[str]:
+    """The keys that the table at this `place` within an `annotation` may have."""
+    if not (isinstance(annotation, type) and issubclass(annotation, Table)):
+        return [key for part in get_args(annotation) for key in _keys_at(part, place)]
+    fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
+    inner = next((k for k, key in enumerate(place) if key in fields), None)
+    if inner is None:
+        return list(fields)
+    return _keys_at(fields[str(place[inner])].annotation, place[inner + 2 :])
+
+
+def _explain(kind: type[Model], error: pydantic.ValidationError) -> str:
+    # A misspelt key is also a missing one, and is the one to name.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    # Each side of a union adds its type to the place.
+    path = tuple(key for key in fault["loc"] if "[" not in str(key))
+    place = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in path)[1:]
+    if fault["type"] == "extra_forbidden":
+        key = str(path[-1])
+        if len(path) > 1 and key in _keys_at(kind, ()):
+            return f"{place}: {key} belongs to the model itself. Move it above every [table]."
+        return f"{place} is not a known key. {suggestion(key, _keys_at(kind, path[:-1]))}"
+    if fault["type"] == "missing":
+        return f"{place} is missing. Add it."
+    cause = fault["msg"].removeprefix("Value error, ").replace("Input should be", "give")
+    return f"{place} is {fault['input']!r:.60}: {cause}." if place else cause

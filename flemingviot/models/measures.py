@@ -1,0 +1,103 @@
+"""A law without a list of states: the means of observables, their histograms, and marginals."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from cluster.errors import require
+from cluster.store import Variable, with_error
+from flemingviot.models.description import Histogram
+from flemingviot.models.ranges import Cells, cover
+from flemingviot.models.space import Space
+
+_MOST_BINS = 256
+_MOST_REGIONS, _REGIONS_OF_EACH = 96, 24
+_NOTABLE_SPILL = 0.01
+
+
+def histogram_cells(
+    space: Space, given: dict[str, Histogram], rows: np.ndarray, margin: float
+) -> dict[str, Cells]:
+    """Each observable's bins: those `given`, or else some that cover these rows with a `margin`."""
+    cells = {name: cover(v, _MOST_BINS, margin) for name, v in space.observables(rows).items()}
+    for name, one in given.items():
+        require(
+            name in cells,
+            f"histograms.{name} is not an observable. Use one of {', '.join(cells) or 'them'}.",
+        )
+        require(one.start < one.stop, f"histograms.{name} has no range. Put `to` above `from`.")
+        cells[name] = Cells(one.start, (one.stop - one.start) / one.bins, one.bins)
+    return cells
+
+
+class Measures:
+    """One array of weighted sums: the observables, their histograms, then the marginals.
+
+    A histogram ends with the weight that lies outside it.
+    """
+
+    def __init__(self, space: Space, histograms: dict[str, Cells]) -> None:
+        self.space, self.histograms = space, histograms
+        lengths = [cells.number + 1 for cells in histograms.values()] + [
+            math.prod(map(len, marginal.axes.values())) for marginal in space.marginal_layout
+        ]
+        self._starts = np.cumsum([len(histograms), *lengths])
+        self.size = int(self._starts[-1])
+        each = int(np.clip(_MOST_REGIONS // max(1, len(lengths)), 2, _REGIONS_OF_EACH))
+        self._borders = np.unique(
+            [
+                np.linspace(start, start + length, each, endpoint=False).astype(int)
+                for start, length in zip(self._starts, lengths[:_MOST_REGIONS], strict=False)
+            ]
+        ).astype(int)
+
+    def sums(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if not weights.all():  # Or an observable that is infinite there would spoil its mean.
+            rows, weights = rows[weights != 0], weights[weights != 0]
+        values, means, counts = self.space.observables(rows), [], []
+        with np.errstate(all="ignore"):
+            for name, cells in self.histograms.items():
+                means.append(weights @ values[name])
+                place = (values[name] - cells.low) / cells.width
+                place = np.where((place >= 0) & (place < cells.number), place, cells.number)
+                counts.append(np.bincount(place.astype(int), weights, cells.number + 1))
+        marginals = map(np.ravel, self.space.marginals(rows, weights))
+        return np.concatenate([means, *counts, *marginals])
+
+    def regions(self, means: np.ndarray) -> np.ndarray:
+        """The histograms and marginals, coarsened to a few numbers, each between 0 and 1."""
+        if len(self._borders) == 0:
+            return np.zeros(1)
+        sums = np.add.reduceat(means, self._borders)
+        # Means by node or by site are not shares of 1.
+        block = np.searchsorted(self._starts, self._borders, "right")
+        return sums / np.maximum(np.bincount(block, np.abs(sums)), 1.0)[block]
+
+    def observables(self, means: np.ndarray, errors: np.ndarray) -> dict[str, dict[str, float]]:
+        return {name: {"mean": means[k], "se": errors[k]} for k, name in enumerate(self.histograms)}
+
+    def warnings(self, means: np.ndarray) -> Iterator[str]:
+        for name, mean, end in zip(self.histograms, means, self._starts[1:], strict=False):
+            if not math.isfinite(mean) and math.isfinite(means[end - 1]):
+                yield f"{name} has no mean: it is infinite or undefined at some states."
+            elif means[end - 1] > _NOTABLE_SPILL:
+                yield (
+                    f"{means[end - 1]:.0%} of the law lies outside the histogram of {name}. "
+                    f"Give its range as histograms.{name}."
+                )
+
+    def variables(self, means: np.ndarray, errors: np.ndarray) -> dict[str, Variable]:
+        """The histograms, cut down to the range that has weight, and the marginals."""
+        blocks, found = iter(np.split([means, errors], self._starts[:-1], axis=1)[1:]), {}
+        for name, cells in self.histograms.items():
+            block, dimension = next(blocks)[:, :-1], f"{name}_bin"
+            seen = np.flatnonzero(block[0] > 0)
+            kept = slice(seen[0], seen[-1] + 1) if len(seen) else slice(None)
+            found[dimension] = Variable((dimension,), cells.centres[kept])
+            found |= with_error(f"{name}_histogram", (dimension,), *block[:, kept])
+        for marginal in self.space.marginal_layout:
+            block = next(blocks).reshape(2, *map(len, marginal.axes.values()))
+            found |= {name: Variable((name,), labels) for name, labels in marginal.axes.items()}
+            found |= with_error(marginal.name, tuple(marginal.axes), *block / marginal.cell_volume)
+        return found

@@ -1,0 +1,79 @@
+"""What the user's MODEL stands for: a described model, or the source of a matrix."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cluster.errors import InputError, require
+from flemingviot import examples
+from mcmc.reading.files import is_path, open_text
+
+_IN_PYTHON_FILE = re.compile(r".*\.py(:[^/\\]*)?", re.IGNORECASE)
+
+
+def is_described(source: Any) -> bool:
+    """Whether this is a `description.Model`, which a run on a matrix need not import."""
+    return hasattr(type(source), "path_keys")
+
+
+@contextmanager
+def named(source: Any) -> Iterator[None]:
+    """Put the name of a model's file before any message about it."""
+    try:
+        yield
+    except InputError as error:
+        if type(error) is InputError and is_path(source) and str(source) not in str(error):
+            error.args = (f"{source}: {error}",)
+        raise
+
+
+def resolve(source: Any, absorbing: Any = None) -> Any:
+    """A `description.Model`, or else what `read_chain` takes. `absorbing` is for an SBML file."""
+    if not is_path(source):
+        return source
+    path = Path(source).expanduser()
+    if _IN_PYTHON_FILE.fullmatch(str(source)):
+        from flemingviot.models.custom.loading import from_file
+
+        return from_file(str(source))
+    if is_sbml(source):
+        from flemingviot.models.description import described
+
+        with named(source):
+            return described({"kind": "reactions", "sbml": path, "absorbing": absorbing})
+    if path.suffix.lower() == ".toml":
+        return read_model(path)
+    if path.exists() or path.suffix or not isinstance(source, str) or path.name != source:
+        return source
+    name = source.lower().replace("_", "-")
+    require(
+        name in examples.names(),
+        f"{source} is neither a file nor a packaged example. The examples are "
+        f"{', '.join(examples.names())}.",
+    )
+    return examples.named(name)
+
+
+def is_sbml(source: Any) -> bool:
+    return is_path(source) and Path(source).suffix.lower() in (".xml", ".sbml")
+
+
+def read_model(path: str | Path) -> Any:
+    """The model that a `.toml` file describes."""
+    from flemingviot.models.description import described
+
+    path = Path(path)
+    with open_text(path) as file:
+        text = file.read()
+    with named(path):
+        try:
+            keys = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(
+                f'this is not valid TOML: {error}. Write key = value, with "straight quotes" '
+                "around formulas and words, and each key once."
+            ) from None
+        return described(keys, path.parent)

@@ -1,0 +1,129 @@
+"""What the methods need to know of a model, whatever its kind. A state is a row of int32."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, NoReturn
+
+import numpy as np
+
+from cluster.compiling import specialised
+from cluster.errors import InputError
+from flemingviot.matrices import exact
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.particles.flights import LONGEST_FLIGHT, measure_rates
+from flemingviot.particles.interface import Process
+
+PACE, HAZARD, POSITION = 0, 1, slice(2, 4)
+"""The columns of `Space.rates`."""
+
+
+class Listing(NamedTuple):
+    """A model as a matrix, with the row of each of its live states."""
+
+    chain: KilledChain
+    rows: np.ndarray
+
+
+class Marginal(NamedTuple):
+    """An array of the result. The result's numbers are its probabilities over `cell_volume`."""
+
+    name: str
+    axes: dict[str, np.ndarray]
+    """The name and the coordinates of each dimension."""
+    cell_volume: float = 1.0
+
+
+class Space(abc.ABC):
+    """The states of a model, and its jumps. Everything but compiled code is picklable."""
+
+    description: dict[str, Any]
+    """The keys from which `described` makes the model again, with no other file: its `kind`, and
+    values that `cluster.archive` packs."""
+    width: int
+    """The words in a row."""
+    channels: int
+    """How many numbers `Process.channel` takes."""
+    components: np.ndarray
+    """The labels of the columns of `decode`."""
+    component_dimension: ClassVar[str]
+    can_be_killed: bool
+    marginal_layout: tuple[Marginal, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the model was read, as whole sentences."""
+    most_cheap_states: ClassVar[int] = 300_000
+    """`auto` lists no more states than this, and `exact` no more than the next."""
+    most_exact_states: ClassVar[int] = 4_000_000
+    most_tabulated_states: ClassVar[int] = 0
+    """Up to this many states, single particles run on a table of rates, which is quicker."""
+
+    @abc.abstractmethod
+    def process(self) -> Process:
+        """A process with scratch space of its own. Its class is the same each time."""
+
+    @abc.abstractmethod
+    def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
+        """Live states that the process can reach.
+
+        Every other one is the replica's own, so that stuck replicas disagree. The rest are spread
+        widely, so that no well is missed.
+        """
+
+    @abc.abstractmethod
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        """States in the user's terms, with a column for each of the `components`."""
+
+    @abc.abstractmethod
+    def observables(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Each observable at each row. It needs no compiling, and also takes no rows at all."""
+
+    @abc.abstractmethod
+    def explain(self, row: np.ndarray) -> str:
+        """Why the pace here is not finite and positive: the key, the state, and the remedy."""
+
+    @abc.abstractmethod
+    def listing(self, most: int) -> Listing | None:
+        """Every state, or None, soon, if there are more than `most`."""
+
+    def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+        """The weighted sums over these rows for each of `marginal_layout`."""
+        return []
+
+    def energies(self, rows: np.ndarray) -> np.ndarray | None:
+        """−log π up to a constant, if the model's description gives it."""
+        return None
+
+    def flight_overhead(self, rows: np.ndarray) -> float:
+        """The cost of entering and leaving a typical one of these rows, in steps."""
+        return 3.0
+
+    def solve(self, cheap_only: bool) -> tuple[Listing, exact.Eigenpair] | None:
+        """The exact answer, or None if there are too many states."""
+        listing = self.listing(self.most_cheap_states if cheap_only else self.most_exact_states)
+        pair = None if listing is None else exact.solve(listing.chain, cheap_only)
+        return None if listing is None or pair is None else (listing, pair)
+
+    def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a kernel whose first argument is a process."""
+        process = self.process()
+        return specialised(kernel, type(process))(process, *arguments)
+
+    def rates(self, rows: np.ndarray) -> np.ndarray:
+        """The PACE, HAZARD and POSITION of each row, none of which may be at fault."""
+        found = np.empty((len(rows), 4))
+        self.call(measure_rates, np.require(rows, np.int32, ["C", "W"]), found)
+        faults = np.flatnonzero(~((found[:, PACE] > 0) & (found[:, PACE] < np.inf)))
+        if len(faults):
+            raise InputError(self.explain(rows[faults[0]]))
+        return found
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's two progress coordinates."""
+        return self.rates(rows)[:, POSITION]
+
+    def refuse(self, row: np.ndarray) -> NoReturn:
+        """Report the state at which a kernel gave up."""
+        pace = self.rates(row[None])[0, PACE]
+        raise InputError(
+            f"the rates explode: one particle made {LONGEST_FLIGHT:,} jumps while the others made "
+            f"a few, and its total rate reached {pace:.3g}. Bound the growth, or absorb it."
+        )

@@ -1,0 +1,74 @@
+"""From a chain or a model to the `Problem` of one particle method, by short seeded surveys."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cluster.streams import generator
+from flemingviot.quasistationary.problem import Given, Problem
+
+if TYPE_CHECKING:
+    from flemingviot.matrices.chain import KilledChain
+    from flemingviot.models.description import Histogram
+    from flemingviot.models.space import Space
+
+# The pairs of a table are far quicker than those of rows, and have a better estimator.
+_MOST_PAIRED_STATES = 1 << 18
+
+
+def chain_problem(
+    chain: KilledChain, progress: np.ndarray | None, options: dict[str, Any]
+) -> Problem:
+    """`progress` holds one or two coordinates for each live state."""
+    problem = Problem(Given(chain))
+    if options["method"] != "stratified":
+        return problem
+    return problem._replace(given=_with_table_strata(problem, progress, options))
+
+
+def model_problem(
+    space: Space, histograms: dict[str, Histogram], options: dict[str, Any]
+) -> Problem:
+    from flemingviot.models import unlisted
+    from flemingviot.models.measures import histogram_cells
+    from flemingviot.stratified import strata
+
+    method, stream = options["method"], generator(options["seed"])
+    most = _MOST_PAIRED_STATES if method in ("swap", "ins") else space.most_tabulated_states
+    listing = space.listing(most) if most else None
+    given = Given(description=space.description)
+    if listing is not None:
+        cells = histogram_cells(space, histograms, listing.rows, 0.0)
+        given = given._replace(chain=listing.chain, rows=listing.rows, histograms=cells)
+        if method == "stratified":
+            progress = space.positions(listing.rows)
+            given = _with_table_strata(Problem.of(given, space), progress, options)
+        return Problem.of(given, space)
+    if method == "stratified":
+        found, rows = strata.survey(space, options["bins"], stream)
+        given, scale = given._replace(strata=found), unlisted.scale_of(space, rows)
+    else:
+        rows = unlisted.survey(space, stream)
+        scale = unlisted.scale_of(space, rows)
+    cells = histogram_cells(space, histograms, rows, 0.75)
+    return Problem.of(given._replace(histograms=cells, scale=tuple(scale)), space)
+
+
+def _with_table_strata(
+    problem: Problem, progress: np.ndarray | None, options: dict[str, Any]
+) -> Given:
+    from flemingviot.stratified import strata
+    from flemingviot.stratified.matrix_bins import bins_from_rates
+    from flemingviot.stratified.terrain import TableTerrain
+
+    model, stream = problem.subject(paired=False), generator(options["seed"])
+    positions = np.zeros((model.chain.size, 2))
+    if progress is None:
+        positions[:, 0], costs = bins_from_rates(model.chain.rates, model.killing, options["bins"])
+        found = strata.survey_of_given_bins(TableTerrain(model, positions), costs[:, None], stream)
+    else:
+        positions[:, : progress.shape[1]] = progress
+        found = strata.survey(TableTerrain(model, positions), options["bins"], stream)[0]
+    return problem.given._replace(strata=found._replace(positions=positions))

@@ -1,0 +1,103 @@
+"""From what a method found to a result, in the terms of the user's matrix or model."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cluster.store import Variable, with_error
+from cluster.streams import generator
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.quasistationary.problem import Problem
+from flemingviot.quasistationary.result import QsdResult
+
+_SAMPLES = 1024
+
+
+def _lengths(problem: Problem) -> list[int]:
+    given, measures = problem
+    return [
+        0 if given.chain is None else given.chain.size,
+        0 if measures is None else measures.size,
+        0 if given.strata is None else len(given.strata.centres),
+    ]
+
+
+class Findings(NamedTuple):
+    summary: dict[str, Any]
+    estimates: np.ndarray
+    """A row for φ and perhaps one for ψ: the live states, the measures, then the bins."""
+    errors: np.ndarray
+    history: dict[str, Variable]
+    samples: list[np.ndarray]
+
+    @classmethod
+    def unknown(cls, problem: Problem, summary: dict[str, Any]) -> "Findings":
+        nothing = np.full((1, sum(_lengths(problem))), math.nan)
+        return cls(summary, nothing, nothing, {}, [])
+
+
+def _by_state(chain: KilledChain, laws: np.ndarray, errors: np.ndarray) -> dict[str, Variable]:
+    variables = {"state": Variable(("state",), chain.labels)}
+    for name, law, error in zip(("qsd", "psi"), np.maximum(laws, 0), errors, strict=False):
+        if error.any():
+            # An unseen state is not known to be empty: it could be as likely as the rarest seen.
+            error = np.where((law == 0) & (error == 0), law[law > 0].min(initial=1), error)
+        variables |= with_error(name, ("state",), chain.full_length(law), chain.full_length(error))
+    return variables | {
+        "absorbing": Variable(("state",), chain.full_length(np.ones(chain.size)) == 0)
+    }
+
+
+def _states_of_model(problem: Problem, found: Findings, seed: int) -> dict[str, Variable]:
+    """States drawn from φ and, where there is a list, what each of its states is."""
+    given, measures = problem
+    assert measures is not None
+    space, samples = measures.space, found.samples
+    across = space.component_dimension
+    variables = {across: Variable((across,), space.components)}
+    if given.chain is not None and given.rows is not None:
+        live = space.decode(given.rows)
+        table = np.zeros((len(given.chain.labels), live.shape[1]), live.dtype)
+        if live.dtype.kind == "f":
+            table[:] = math.nan
+        table[given.chain.live] = live
+        variables["configuration"] = Variable(("state", across), table)
+        law = np.maximum(found.estimates[0, : given.chain.size], 0)
+        if law.sum() > 0:
+            samples = [generator(seed).choice(given.rows, _SAMPLES, p=law / law.sum())]
+    if samples:
+        variables["samples"] = Variable(("sample", across), space.decode(np.concatenate(samples)))
+    return variables
+
+
+def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> QsdResult:
+    (chain, *_, strata), measures = problem
+    parts = np.split([found.estimates, found.errors], np.cumsum(_lengths(problem))[:2], axis=2)
+    kind, variables = "rates" if chain is None else chain.kind, {}
+    summary: dict[str, Any] = found.summary | {
+        "warnings": [*(() if chain is None else chain.notes), *found.summary["warnings"]],
+        "seed": options["seed"],
+        "method": options["method"],
+        "kind": kind,
+        "eigenvalue": (kind == "transition") - found.summary["decay_rate"],
+        "observables": {},
+    }
+    if chain is not None:
+        variables |= _by_state(chain, *parts[0])
+    if measures is not None:
+        means, errors = parts[1][:, 0]
+        summary["observables"] = measures.observables(means, errors)
+        summary["warnings"] += [*measures.space.notes, *measures.warnings(means)]
+        variables |= measures.variables(means, errors)
+        variables |= _states_of_model(problem, found, options["seed"])
+    if strata is not None:
+        weights, errors = parts[2][:, 0]
+        summary |= {"bins": len(weights), "flight_time": strata.duration}
+        variables |= with_error("bin_weight", ("bin",), np.maximum(weights, 0), errors)
+        variables["bin_progress"] = Variable(("bin", "coordinate"), strata.centres)
+    if "chosen_because" in options:
+        summary["warnings"].append(
+            f"Stratified, because in a pilot run {options['chosen_because']}."
+        )
+    return QsdResult(summary, variables | found.history, options)

@@ -1,0 +1,127 @@
+"""One set of weighted particles: their flights, and their reweighting from the coarse chain."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cluster.streams import kernel_stream
+from flemingviot.particles.hops import LAUNCHED, Flight, Fluxes, Grid, Swarm, locate, run_hops
+from flemingviot.stratified.coarse import Flows, Solution, solve
+from flemingviot.stratified.terrain import Terrain
+
+_SMALLEST_SHARE = 1 / 16
+STAGE_FLIGHTS = 24
+_FEWEST_STAGES, _MOST_STAGES = 4, 40
+_NOTICEABLE_IMPORTANCE = 0.02
+
+
+class Crowd(NamedTuple):
+    rows: np.ndarray
+    weights: np.ndarray
+    bins: np.ndarray
+
+    @classmethod
+    def placed(cls, terrain: Terrain, grid: Grid, rows: np.ndarray, weights: np.ndarray) -> "Crowd":
+        bins = np.empty(len(rows), np.uint32)
+        locate(grid, np.ascontiguousarray(terrain.positions(rows)), bins)
+        return cls(rows, weights, bins)
+
+    def part(self, chosen: np.ndarray | slice) -> "Crowd":
+        return Crowd(*(field[chosen] for field in self))
+
+
+class Ensemble(NamedTuple):
+    """A `crowd`, the `history` of its flights at its present weights, and what that shows."""
+
+    crowd: Crowd
+    history: Flows
+    solution: Solution
+
+    @classmethod
+    def balanced(cls, crowd: Crowd, history: Flows) -> "Ensemble":
+        """Give each bin the weight that the coarse chain finds for it."""
+        solution, launched = solve(history), history.by_bin[LAUNCHED]
+        factors = solution.factors * (launched.sum() / (launched @ solution.factors))
+        weights = np.maximum(crowd.weights * factors[crowd.bins], 1e-290)
+        return cls(crowd._replace(weights=weights), history.reweighted(factors), solution)
+
+
+def bin_count(grid: Grid) -> int:
+    return int(grid.bins.max()) + 1
+
+
+def quotas(terrain: Terrain, solution: Solution, most: int) -> np.ndarray:
+    """Bins that matter get the `most` particles, and all do until an exit has been found."""
+    searching = solution.rate == 0 and terrain.can_be_killed
+    shares = np.clip(solution.importance, 1.0 if searching else _SMALLEST_SHARE, 1.0)
+    return np.maximum(np.ceil(most * shares), 2).astype(np.int64)
+
+
+class Course(NamedTuple):
+    """Where and how particles fly."""
+
+    terrain: Terrain
+    grid: Grid
+    steps: float
+
+    def fly(
+        self,
+        crowd: Crowd,
+        wanted: np.ndarray,
+        rate: float,
+        legs: list[int],
+        stream: np.random.Generator,
+        look: Callable[[Crowd], None] | None = None,
+    ) -> tuple[Crowd, Flows, int]:
+        """Make so many flights in each leg, with the `wanted` particles in each bin.
+
+        After each leg, `look` sees the particles weighted by time, as φ is. Returns the events too.
+        """
+        count, bins = len(crowd.rows), len(wanted)
+        room = max(count, int(wanted.sum())) + 1
+        swarm = Swarm(
+            np.empty((2, room, crowd.rows.shape[1]), np.int32),
+            *(np.empty(room, kind) for kind in ("f8", "u4", "f8", "u4", "u4")),
+            np.empty(bins, np.int64),
+            np.empty(bins),
+        )
+        swarm.rows[0, :count], swarm.weights[:count], swarm.bins[:count] = crowd
+        swarm.holds[:count] = 1.0
+        whole = Crowd(swarm.rows[0], swarm.weights, swarm.bins)
+        grid = Grid(*(np.require(part, requirements="W") for part in self.grid))
+        fluxes, events = Fluxes(np.zeros((bins, bins)), np.zeros((4, bins))), 0
+        for flights in legs:
+            arguments = grid, wanted, Flight(self.steps, rate), flights, fluxes
+            count, flown = self.terrain.call(
+                run_hops, swarm, count, *arguments, kernel_stream(stream)
+            )
+            if count == 0:
+                self.terrain.refuse(swarm.rows[0, 0])
+            events += flown
+            if look is not None:
+                now = whole.part(slice(count))
+                look(now._replace(weights=now.weights * swarm.holds[:count]))
+        flows = Flows(sparse.csr_array(fluxes.moves), fluxes.by_bin)
+        return whole.part(np.arange(count)), flows, events
+
+    def warm_up(self, crowd: Crowd, most: int, stream: np.random.Generator) -> tuple[Ensemble, int]:
+        """Fly and reweight in short stages, until no more bins that matter turn up."""
+        count = bin_count(self.grid)
+        wanted, ensemble, rate = np.full(count, most), None, 0.0
+        known, quiet, events = np.zeros(count, bool), 0, 0
+        for _ in range(_MOST_STAGES):
+            crowd, flows, flown = self.fly(crowd, wanted, rate, [STAGE_FLIGHTS], stream)
+            if ensemble is not None:
+                flows = flows.plus(ensemble.history.reweighted(np.ones(count), 0.4))
+            ensemble, events = Ensemble.balanced(crowd, flows), events + flown
+            crowd, solution = ensemble.crowd, ensemble.solution
+            wanted, rate = quotas(self.terrain, solution, most), solution.rate
+            searching = rate == 0 and self.terrain.can_be_killed
+            fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))
+            known, quiet = known | fresh, 0 if fresh.any() else quiet + 1
+            if quiet == _FEWEST_STAGES:
+                break
+        assert ensemble is not None
+        return ensemble, events

@@ -1,0 +1,146 @@
+"""A round of stratified Fleming–Viot, whole or as a shard.
+
+A replica solves its coarse chain from a history that fades as (age / time)³. When a round's flights
+make up a share g of it and move the solution from z to z′, the round reports z + (z′ − z) / g. These
+values are nearly independent, and yet their mean has only the bias of the long history.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from flemingviot.particles.rounds import ROUND_ATTEMPTS, Order, Tallies, Tally
+from flemingviot.particles.shards import ShardOrder
+from flemingviot.stratified.coarse import Flows
+from flemingviot.stratified.ensemble import STAGE_FLIGHTS, Course, Crowd, Ensemble, quotas
+from flemingviot.stratified.subject import StratifiedModel
+
+_WARM_UP_PARTICLES = 32
+_FADING_POWER = 3
+_MOST_TRAVELLERS = 4096
+_FLIGHTS_PER_SNAPSHOT, _MOST_SNAPSHOTS, _SNAPSHOT_WORDS = 32, 8, 1 << 20
+
+
+class Replica(NamedTuple):
+    ensemble: Ensemble
+    latest: Flows
+    """The last round's flights, which the history does not hold yet."""
+    flights: int
+    """How many those were."""
+    age: float
+    memory: float
+    """The flights in the history, each counted as much as it has not faded."""
+
+
+class Parcel(NamedTuple):
+    """What a shard hands in, and what it gets back."""
+
+    flows: Flows
+    travellers: Crowd
+
+
+@dataclass(frozen=True)
+class StratifiedSystem:
+    model: StratifiedModel
+
+    @property
+    def course(self) -> Course:
+        return Course(self.model.terrain, self.model.strata.grid, self.model.strata.steps)
+
+    def _start(self, order: Order, stream: np.random.Generator) -> tuple[Replica, int]:
+        terrain, grid, _ = course = self.course
+        rows = terrain.starts(8 * len(self.model.strata.centres), order.replica, stream)
+        crowd = Crowd.placed(terrain, grid, rows, np.ones(len(rows)))
+        ensemble, events = course.warm_up(crowd, min(order.rows, _WARM_UP_PARTICLES), stream)
+        return Replica(ensemble, ensemble.history, STAGE_FLIGHTS, 0.0, 0.0), events
+
+    def _round(
+        self, replica: Replica | None, order: Order, flights: int, stream: np.random.Generator
+    ) -> tuple[Replica, Tally]:
+        replica, events = (replica, 0) if replica else self._start(order, stream)
+        crowd, history, old = replica.ensemble
+        age = replica.age + replica.flights
+        fading = (replica.age / age) ** _FADING_POWER
+        memory = fading * replica.memory + replica.flights
+        history = replica.latest.plus(history.reweighted(np.ones(len(old.weights)), fading))
+        ensemble = Ensemble.balanced(crowd, history)
+        new, leverage = ensemble.solution, memory / replica.flights
+
+        seen: list[Crowd] = []
+        wanted = quotas(self.model.terrain, new, order.rows)
+        room = _SNAPSHOT_WORDS // crowd.rows.size
+        count = int(np.clip(min(flights // _FLIGHTS_PER_SNAPSHOT, room), 1, _MOST_SNAPSHOTS))
+        legs = np.diff(np.linspace(0, flights, count + 1).astype(int)).tolist()
+        crowd, latest, flown = self.course.fly(
+            ensemble.crowd,
+            wanted,
+            new.rate,
+            legs,
+            stream,
+            lambda now: seen.append(now.part(np.arange(len(now.rows)))),
+        )
+        snapshots = Crowd(*map(np.concatenate, zip(*seen, strict=True)))
+        occupation = self.model.tally(
+            old.rate + leverage * (new.rate - old.rate),
+            old.weights + leverage * (new.weights - old.weights),
+            snapshots,
+        )
+        attempts = int(flights * order.rows * self.model.strata.load)
+        samples = self.model.samples(seen[-1], stream)
+        tally = Tally(
+            order.span * order.rows * occupation,
+            None,
+            order.span,
+            events + flown,
+            attempts,
+            0,
+            samples,
+        )
+        return Replica(ensemble._replace(crowd=crowd), latest, flights, age, memory), tally
+
+    def _flights(self, span: float) -> int:
+        return max(1, round(span / self.model.strata.duration))
+
+    def advance(
+        self, replica: Replica | None, order: Order, stream: np.random.Generator
+    ) -> tuple[Replica, Tallies]:
+        work = order.span * order.rows * self.model.level_rate / (2 * ROUND_ATTEMPTS)
+        order = order._replace(span=order.span / min(math.ceil(work), self._flights(order.span)))
+        replica, tally = self._round(replica, order, self._flights(order.span), stream)
+        return replica, Tallies({order.system: tally})
+
+    def advance_shard(
+        self,
+        replica: Replica | None,
+        orders: ShardOrder,
+        stream: np.random.Generator,
+        inbox: Parcel | None,
+    ) -> tuple[Replica, Tallies, Parcel]:
+        """Some particles leave with the outbox, and others come back in the inbox."""
+        order = orders.order
+        if replica is not None and inbox is not None:
+            parts = zip(replica.ensemble.crowd, inbox.travellers, strict=True)
+            ensemble = replica.ensemble._replace(crowd=Crowd(*map(np.concatenate, parts)))
+            replica = replica._replace(ensemble=ensemble, latest=inbox.flows)
+        replica, tally = self._round(replica, order, self._flights(order.span), stream)
+        crowd = replica.ensemble.crowd
+        shuffled = stream.permutation(len(crowd.rows))
+        leaving, staying = np.split(shuffled, [min(len(shuffled) // 2, _MOST_TRAVELLERS)])
+        replica = replica._replace(ensemble=replica.ensemble._replace(crowd=crowd.part(staying)))
+        return replica, Tallies({order.system: tally}), Parcel(replica.latest, crowd.part(leaving))
+
+
+def exchange(outboxes: list[Parcel], stream: np.random.Generator) -> list[Parcel]:
+    """Every shard gets the flows of all, and an equal share of the travellers from each bin."""
+    flows = outboxes[0].flows
+    for outbox in outboxes[1:]:
+        flows = flows.plus(outbox.flows)
+    flows = flows.reweighted(np.full(flows.by_bin.shape[1], 1 / len(outboxes)))
+    everyone = Crowd(*map(np.concatenate, zip(*(box.travellers for box in outboxes), strict=True)))
+    dealt = np.lexsort((stream.random(len(everyone.bins)), everyone.bins))
+    return [
+        Parcel(flows, everyone.part(dealt[first :: len(outboxes)]))
+        for first in stream.permutation(len(outboxes))
+    ]
