@@ -123,9 +123,8 @@ def _compile_as_method(declared: Callable[..., Any]) -> None:
         return getattr(self.instance_class, declared.__name__, declared)
 
     options = NO_ALLOCATION | {"forceinline": True}
-    overload_method(types.BaseNamedTuple, declared.__name__, jit_options=options, strict=False)(
-        choose
-    )
+    # On the wider class, so that Numba always tries a named tuple's own fields first.
+    overload_method(types.BaseTuple, declared.__name__, jit_options=options, strict=False)(choose)
 
 
 for _protocol in Process, Dynamics, Method:
