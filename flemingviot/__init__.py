@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flemingviot.experiments.run import experiment as experiment
     from flemingviot.models.custom.description import Custom as Custom
     from flemingviot.models.epidemic.description import Epidemic as Epidemic
+    from flemingviot.models.reactions.description import Reactions as Reactions
     from flemingviot.quasistationary.effort import Effort as Effort
     from flemingviot.quasistationary.result import QsdResult as QsdResult
     from flemingviot.quasistationary.run import qsd as qsd
@@ -37,6 +38,7 @@ _HOMES = {
     "InputError": "cluster.errors",
     "Langevin": "flemingviot.committors.options",
     "QsdResult": "flemingviot.quasistationary.result",
+    "Reactions": "flemingviot.models.reactions.description",
     "Reading": "flemingviot.committors.options",
     "Resources": "cluster.resources",
     "Result": "flemingviot.result",

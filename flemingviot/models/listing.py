@@ -56,7 +56,7 @@ def _search(
     rates: np.ndarray,
     target: np.ndarray,
 ) -> int:
-    """Follow every jump from a block of rows. A new end is added if there is room, or else is −1."""
+    """Follow every jump from a block of rows. A new end is added, or is −1 if there is no room."""
     for k in range(len(ends)):
         if first + k == count:
             break

@@ -1,0 +1,148 @@
+"""A checked network as formulas, from which either kind of process is made."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster.errors import require
+from flemingviot.models.formulas import Formula, apply, fold, number, variable
+from flemingviot.models.reactions.boundary import Boundary, Weights
+from flemingviot.models.reactions.propensities import has_factor, never_negative, unshared
+
+LARGEST_COUNT = 2**31 - 1
+"""What a row holds for this count and any larger one. It is a fault."""
+
+_MOST_EXIT_TERMS = 200_000
+_NAN = number(math.nan)
+
+
+class Rule(NamedTuple):
+    """A reaction. Its propensity is as it was `written`, which is None for mass action."""
+
+    title: str
+    change: Weights
+    propensity: Formula
+    written: float | str | None
+
+    def faults(self) -> list[Formula]:
+        """The conditions of a negative rate and of a negative count that can arise."""
+        if self.written is None:
+            return []
+        rate, zero = self.propensity, number(0)
+        lacking = [
+            apply("<", variable(name), number(-amount))
+            for name, amount in self.change
+            if amount < -1 or (amount == -1 and not has_factor(rate, name))
+        ]
+        faults = [apply("and", fold("or", lacking), apply(">", rate, zero))] if lacking else []
+        return faults if never_negative(rate) else [*faults, apply("<", rate, zero)]
+
+
+class Channel(NamedTuple):
+    """All the reactions with one net change."""
+
+    change: Weights
+    propensity: Formula
+    faults: list[Formula]
+
+    @property
+    def guarded(self) -> Formula:
+        return guard(self.propensity, self.faults)
+
+
+class Exit(NamedTuple):
+    """Channels that kill where a `condition` on the gauges holds."""
+
+    condition: Formula
+    channels: list[int]
+
+
+def guard(rate: Formula, faults: list[Formula]) -> Formula:
+    """The rate, or NaN at any of these faults."""
+    return apply("where", fold("or", faults), _NAN, rate) if faults else rate
+
+
+class Network:
+    def __init__(
+        self,
+        initial: Mapping[str, int],
+        rules: list[Rule],
+        absorbing: Formula,
+        progress: list[Formula],
+    ) -> None:
+        self.species = list(initial)
+        self.initial = np.array(list(initial.values()), np.int32)
+        self.rules = [rule for rule in rules if rule.change]
+        require(self.rules, "reactions: none of them changes any count. Add one that does.")
+        require(
+            not absorbing.evaluate(self.counts(self.initial)),
+            "absorbing already holds at the initial counts. Start from a state that is not absorbed.",
+        )
+        merged: dict[Weights, list[Rule]] = {}
+        for rule in self.rules:
+            merged.setdefault(rule.change, []).append(rule)
+        self.channels = [
+            Channel(
+                change,
+                fold("+", [rule.propensity for rule in alike]),
+                [fault for rule in alike for fault in rule.faults()],
+            )
+            for change, alike in merged.items()
+        ]
+        self.boundary = Boundary(unshared(absorbing, "absorbing"))
+        self.shifts = [self.boundary.shift(channel.change) for channel in self.channels]
+        self.exits = self._exits()
+        coordinates = progress or self._independent_counts(absorbing) or self._approach(absorbing)
+        self.position = [*coordinates, number(0)][:2]
+
+    def counts(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The values of the variables."""
+        return dict(zip(self.species, rows.T, strict=True))
+
+    def _exits(self) -> list[Exit]:
+        groups: dict[Weights, list[int]] = {}
+        for channel, shift in enumerate(self.shifts):
+            groups.setdefault(shift, []).append(channel)
+        require(
+            len(groups) * len(self.boundary.gauges) <= _MOST_EXIT_TERMS,
+            f"absorbing tests {len(self.boundary.gauges):,} quantities, which the reactions change "
+            f"in {len(groups):,} ways. Write it in terms of a few sums of counts.",
+        )
+        conditions = ((self.boundary.after(shift), members) for shift, members in groups.items())
+        return [Exit(condition, members) for condition, members in conditions if condition]
+
+    def _independent_counts(self, absorbing: Formula) -> list[Formula]:
+        """One or two counts that fix all the others, given the conservation laws, if any do."""
+        changes: dict[str, dict[int, int]] = {}
+        for k, channel in enumerate(self.channels):
+            for name, amount in channel.change:
+                changes.setdefault(name, {})[k] = amount
+        watched = absorbing.variables
+        chosen: dict[str, np.ndarray] = {}
+        for name in sorted(self.species, key=lambda name: name not in watched):
+            if name in changes:
+                column = np.zeros(len(self.channels))
+                column[list(changes[name])] = list(changes[name].values())
+                if np.linalg.matrix_rank([*chosen.values(), column]) > len(chosen):
+                    chosen[name] = column
+            if len(chosen) > 2:
+                return []
+        return [variable(name) for name in chosen]
+
+    def _approach(self, absorbing: Formula) -> list[Formula]:
+        """What the absorbing condition reads; and, as a second coordinate, what replenishes it."""
+        gauges = list(map(self.boundary.formula, self.boundary.gauges))
+        if len(gauges) > 2:
+            return [absorbing.margin()]
+        if len(gauges) == 2:
+            return gauges
+        if not gauges:
+            return [fold("+", list(map(variable, self.species)))]
+        moving = {name for channel in self.channels for name, _ in channel.change}
+        drivers = frozenset().union(
+            *(c.propensity.variables for c, s in zip(self.channels, self.shifts, strict=True) if s)
+        )
+        others = sorted(drivers & moving - absorbing.variables)
+        return [*gauges, fold("+", list(map(variable, others)))] if others else gauges

@@ -1,0 +1,124 @@
+"""The states of a reaction network: a row holds the count of each species."""
+
+import copy
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cluster.compiling import fingerprint
+from flemingviot import particles
+from flemingviot.matrices.exact import Eigenpair
+from flemingviot.models import generated, listing, truncation
+from flemingviot.models.formulas import Formula
+from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
+from flemingviot.models.reactions.tabled import Tabled
+from flemingviot.models.reactions.tables import tables
+from flemingviot.models.reactions.unrolled import unrolled
+from flemingviot.models.space import Listing, Space
+from flemingviot.models.wandering import wandered
+from flemingviot.particles.interface import Process
+
+# Kernels are cached beside their process's class, which must therefore lie in the model cache.
+_TABLED = "class Network(Tabled):\n    __slots__ = ()\n"
+_FARTHEST_START = 10_000
+
+
+@functools.cache
+def _process_class(source: str) -> Any:
+    source += "".join(f"# {fingerprint(folder)}\n" for folder in Path(__file__).parents[:2])
+    return generated.load(source, Path(particles.__file__).parent, {"Tabled": Tabled}).Network
+
+
+class ReactionSpace(Space):
+    component_dimension = "species"
+
+    def __init__(
+        self, description: dict[str, Any], network: Network, observables: dict[str, Formula]
+    ) -> None:
+        self.description, self.network, self._observables = description, network, observables
+        self.width, self.channels = len(network.species), len(network.channels)
+        self.components = np.array(network.species)
+        self.can_be_killed = bool(network.exits)
+        self._unrolled, self._tables = unrolled(network), tables(network)
+
+    def on_tables(self) -> "ReactionSpace":
+        """The same, on the process that needs no compiling for each network."""
+        twin = copy.copy(self)
+        twin._unrolled = None
+        return twin
+
+    def process(self) -> Process:
+        if self._unrolled:
+            return _process_class(self._unrolled.source)(self._unrolled.constants)
+        return _process_class(_TABLED)(self._tables.cells.copy(), *self._tables[1:])
+
+    def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
+        home = self.network.initial
+        reach = min(200 + 4 * int(home.sum()), _FARTHEST_START)
+        return wandered(self.on_tables(), home, reach, count, replica, stream)
+
+    def decode(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
+    def observables(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        counts = self.network.counts(rows.astype(float))
+        return counts | {name: part.evaluate(counts) for name, part in self._observables.items()}
+
+    def listing(self, most: int) -> Listing | None:
+        return listing.reachable(self.on_tables(), self.network.initial, most)
+
+    def solve(self, cheap_only: bool) -> tuple[Listing, Eigenpair] | None:
+        return truncation.solve(self.on_tables(), self.network.initial, cheap_only)
+
+    def flight_overhead(self, rows: np.ndarray) -> float:
+        return 4.0 if self._unrolled else 2 + (self.channels + self.width) / 20
+
+    def explain(self, row: np.ndarray) -> str:
+        counts = self.network.counts(row)
+        for name, count in counts.items():
+            if count == LARGEST_COUNT:
+                return (
+                    f"the count of {name} grew to {LARGEST_COUNT:,}, the most that is held. Bound "
+                    "its growth, absorb it, or leave it out if no propensity reads it."
+                )
+        total = 0.0
+        for rule in self.network.rules:
+            own = {name: counts[name] for name in sorted(rule.propensity.variables)}
+            rate = float(rule.propensity.evaluate(own))
+            total += rate
+            if fault := _fault(rule, rate, counts):
+                own |= {name: counts[name] for name, _ in rule.change}
+                return f"{rule.title}, at {_state(own)}: {fault}"
+        if total > 0:
+            return f"reactions: at {_state(counts)} the total rate overflows. Scale the rates down."
+        return (
+            f"nothing can happen at {_state(counts)}, so the process would stay there for ever. "
+            "Make absorbing hold at that state, or add a reaction that leaves it."
+        )
+
+
+def _state(counts: dict[str, np.ndarray]) -> str:
+    shown = sorted(counts, key=lambda name: not counts[name]) if len(counts) > 20 else list(counts)
+    return ", ".join(f"{name} = {counts[name]}" for name in shown[:20]) + ", …" * (len(shown) > 20)
+
+
+def _fault(rule: Rule, rate: float, counts: dict[str, np.ndarray]) -> str:
+    if not np.isfinite(rate):
+        return (
+            f"its propensity is {rate}. Give it a finite value there, as with "
+            "where(X > 0, …, 0), or make that state absorbing."
+        )
+    if rate < 0:
+        return (
+            f"its propensity is {rate:.3g}, which is negative. To stop the reaction there, write "
+            f'"max(0, {rule.written!s:.200})". If it runs backwards, add the reverse reaction.'
+        )
+    for name, amount in rule.change:
+        if rate > 0 and counts[name] + amount < 0:
+            return (
+                f"its propensity is {rate:.3g}, but it would take {name} below 0. Multiply the "
+                f"propensity by ({name} >= {-amount})."
+            )
+    return ""
