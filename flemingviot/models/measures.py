@@ -89,7 +89,7 @@ class Measures:
 
     def variables(self, means: np.ndarray, errors: np.ndarray) -> dict[str, Variable]:
         """The histograms, cut down to the range that has weight, and the marginals."""
-        blocks, found = iter(np.split([means, errors], self._starts[:-1], axis=1)[1:]), {}
+        blocks, found = iter(np.split(np.array([means, errors]), self._starts[:-1], 1)[1:]), {}
         for name, cells in self.histograms.items():
             block, dimension = next(blocks)[:, :-1], f"{name}_bin"
             seen = np.flatnonzero(block[0] > 0)
