@@ -1,0 +1,1 @@
+../flemingviot/examples/ising.py

@@ -1,0 +1,1 @@
+"""The user's own model, as a few functions that Numba compiles."""

@@ -1,0 +1,137 @@
+"""`fv.Custom`, and what a store keeps of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pydantic
+
+from cluster.errors import require
+from flemingviot.models.description import Model
+
+if TYPE_CHECKING:
+    from flemingviot.models.custom.space import CustomSpace
+
+Function = Callable[..., Any]
+_MOST_MOVES = 10_000_000
+
+
+class Stored(Model):
+    """A `Custom` without its code. `origin` says where that is, if it came from a file."""
+
+    kind: ClassVar = "custom"
+
+    initial: np.ndarray
+    moves: int
+    observables: list[str]
+    can_be_killed: bool
+    digest: str
+    origin: dict[str, str] | None
+
+    def keys(self) -> dict[str, Any]:
+        return {"kind": self.kind, **self.model_dump(by_alias=True)}
+
+    def space(self) -> CustomSpace:
+        from flemingviot.models.custom.space import CustomSpace
+
+        return CustomSpace(self.keys())
+
+
+class Custom(Model):
+    """A killed jump process on arrays of integers, given by functions that Numba can compile.
+
+    Each function takes the state, then the move if it has one, then any `parameters` by name.
+    """
+
+    kind: ClassVar = "custom"
+
+    initial: Any
+    """A live state: one integer, or a row of them."""
+    moves: int = pydantic.Field(ge=1, le=_MOST_MOVES)
+    rate: Function
+    """(state, move): the rate of this move, of those numbered from 0; 0 where it cannot happen."""
+    jump: Function
+    """(state, move): changes the state in place."""
+    killing: Function | None = None
+    """(state): the killing rate."""
+    absorbing: Function | None = None
+    """(state): whether the process ends on entering this state."""
+    observables: dict[str, Function] = pydantic.Field(default_factory=dict)
+    progress: Any = None
+    """One or two functions of the state, along which `stratified` lays its bins."""
+    energy: Function | None = None
+    """(state): −log π up to a constant, for a reversible model."""
+    parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
+    """Numbers or arrays. Other values of the same types need no new compilation."""
+    rate_bound: float | None = pydantic.Field(None, gt=0, allow_inf_nan=False)
+    """No rate exceeds this. An attempt then takes one rate, where an event took them all."""
+    near_absorbing: Function | None = None
+    """(state): false only where no single move can absorb, which saves trying them all."""
+
+    _origin: dict[str, str] | None = None
+
+    def __new__(cls, /, **keys: Any) -> Any:
+        """The keys of a store, which hold a digest in place of the functions, make a `Stored`."""
+        return Stored(**keys) if "digest" in keys else super().__new__(cls)
+
+    @pydantic.field_validator("initial")
+    @classmethod
+    def _as_row(cls, given: Any) -> np.ndarray:
+        row = np.atleast_1d(given)
+        if row.ndim > 1:
+            raise ValueError("give a flat row, as by .ravel()")
+        with np.errstate(invalid="ignore"):
+            if row.size == 0 or row.dtype.kind not in "biuf" or (row.astype(np.int32) != row).any():
+                raise ValueError("give whole numbers that fit in 32 bits")
+        return row.astype(np.int32)
+
+    def located(self, origin: dict[str, str]) -> Custom:
+        """This model, as found in a file."""
+        model = self.model_copy()
+        model._origin = origin
+        return model
+
+    def space(self) -> CustomSpace:
+        from flemingviot.models.custom.functions import Copier
+        from flemingviot.models.custom.process import Role
+        from flemingviot.models.custom.program import Program
+        from flemingviot.models.custom.space import CustomSpace
+
+        require(
+            self.near_absorbing is None or self.absorbing is not None,
+            "near_absorbing is given without absorbing. Add that, or drop this.",
+        )
+        progress = self.progress if isinstance(self.progress, list | tuple) else [self.progress]
+        progress = [function for function in progress if function is not None]
+        require(len(progress) <= 2, f"progress has {len(progress)} functions. Give one or two.")
+        roles = [
+            Role("rate", self.rate, takes_move=True),
+            Role("jump", self.jump, takes_move=True),
+            *(Role(key, getattr(self, key)) for key in ("killing", "absorbing", "near_absorbing")),
+            *(
+                Role(f"observables.{k}", f, may_be_undefined=True)
+                for k, f in self.observables.items()
+            ),
+            *(Role("progress", function) for function in progress),
+        ]
+        coordinates = range(len(roles) - len(progress), len(roles))
+        roles += [Role("energy", self.energy)] if self.energy is not None else []
+        program = Program.of(roles, self.parameters, self.rate_bound or math.inf, coordinates)
+
+        whole = Copier()
+        names = tuple(role.name for role in roles)
+        facts = program.code_digest, program.arguments, program.bound, self.initial, self.moves
+        whole.copy((names, facts), "")
+        stored = Stored(
+            initial=self.initial,
+            moves=self.moves,
+            observables=list(self.observables),
+            histograms=self.histograms,
+            can_be_killed=self.killing is not None or self.absorbing is not None,
+            digest=whole.digest,
+            origin=self._origin,
+        )
+        return CustomSpace(stored.keys(), program)

@@ -1,0 +1,119 @@
+"""Objects in the user's Python files, named as `file.py:name`."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from cluster.errors import InputError, require
+from flemingviot.models.custom.description import Custom
+from flemingviot.models.description import Model
+from flemingviot.models.parsing import suggestion
+
+if TYPE_CHECKING:
+    from flemingviot.models.custom.program import Program
+
+_GIVE_MODEL = "Give the same model again, as in fv.resume(store, model=...)."
+
+
+def _file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@contextlib.contextmanager
+def _running(path: Path, shown: str) -> Iterator[None]:
+    """As for a script, the file may import its neighbours. What it prints is not the result."""
+    sys.path.insert(0, str(path.parent))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        cause = f"{type(error).__name__}: {error}. Mend the file."
+        if isinstance(error, InputError):
+            cause = str(error)
+        elif isinstance(error, SystemExit):
+            cause = 'it exits. Put what a script does under `if __name__ == "__main__":`.'
+        elif isinstance(error, SyntaxError) and error.filename == str(path):
+            lines, cause = [error.lineno], f"{error.msg}. Mend the file."
+        raise InputError(f"{shown}{f', line {lines[-1]}' if lines else ''}: {cause}") from None
+    finally:
+        with contextlib.suppress(ValueError):
+            sys.path.remove(str(path.parent))
+
+
+def _is_model(value: Any) -> bool:
+    is_frame = hasattr(value, "to_numpy") and not isinstance(value, type)
+    return isinstance(value, Model | np.ndarray | list) or sparse.issparse(value) or is_frame
+
+
+def from_file(text: str) -> Any:
+    """The model or matrix that `file.py:name` stands for, or that this function returns."""
+    shown, _, name = (text, "", "") if text.lower().endswith(".py") else text.rpartition(":")
+    path, name = Path(shown).expanduser().resolve(), name.strip()
+    require(path.is_file(), f"{shown}: there is no such file. Check the path.")
+    with _running(path, shown):
+        digest = _file_digest(path)
+        names = runpy.run_path(str(path), run_name="flemingviot_own_file")
+    models = [key for key, value in names.items() if isinstance(value, Model)]
+    name = name or (models[0] if len(models) == 1 else "")
+    if name not in names:
+        own = models or [
+            key
+            for key, value in names.items()
+            if _is_model(value) or getattr(value, "__module__", "") == names["__name__"]
+        ]
+        remedy = suggestion(name, own) if own else "Define a model there."
+        cause = f"defines nothing called {name}" if name else f"needs a name, as in {shown}:name"
+        raise InputError(f"{shown} {cause}. {remedy}")
+    found = names[name]
+    if callable(found):
+        try:
+            inspect.signature(found).bind()
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{shown}: {name} takes arguments. Name a model, or a function of no arguments "
+                "that returns one."
+            ) from None
+        with _running(path, shown):
+            found = found()
+    require(
+        _is_model(found),
+        f"{shown}: {name} gives a {type(found).__name__}. Name a model, such as an fv.Custom, or "
+        "a matrix.",
+    )
+    origin = {"file": str(path), "name": name, "digest": digest}
+    return found.located(origin) if isinstance(found, Custom) else found
+
+
+def program_of(description: dict[str, Any]) -> Program:
+    """The code of a stored model. Its file is run only if it is, byte for byte, what it was."""
+    origin = description["origin"]
+    require(
+        origin, f"this run's model was a Python object, and a store holds no code. {_GIVE_MODEL}"
+    )
+    path = Path(origin["file"])
+    require(path.is_file(), f"{path}, which held this run's model, is gone. {_GIVE_MODEL}")
+    require(
+        _file_digest(path) == origin["digest"],
+        f"{path} has changed since this run began. Restore it, or start a new run.",
+    )
+    model = from_file(f"{path}:{origin['name']}")
+    space = model.space() if isinstance(model, Custom) else None
+    if space is None or space.description["digest"] != description["digest"]:
+        raise InputError(
+            f"{path} no longer gives this run's model: what it imports, reads or draws at random "
+            "has changed, or Python's version has. Restore that, or start a new run."
+        )
+    return space.program
