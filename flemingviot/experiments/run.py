@@ -18,6 +18,7 @@ from cluster.streams import checked_seed, generator
 from flemingviot.experiments.catalogue import SIZES, checked_name, class_of
 from flemingviot.experiments.interface import Experiment, Measurement, Report
 from flemingviot.experiments.result import ExperimentResult, experiment_result
+from flemingviot.experiments.solved import Solved
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.runs import execute
 
@@ -108,7 +109,7 @@ class ExperimentRun:
     """A `flemingviot.runs.Run` of the experiment, size and seed in its `options`."""
 
     kind: ClassVar = "experiment"
-    records: ClassVar[Sequence[type]] = (KilledChain,)
+    records: ClassVar[Sequence[type]] = Solved, KilledChain
     time_limit: float | None = None
 
     def __init__(self, given: Any, options: dict[str, Any]) -> None:

@@ -24,6 +24,8 @@ from flemingviot.experiments.walks import count_moves
 STAND_IN = "a simulated stand-in, not a molecule"
 _ALGORITHM_9 = {"step": 1e-5, "temperature": 1.0, "width": 15.0}
 _FIRST_BATCH = 100
+# No batch is larger.
+_MOST_KEPT = 20_000
 
 
 class _Size(NamedTuple):
@@ -36,8 +38,8 @@ class _Size(NamedTuple):
 
 _SIZES = {
     "tiny": _Size(20_000, 400, 200, 200, 2),
-    "default": _Size(10**6, 100_000, 10_000, 20_000, 60),
-    "full": _Size(10**6, 7_000_000, 50_000, 500_000, 1000),
+    "default": _Size(10**6, 100_000, 10_000, 20_000, 120),
+    "full": _Size(10**6, 7_000_000, _MOST_KEPT, 500_000, 1000),
 }
 
 
@@ -114,7 +116,7 @@ class Torsion:
             committor = fv.committor(
                 fit.rates, *ends, rates=True, reading=fv.Reading(origins="rows")
             )
-            known = {"iterations": fit.iterations, "gain": fit.gain, "settled": fit.settled}
+            known = {"iterations": fit.iterations, "settled": fit.settled}
             return known | {"committor": committor.committor_mle}
         result = fv.committor(
             counts,
@@ -125,10 +127,12 @@ class Torsion:
             draws=point.draws,
             chains=1,
             seed=seed_from(stream),
-            extras=fv.Extras(coordinates=angles.centre_of(self._given["boxes"])),
+            extras=fv.Extras(_MOST_KEPT, coordinates=angles.centre_of(self._given["boxes"])),
             resources=ALONE,
         )
-        found = {"mean": result.committor_mean, "variance": result.committor_sd**2}
+        # The posterior's own variance: `committor_sd` is widened where a box is short of data.
+        draws = result.committor_draws
+        found = {"mean": draws.mean(axis=0), "variance": draws.var(axis=0, ddof=1)}
         if point.task == "Algorithm 9":
             history = np.column_stack([result.history_draws, result.history_variance])
             return found | {"history": history, "acceptance": result.acceptance}
@@ -154,6 +158,10 @@ class Torsion:
         source, target = angles.centre_of(given["boxes"][given["ends"]])
         worst = variance.argmax()
         report.warnings = list(given["notes"])
+        if not generator["settled"]:
+            report.warnings.append(
+                "The generator's likelihood still rose. --size full fits longer."
+            )
         report.numbers = {
             "data": given["name"],
             "frames": given["frames"],
@@ -163,13 +171,12 @@ class Torsion:
             "rank_correlation": rank,
             "alg9_acceptance": chain["acceptance"],
         }
-        state = "settled" if generator["settled"] else f"still gaining {generator['gain']:.2g}"
         report.findings = [
             f"Data: {given['name']}; {given['frames']:,} frames in {len(variance)} boxes. The "
             f"source is the box at {_place(source)}, and the target that at {_place(target)}.",
             f"The committor of the estimated generator lies within {gap.max():.3g} of the discrete "
             f"one, and {np.median(gap):.2g} from it in the median box. The generator took "
-            f"{generator['iterations']} iterations ({state} in log-likelihood).",
+            f"{generator['iterations']} iterations.",
             f"The rank correlation of variance with free energy is {rank:.2f}. The largest "
             f"variance, {variance[worst]:.3g}, is at "
             f"{_place(angles.centre_of(given['boxes'][worst]))}, {energy[worst]:.1f} kT up.",

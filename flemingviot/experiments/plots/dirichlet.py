@@ -8,14 +8,12 @@ from flemingviot.experiments.result import ExperimentResult
 
 
 def draw(result: ExperimentResult, figure: Figure) -> None:
-    figure.set_size_inches(12.5, 6.4)
+    figure.set_size_inches(13, 6.2)
     p1, p2, samplers = result.p1, result.p2, len(result.method)
     for case, (*maps, marginals) in enumerate(figure.subplots(2, 4, width_ratios=[1, 1, 1, 1.2])):
         exact, sampled = result.exact_density[case], result.density[case]
         row = result.table[case * samplers]
-        accepted = (
-            "Algorithm 9, Δt = {step:g}\n{acceptance:.1%} accepted (published: {published:.0%})"
-        )
+        accepted = "Algorithm 9, Δt = {step:g}\naccepts {acceptance:.0%}; published {published:.0%}"
         titles = [f"true density\ncounts ({row['counts'].replace(' ', ', ')})"]
         titles += [accepted.format(**row), "exact sampler"]
         for axes, density, title in zip(maps, [exact, *sampled], titles, strict=True):

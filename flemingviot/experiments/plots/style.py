@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
+from matplotlib.figure import Figure
+
+from flemingviot.result import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, each with its own marker.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
@@ -18,8 +21,8 @@ def series(number: int) -> dict[str, Any]:
 
 
 def boxes(axes: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, **style: Any) -> QuadMesh:
-    """A map of `values`, (x, y). Boxes without one are grey."""
-    axes.set_facecolor("0.8")
+    """A map of `values`, (x, y). Boxes without one are hatched."""
+    axes.patch.set(hatch="xxxx", edgecolor="0.7")
     return axes.pcolormesh(x, y, values.T, shading="nearest", rasterized=True, **style)
 
 
@@ -36,6 +39,11 @@ def draw_fit(axes: Axes, fit: dict[str, Any], name: str = "", **style: Any) -> N
         label = name + "γ = {exponent:.2f} ({exponent_lower:.2f} to {exponent_upper:.2f})"
         line = fit["constant"] / ends ** fit["exponent"]
         axes.plot(ends, line, label=label.format(**fit), **GUIDE | style)
+
+
+def user_title(figure: Figure, template: str, name: str) -> None:
+    """A title that holds the name of the user's file, which is text and never a formula."""
+    figure.suptitle(template.format(printable(name)[-60:]), parse_math=False)
 
 
 def legend(axes: Axes, **style: Any) -> None:

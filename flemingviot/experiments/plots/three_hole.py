@@ -1,7 +1,6 @@
 """Maps of the estimate, the mean and the variance at each length, and the trends below them."""
 
 import numpy as np
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, SubFigure
 
 from flemingviot.experiments.plots.style import GUIDE, boxes, draw_fit, legend, mark_ends, series
@@ -19,8 +18,8 @@ def draw(result: ExperimentResult, figure: Figure) -> None:
 
 def _maps(result: ExperimentResult, figure: SubFigure) -> None:
     scaled = np.where(result.variance > 0, result.variance, np.nan) * result.steps[:, None, None]
-    committor = {"cmap": "coolwarm", "vmin": 0, "vmax": 1}
-    spread = {"cmap": "viridis", "norm": LogNorm(np.nanmin(scaled), np.nanmax(scaled))}
+    committor = {"cmap": "RdBu_r", "vmin": 0, "vmax": 1}
+    spread = {"cmap": "viridis", "vmin": 0, "vmax": np.nanmax(scaled)}
     layers = {
         "estimate": (result.estimate, committor),
         "posterior mean": (result.mean, committor),
@@ -57,7 +56,7 @@ def _trends(result: ExperimentResult, figure: SubFigure) -> None:
     boxed.semilogx(steps, result.alg9_acceptance, label="steps accepted", **series(1))
     boxed.semilogx(steps, result.alg9_share, label="variance found", **series(3))
     boxed.axhline(PUBLISHED_ACCEPTANCE, label="published acceptance", **GUIDE)
-    boxed.set_ylabel("Algorithm 9: share")
+    boxed.set(ylabel="Algorithm 9: share", ylim=(-0.03, 1.35), yticks=np.linspace(0, 1, 6))
     for axes in panels:
         axes.set_xlabel("length N")
-        legend(axes)
+        legend(axes, loc="upper left" if axes is boxed else "lower left")

@@ -3,16 +3,15 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from flemingviot.experiments.plots.style import boxes, legend, mark_ends, series
+from flemingviot.experiments.plots.style import boxes, legend, mark_ends, series, user_title
 from flemingviot.experiments.result import ExperimentResult
-from flemingviot.result import printable
 
 
 def draw(result: ExperimentResult, figure: Figure) -> None:
-    figure.set_size_inches(13, 7.4)
+    figure.set_size_inches(13, 7.6)
     (discrete, generator, history), (variance, energy, scatter) = figure.subplots(2, 3)
     logs = np.log10(np.where(result.variance > 0, result.variance, np.nan))
-    committor = {"cmap": "coolwarm", "vmin": 0, "vmax": 1}
+    committor = {"cmap": "RdBu_r", "vmin": 0, "vmax": 1}
     for axes, title, values, style in (
         (discrete, "discrete committor", result.committor, committor),
         (generator, "committor of the estimated generator", result.generator_committor, committor),
@@ -23,7 +22,6 @@ def draw(result: ExperimentResult, figure: Figure) -> None:
         mark_ends(axes, result.source, result.target)
         ticks = range(-180, 181, 90)
         axes.set(title=title, xlabel="φ (°)", ylabel="ψ (°)", xticks=ticks, yticks=ticks)
-        axes.set_aspect("equal")
 
     for number, name in enumerate(dict.fromkeys(result.sampler)):
         rows = (result.sampler == name) & (result.largest_variance > 0)
@@ -41,5 +39,4 @@ def draw(result: ExperimentResult, figure: Figure) -> None:
     rank = result.rank_correlation
     scatter.set(xlabel="free energy (kT)", ylabel="log₁₀ variance")
     scatter.set_title("each box" + ("" if rank is None else f": rank correlation {rank:.2f}"))
-    title = f"Torsion angles: {printable(result.data)[-80:]} ({result.frames:,} frames)"
-    figure.suptitle(title, parse_math=False)
+    user_title(figure, f"Torsion angles: {{}} ({result.frames:,} frames)", result.data)

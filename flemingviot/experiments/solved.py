@@ -1,0 +1,119 @@
+"""A model with its exact answers: φ, λ, and how the survivors' law m T_t gets from one state to φ.
+
+With P = I + (A + λ)/Λ, the vector m exp(t (A + λ)) is the mean of m P^k over a Poisson number k of
+mean Λt. So one pass of products gives m T_t at every time, with no subtraction.
+"""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import flemingviot as fv
+from cluster.errors import require
+from flemingviot.experiments.interface import ALONE
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.matrices.reading import read_chain
+from flemingviot.models.sources import is_described, resolve
+
+MODEL_INPUTS = "model", "absorbing", "killing", "kind", "origins"
+TIMES = 12
+_SETTLED_DISTANCE = 0.01
+_FEWEST_STEPS = 5
+# A product costs as much as this many entries, however small the matrix.
+_PRODUCT_OVERHEAD = 20_000
+_MOST_WORK = {"tiny": 2e7, "default": 5e8, "full": 2e10}
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    name: str
+    chain: KilledChain
+    decay_rate: float
+    qsd: np.ndarray
+    psi: np.ndarray
+    start: int
+    tests: np.ndarray
+    """(function, state), between −1 and 1: the killing rate, and a sign at each quartile of φ."""
+    horizon: float
+    """When the law from `start` is within 1% of φ, if it has `settled`; else as far as it got."""
+    settled: bool
+    flow: np.ndarray
+    """(time, function): m T_t of the tests, at equal steps up to the horizon."""
+
+    @property
+    def top_rate(self) -> float:
+        return _top_rate(self.chain)
+
+    @property
+    def doubts(self) -> list[str]:
+        unsettled = (
+            f"{self.name} relaxes too slowly for its fastest rate: its law is still far from the "
+            f"quasi-stationary one at time {self.horizon:.3g}, so no run here is stationary. "
+            "Try a larger --size, or a model that is less stiff or metastable."
+        )
+        return [] if self.settled else [unsettled]
+
+
+def run_qsd(chain: KilledChain, **options: Any) -> "fv.QsdResult":
+    """`fv.qsd` on the live states. As a general matrix, none of them is taken to absorb."""
+    return fv.qsd(chain.rates, killing=chain.killing, kind="general", resources=ALONE, **options)
+
+
+def _top_rate(chain: KilledChain) -> float:
+    return float(np.max(chain.rates.sum(axis=1) + chain.killing) - chain.killing.min())
+
+
+def _chain_of(model: Any, reading: dict[str, Any]) -> KilledChain:
+    source = resolve(model, reading.get("absorbing"))
+    if not is_described(source):
+        return read_chain(source, **reading)
+    fv.qsd(model, method="exact", **reading)  # Refuses, in its own words, what it cannot solve.
+    return source.space().solve(False)[0].chain
+
+
+def solve(inputs: dict[str, Any], usual: tuple[str, Any], size: str) -> Solved:
+    """The user's model, or else the `usual` (name, model)."""
+    reading = dict(inputs)
+    name, model = usual
+    if "model" in reading:
+        model = reading.pop("model")
+        name = str(model) if isinstance(model, str | os.PathLike) else "the given model"
+    else:
+        require(not reading, f"--{next(iter(reading), '')} describes a --model. Give one too.")
+    chain = _chain_of(model, reading)
+    require(chain.rates.nnz, f"{name} has no jumps between live states. Give a model with some.")
+    exact = run_qsd(chain, method="exact")
+    # The start must be able to reach φ. Where killing is fastest, particles interact most.
+    start = int(np.where((exact.qsd > 0) & (exact.psi > 0), chain.killing, -np.inf).argmax())
+    spread = np.ptp(chain.killing) or 1.0
+    middles = np.cumsum(exact.qsd) - exact.qsd / 2
+    signs = [middles > quartile for quartile in (0.25, 0.5, 0.75)]
+    tests = 2 * np.array([(chain.killing - chain.killing.min()) / spread, *signs]) - 1
+    relaxation = _relax(chain, exact, start, tests, size)
+    return Solved(name, chain, exact.decay_rate, exact.qsd, exact.psi, start, tests, *relaxation)
+
+
+def _relax(
+    chain: KilledChain, exact: "fv.QsdResult", start: int, tests: np.ndarray, size: str
+) -> tuple[float, bool, np.ndarray]:
+    from scipy.stats import poisson
+
+    bound = 1.25 * _top_rate(chain)  # Above the top rate, so that P is not periodic.
+    stays = 1 - (chain.rates.sum(axis=1) + chain.killing - exact.decay_rate) / bound
+    moves = (chain.rates.T / bound).tocsr()
+    cost = chain.rates.nnz + 10 * chain.size + _PRODUCT_OVERHEAD
+    most = max(_FEWEST_STEPS, int(_MOST_WORK[size] / cost))
+    law, sums = (np.arange(chain.size) == start) * 1.0, []
+    steps, settled = most, False
+    while len(sums) < steps + 8 * math.sqrt(steps) + 10:
+        if not settled and _FEWEST_STEPS <= len(sums) <= most:
+            settled = bool(abs(law / law.sum() - exact.qsd).sum() / 2 < _SETTLED_DISTANCE)
+            steps = len(sums) if settled else most
+        sums.append([law.sum(), *tests @ law])
+        law = moves @ law + stays * law
+    means = np.linspace(0, steps, TIMES + 1)[1:, None]
+    totals = poisson.pmf(np.arange(len(sums)), means) @ np.array(sums)
+    return steps / bound, settled, totals[:, 1:] / totals[:, :1]

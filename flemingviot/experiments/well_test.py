@@ -1,0 +1,112 @@
+"""Every method on three wells in a ring, with the same number of events.
+
+The errors are those of `fv.qsd`, from single systems. The hops come from one more, watched.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+import flemingviot as fv
+from flemingviot.experiments.hops import SITES, WELLS, count_hops, stratified_hops
+from flemingviot.experiments.interface import ALONE, Measurement, Report, seed_from
+from flemingviot.matrices.reading import read_chain
+
+METHODS = "plain", "swap", "ins", "stratified"
+_PILOT_SHARE, _COST_TOLERANCE, _MOST_PILOTS = 0.02, 0.1, 6
+_KEPT_SHARE = 0.75
+
+
+class _Size(NamedTuple):
+    barriers: tuple[float, ...]
+    counts: tuple[int, ...]
+    events: float
+    repeats: int
+    looks: int
+
+
+_SIZES = {
+    "tiny": _Size((3, 10), (10,), 2e5, 1, 40),
+    "default": _Size((5, 10, 15, 20), (2, 10, 100, 1000), 2e7, 3, 1000),
+    "full": _Size((5, 7.5, 10, 12.5, 15, 20, 25, 30), (2, 10, 100, 1000, 10_000), 5e8, 7, 20_000),
+}
+
+
+class Point(NamedTuple):
+    method: str
+    barrier: float
+    particles: int
+
+
+def _well_weights(result: "fv.QsdResult") -> np.ndarray:
+    return result.qsd.reshape(WELLS, -1).sum(axis=1)
+
+
+class WellTest:
+    takes: ClassVar[tuple[str, ...]] = ()
+
+    @staticmethod
+    def prepare(size: str, stream: np.random.Generator, inputs: dict[str, Any]) -> None:
+        return None
+
+    def __init__(self, given: None, size: str) -> None:
+        self._size = _SIZES[size]
+
+    def points(self) -> list[Point]:
+        size = self._size
+        return [Point(m, float(b), n) for m in METHODS for n in size.counts for b in size.barriers]
+
+    def measure(self, point: Point, stream: np.random.Generator) -> Measurement:
+        model, size = fv.examples.three_wells(2 / point.barrier, SITES), self._size
+
+        def run(time: float) -> fv.QsdResult:
+            burn_in, seed = (1 - _KEPT_SHARE) * time, seed_from(stream)
+            effort = fv.Effort(
+                particles=point.particles, time=time, burn_in=burn_in, replicas=1, check=False
+            )
+            return fv.qsd(model, method=point.method, seed=seed, effort=effort, resources=ALONE)
+
+        # Methods differ in their events per unit of time. The first run that costs enough is kept.
+        time = _PILOT_SHARE * size.events / point.particles
+        first = run(time)
+        for _ in range(_MOST_PILOTS):
+            if abs(first.events / size.events - 1) < _COST_TOLERANCE:
+                break
+            time *= size.events / first.events
+            first = run(time)
+        results = [first, *(run(time) for _ in range(size.repeats - 1))]
+        exact, chain = fv.qsd(model, method="exact"), read_chain(model)
+        if point.method == "stratified":
+            hops = stratified_hops(chain, point.particles, _KEPT_SHARE * size.events, stream)
+        else:
+            spans = np.append(1 - _KEPT_SHARE, np.full(size.looks, _KEPT_SHARE / size.looks))
+            hops = count_hops(chain, point.method, point.particles, time * spans, stream)
+        distances = [abs(_well_weights(one) - _well_weights(exact)).sum() / 2 for one in results]
+        ratios = np.array([one.decay_rate for one in results]) / exact.decay_rate
+        return {
+            "events": np.mean([one.events for one in results]),
+            **hops,
+            "weight_error": np.median(distances),
+            "rate_error": np.median(abs(ratios - 1)),
+            "least_rate_ratio": ratios.min(),
+            "most_rate_ratio": ratios.max(),
+        }
+
+    def report(self, measured: Mapping[Point, Measurement]) -> Report:
+        report = Report([point._asdict() | found for point, found in measured.items()])
+        for barrier in self._size.barriers:
+            best = []
+            for method in METHODS:
+                rows = [r for r in report.table if (r["method"], r["barrier"]) == (method, barrier)]
+                row = min(rows, key=lambda row: row["weight_error"])
+                best.append(
+                    "{method} {weight_error:.2g} (N = {particles}, {hops:,} hops, "
+                    "error in λ {rate_error:.2g})".format(**row)
+                )
+            report.findings.append(
+                f"At {barrier:g} kT, each method's least error in the weights: {'; '.join(best)}."
+            )
+        report.numbers = {"budget": math.ceil(self._size.events), "repeats": self._size.repeats}
+        return report
