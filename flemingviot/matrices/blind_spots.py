@@ -43,34 +43,39 @@ def trap(chain: KilledChain, occupation: np.ndarray, time: float) -> str | None:
 
 
 def unexplored(
-    chain: KilledChain, killing: np.ndarray, law: np.ndarray, seen: np.ndarray, error: float
+    chain: KilledChain, killing: np.ndarray, law: np.ndarray, groups: np.ndarray, tolerance: float
 ) -> str | None:
-    """States that the particles have hardly `seen`, but that would change the answer.
+    """States or jumps that the particles have hardly seen, but that would change the answer.
 
-    They may hold an exit, or a well that outlasts the rest. All seen states are lumped into one,
-    weighted by the estimated `law`, and the chain of that one and the others is solved exactly.
+    They may hold an exit, or a well that outlasts the rest. States that were seen are lumped by
+    their `groups`, and weighted by the estimated `law`. The others, of group −1, stay as they are.
+    That chain is solved exactly, and its rate should be within the `tolerance`.
     """
+    seen = (groups >= 0) & (law > 0)
     others = np.flatnonzero(~seen)
-    if not 0 < len(others) <= _MOST_UNEXPLORED or not law[seen].any():
+    names, lumps = np.unique(groups[seen], return_inverse=True)
+    if len(others) > _MOST_UNEXPLORED or len(names) == 0 or len(others) + len(names) == 1:
         return None
     from flemingviot.matrices import exact
 
-    within, leaving = law * seen / law[seen].sum(), chain.rates[others]
-    entering, returning = (within @ chain.rates)[others], leaving @ seen.astype(float)
-    blocks = [[leaving[:, others], returning[:, None]], [entering[None], None]]
-    rates = sparse.block_array(blocks, format="csr")
-    rates.eliminate_zeros()
-    names = np.arange(len(others) + 1)
-    lumped = KilledChain(rates, np.append(killing[others], within @ killing), names, names)
+    place, share = np.empty(chain.size, int), np.ones(chain.size)
+    place[others], place[seen] = np.arange(len(others)), len(others) + lumps
+    share[seen] = law[seen] / np.bincount(lumps, law[seen])[lumps]
+    edges, size = chain.rates.tocoo(), len(others) + len(names)
+    origin, end = place[edges.row], place[edges.col]
+    flow = share[edges.row] * edges.data
+    kept = (origin != end) & (flow > 0)
+    rates = sparse.csr_array((flow[kept], (origin[kept], end[kept])), (size, size))
+    lumped = KilledChain(rates, np.bincount(place, share * killing), *2 * [np.arange(size)])
     found = exact.solve(lumped, cheap_only=True)
     if found is None:
         return None
-    rate, extra = law @ killing, found.qsd[:-1] - law[others]
-    if extra.sum() > _MOST_MISSED_MASS:
-        culprit, fault = extra.argmax(), "where survivors would gather"
-    elif abs(found.decay_rate - rate) > 2 * error + 1e-9 * rate:
-        culprit = np.abs(extra * (killing[others] - rate)).argmax()
+    rate, extra = law @ killing, found.qsd[place] * share - law
+    if extra[others].sum() > _MOST_MISSED_MASS:
+        culprit, fault = others[extra[others].argmax()], "where survivors would gather"
+    elif abs(found.decay_rate - rate) > tolerance + 1e-9 * rate:
+        culprit = np.abs(extra * (killing - rate)).argmax()
         fault = f"which would shift the rate by {found.decay_rate - rate:+.2g}"
     else:
         return None
-    return f"The particles missed the states around {chain.label(others[culprit])}, {fault}."
+    return f"The particles missed the states around {chain.label(culprit)}, {fault}."

@@ -23,7 +23,7 @@ _FEWEST_VISITS = 5
 class MatrixModel:
     """The `particles.listed.Model` and the `Subject` of a matrix, for single particles or for pairs."""
 
-    first_rows, shortest_batch = 256, 0.0
+    first_rows, shortest_batch, resolution = 256, 0.0, 0.0
     alternative = "use --method exact or stratified"
 
     def __init__(self, chain: KilledChain, paired: bool) -> None:
@@ -125,7 +125,7 @@ class MatrixModel:
         # A state that is seldom left is still well seen if some particle is always in it.
         seen = (tally * self.totals.max(axis=0) >= _FEWEST_VISITS) | (tally >= time)
         law = self.laws(tally)[0]
-        doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen, error)]
+        doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen - 1, 2 * error)]
         if self.members == 1:
             doubts.append(blind_spots.trap(self.chain, tally, time))
         return [f"{doubt} To get past this, {self.alternative}." for doubt in doubts if doubt]

@@ -44,7 +44,7 @@ class Scale(NamedTuple):
 class UnlistedModel:
     """The `Subject` of a model whose tallies hold `Measures`."""
 
-    members, shift, shortest_batch = 1, 0.0, 0.0
+    members, shift, shortest_batch, resolution = 1, 0.0, 0.0, 0.0
     alternative = "use --method stratified"
 
     def __init__(self, measures: Measures, scale: Scale) -> None:

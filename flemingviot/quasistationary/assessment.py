@@ -170,7 +170,9 @@ def assess(model: Subject, main: Level, check: Level | None) -> Assessment:
     if check is not None and not can_judge(check):
         found.reasons.append(f"The run at {check.rows:,} particles was too short. {_longer(model)}")
     elif check is not None:
-        _check_bias(measured, _measure(model, check.record), main, check, found)
+        other = _measure(model, check.record)
+        other = other._replace(errors=np.hypot(other.errors, model.resolution * other.features))
+        _check_bias(measured, other, main, check, found)
     return found
 
 

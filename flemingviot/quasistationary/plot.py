@@ -1,45 +1,51 @@
-"""The figure of a `qsd` run: the distribution, and each replica's running estimate."""
+"""The figure of a `qsd` run: the distribution, the bins' weights, and the running estimates."""
+
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from flemingviot.figures import label_states
+from flemingviot.models.plot import Panel, draw_steps, law_panels, lay_out
 from flemingviot.quasistationary.result import QsdResult
 
-_MOST_STEPS = 3000
+# Bins so light matter to nothing, and would squash the barrier.
+_DECADES_BELOW_THE_EXIT = 8
 
 
 def draw(result: QsdResult, figure: Figure) -> None:
-    has_history = "time" in result.variables and (result.time > result.burn_in).any()
-    figure.set_size_inches(11 if has_history else 7, 4.2)
-    panels = figure.subplots(1, 1 + has_history, squeeze=False)[0]
-    _distribution(result, panels[0])
-    if has_history:
-        _running_estimates(result, panels[1])
+    panels: list[Panel] = law_panels(result)
+    if "qsd" in result.variables and not panels:
+        panels.append(partial(_distribution, result))
+    if "bin_weight" in result.variables and (result.bin_weight > 0).any():
+        panels.append(partial(_bin_weights, result))
+    if "time" in result.variables and (result.time > result.burn_in).any():
+        panels.append(partial(_running_estimates, result))
+    lay_out(figure, panels)
     figure.suptitle(f"{result.method}, {result.verdict}: decay rate {result.quoted_rate}")
 
 
 def _distribution(result: QsdResult, axes: Axes) -> None:
-    # More states than pixels: show the mean over each run of neighbours.
-    starts = np.unique(np.linspace(0, len(result.qsd), _MOST_STEPS, endpoint=False).astype(int))
-    edges = np.append(starts, len(result.qsd)) - 0.5
-    law, error = (np.add.reduceat(v, starts) / np.diff(edges) for v in (result.qsd, result.qsd_se))
-    if np.any(error > 0):
-        band = axes.stairs(
-            law + 2 * error, edges, baseline=np.maximum(law - 2 * error, 0), fill=True
-        )
-        band.set(color="C1", alpha=0.5, label="± 2 standard errors")
-        axes.legend(frameon=False)
-    axes.stairs(law, edges, baseline=None, color="C0", linewidth=1.2 if len(law) < 300 else 0.5)
-    seen = law[law > 0]
-    if len(seen) and np.quantile(seen, 0.2) < 1e-3 * seen.max():
-        axes.set_yscale("log")
-        axes.set_ylim(max(seen.min() / 3, seen.max() * 1e-40), seen.max() * 3)
-    else:
-        axes.set_ylim(0, 1.2 * seen.max(initial=1e-300) if len(seen) else 1)
+    draw_steps(axes, np.arange(len(result.qsd)), result.qsd, result.qsd_se)
     label_states(axes, result.state)
     axes.set_ylabel("quasi-stationary probability")
+
+
+def _bin_weights(result: QsdResult, axes: Axes) -> None:
+    weights, progress = result.bin_weight, result.bin_progress
+    exit_weight = (result.decay_rate or 0) * result.flight_time or 1e-30
+    shown = weights > min(exit_weight, 1e-3) * 10.0**-_DECADES_BELOW_THE_EXIT
+    if progress.shape[1] == 1:
+        errors = 2 * np.nan_to_num(result.bin_weight_se[shown])
+        axes.errorbar(progress[shown, 0], weights[shown], errors, fmt="o", markersize=3)
+        axes.set(xlabel="progress", ylabel="weight of each bin", yscale="log")
+        return
+    first, second = (np.unique(along) for along in progress.T)
+    table = np.where(shown, weights, np.nan).reshape(len(first), -1)
+    mesh = axes.pcolormesh(first, second, table.T, norm="log", shading="nearest")
+    axes.figure.colorbar(mesh, ax=axes, label="weight of each bin")
+    axes.set(xlabel="first progress coordinate", ylabel="second progress coordinate")
 
 
 def _running_estimates(result: QsdResult, axes: Axes) -> None:

@@ -88,6 +88,7 @@ def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> Qs
     if measures is not None:
         means, errors = parts[1][:, 0]
         summary["observables"] = measures.observables(means, errors)
+        summary["marginals"] = [marginal.name for marginal in measures.space.marginal_layout]
         summary["warnings"] += [*measures.space.notes, *measures.warnings(means)]
         variables |= measures.variables(means, errors)
         variables |= _states_of_model(problem, found, options["seed"])

@@ -18,6 +18,8 @@ class Subject(Protocol):
     first_rows: int
     """The size at which a run that tunes itself begins."""
     shortest_batch: float
+    resolution: float
+    """A relative difference between two sizes that is too small to count against the verdict."""
     alternative: str
     """What to try if running longer does not help, as a clause in the imperative."""
 

@@ -15,9 +15,10 @@ from flemingviot.particles.hops import FLIGHTS, KILLS, LAUNCHED, TIME
 
 # Every bin leaks this share of the fastest rate, so that a chain in pieces can be solved too.
 _LEAK = 1e-250
-LIGHTEST = 1e-200
-"""The weight of a bin that the others have not yet been seen to feed."""
-_SMALLEST_RATE = 1e-150
+# The weight of a bin that the others have not yet been seen to feed.
+_LIGHTEST = 1e-200
+NEGLIGIBLE = 1e-150
+"""A weight below this, or such a share of the fastest rate, comes from those bins alone."""
 _MOST_ITERATIONS = 100
 
 
@@ -80,7 +81,7 @@ def _settle(
                 spare[j] += share * rates[k, j]
         total, change = spare.sum(), 0.0
         for k in range(size):
-            weight = max(spare[k] / total, LIGHTEST)
+            weight = max(spare[k] / total, _LIGHTEST)
             change, law[k] = max(change, abs(weight / law[k] - 1)), weight
         if change < 1e-7:
             break
@@ -88,7 +89,7 @@ def _settle(
     for k in range(size):
         rate += law[k] * excess[k]
     for k in range(size):
-        gain = 1 + excess[k] / max(rate, _SMALLEST_RATE)
+        gain = 1 + excess[k] / max(rate, NEGLIGIBLE)
         for j in range(k):
             gain += rates[k, j] * gains[j]
         gains[k] = gain / pivots[k]
@@ -123,4 +124,4 @@ def solve(flows: Flows) -> Solution:
         law, departures / departures.sum()
     )
     rate = float(law @ killing)
-    return Solution(rate if rate > _SMALLEST_RATE * scale else 0.0, weights, factors, importance)
+    return Solution(rate if rate > NEGLIGIBLE * scale else 0.0, weights, factors, importance)

@@ -4,36 +4,48 @@ from typing import Any
 
 import numpy as np
 
+from flemingviot.matrices.blind_spots import unexplored
+from flemingviot.particles.hops import locate
 from flemingviot.stratified.ensemble import Crowd
 from flemingviot.stratified.strata import Strata
 from flemingviot.stratified.terrain import Terrain
 
-_RATE, _MASS = 0, 1
+_RATE, _MASS, _STRANDED = 0, 1, 2
 _FEWEST_FLIGHTS = 32
 _GROUPS_OF_BINS = 16
+# The law within bins comes from snapshots, and is noisier than the rate.
+_LUMPING_TOLERANCE = 0.1
 
 
 class StratifiedModel:
     """The `Subject` of a `MatrixModel` or an `UnlistedModel`. A row is a particle in every bin."""
 
     members, first_rows = 1, 128
-    alternative = "give a progress coordinate that tells better how near the exit and the wells are"
+    # Even spreading makes noise fall as fast as bias, so a bias of no account could stay plain.
+    resolution = 0.002
+    alternative = "give more --bins, or a --progress that follows the way out more closely"
 
     def __init__(self, inner: Any, terrain: Terrain, strata: Strata) -> None:
         self.inner, self.terrain, self.strata, self.shift = inner, terrain, strata, inner.shift
         count = len(strata.centres)
-        self._bins, self._own = slice(2, 2 + count), slice(2 + count, None)
+        self._bins, self._own = slice(3, 3 + count), slice(3 + count, None)
         self._groups = np.unique(np.linspace(0, count, _GROUPS_OF_BINS, False).astype(int))
         self.level_rate = strata.load / strata.duration
         self.shortest_batch = _FEWEST_FLIGHTS * strata.duration
-        self.tally_size = 2 + count + inner.tally_size
+        self.tally_size = 3 + count + inner.tally_size
         self.row_bytes = count * (inner.row_bytes + 12) // 4
 
-    def tally(self, rate: float, weights: np.ndarray, snapshots: Crowd) -> np.ndarray:
-        """For unit time: the particles give the law within each bin, which has this weight."""
+    def tally(
+        self, rate: float, weights: np.ndarray, snapshots: Crowd, stranded: bool
+    ) -> np.ndarray:
+        """For unit time: the particles give the law within each bin, which has this weight.
+
+        Particles are `stranded` if they are being killed in bins that the others never reach.
+        """
         held = np.bincount(snapshots.bins, snapshots.weights, len(weights))
         scaled = snapshots.weights / held[snapshots.bins] * weights[snapshots.bins]
-        return np.concatenate([[rate, 1.0], weights, self.inner.snapshot(snapshots.rows, scaled)])
+        own = self.inner.snapshot(snapshots.rows, scaled)
+        return np.concatenate([[rate, 1.0, stranded], weights, own])
 
     def samples(self, snapshot: Crowd, stream: np.random.Generator) -> np.ndarray | None:
         return self.inner.samples(snapshot.rows, snapshot.weights, stream)
@@ -57,4 +69,14 @@ class StratifiedModel:
         return self.inner.can_be_killed(tally[self._own])
 
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
-        return []
+        if self.strata.positions is not None:
+            bins, inner = np.empty(len(self.strata.positions), np.uint32), self.inner
+            locate(self.strata.grid, self.strata.positions, bins)
+            law = np.maximum(inner.laws(tally[self._own])[0], 0)
+            tolerance = 4 * error + _LUMPING_TOLERANCE * (law @ inner.killing)
+            doubt = unexplored(inner.chain, inner.killing, law, bins, tolerance)
+        elif tally[_STRANDED] > tally[_MASS] / 2:
+            doubt = "Some bins hold an exit, but no particle ever reached them from the well."
+        else:
+            doubt = None
+        return [f"{doubt} To get past this, {self.alternative}."] if doubt else []

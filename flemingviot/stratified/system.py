@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flemingviot.particles.hops import KILLS
 from flemingviot.particles.rounds import ROUND_ATTEMPTS, Order, Tallies, Tally
 from flemingviot.particles.shards import ShardOrder
-from flemingviot.stratified.coarse import Flows
+from flemingviot.stratified.coarse import NEGLIGIBLE, Flows
 from flemingviot.stratified.ensemble import STAGE_FLIGHTS, Course, Crowd, Ensemble, quotas
 from flemingviot.stratified.subject import StratifiedModel
 
@@ -86,6 +87,7 @@ class StratifiedSystem:
             old.rate + leverage * (new.rate - old.rate),
             old.weights + leverage * (new.weights - old.weights),
             snapshots,
+            bool(latest.by_bin[KILLS, (new.weights > 0) & (new.weights < NEGLIGIBLE)].any()),
         )
         attempts = int(flights * order.rows * self.model.strata.load)
         samples = self.model.samples(seen[-1], stream)
