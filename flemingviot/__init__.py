@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from flemingviot.experiments.result import ExperimentResult as ExperimentResult
     from flemingviot.experiments.run import experiment as experiment
     from flemingviot.models.custom.description import Custom as Custom
+    from flemingviot.models.diffusion.description import Diffusion as Diffusion
     from flemingviot.models.epidemic.description import Epidemic as Epidemic
     from flemingviot.models.reactions.description import Reactions as Reactions
     from flemingviot.quasistationary.effort import Effort as Effort
@@ -31,6 +32,7 @@ _HOMES = {
     "Bootstrap": "flemingviot.committors.options",
     "CommittorResult": "flemingviot.committors.result",
     "Custom": "flemingviot.models.custom.description",
+    "Diffusion": "flemingviot.models.diffusion.description",
     "Effort": "flemingviot.quasistationary.effort",
     "Epidemic": "flemingviot.models.epidemic.description",
     "ExperimentResult": "flemingviot.experiments.result",

@@ -1,0 +1,172 @@
+"""The chain that stands for a diffusion, in NumPy. A state is a row of cell numbers.
+
+An edge of length θh from the centre x to z has the rate a / (2θh²) · exp δ. Here δ is
+(V(x) − V(z)) / a for a potential, and (z − x) · b(midpoint) / a for a drift. Between two cells θ is
+1. An edge that ends at an absorbing wall (θ = ½), or where it meets the absorbing region, kills.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cluster.errors import InputError, require
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.models.diffusion.walk import HALVINGS, ROUNDING, SHORTEST_EDGE, boltzmann
+from flemingviot.models.formulas import Formula
+from flemingviot.models.space import Listing
+
+Points = dict[str, Any]
+"""The coordinates along each axis, by its name."""
+
+MISSED_REGION = (
+    "absorbing holds at no cell's centre and at no wall, so nothing would be absorbed. "
+    "Widen the region, move it within the axes, or use more cells."
+)
+NO_LIVE_CELL = "absorbing holds in every cell. Give the condition under which a particle dies."
+
+
+class Axis(NamedTuple):
+    name: str
+    low: float
+    high: float
+    cells: int
+    boundaries: tuple[str, str]
+
+    @property
+    def width(self) -> float:
+        return (self.high - self.low) / self.cells
+
+    @property
+    def periodic(self) -> bool:
+        return self.boundaries[0] == "periodic"
+
+    def at(self, place: Any) -> np.ndarray:
+        """The coordinate that lies so many cells above `low`."""
+        place = place % self.cells if self.periodic else place
+        return np.where(place == self.cells, self.high, self.low + place * self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class GridChain:
+    axes: tuple[Axis, ...]
+    noise: float
+    potential: Formula | None
+    fields: tuple[Formula, ...]
+    """For each axis: its drift, or else the terms of the potential that vary along it."""
+    killing: Formula
+    absorbing: Formula | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.cells for axis in self.axes)
+
+    def axes_of(self, formula: Formula | None) -> list[int]:
+        names = frozenset() if formula is None else formula.variables
+        return [k for k, axis in enumerate(self.axes) if axis.name in names]
+
+    def points(self, rows: np.ndarray) -> Points:
+        return {axis.name: axis.at(rows[:, k] + 0.5) for k, axis in enumerate(self.axes)}
+
+    def absorbed(self, points: Points) -> np.ndarray:
+        return (self.absorbing or Formula("number")).evaluate(points) != 0
+
+    def energies(self, points: Points) -> np.ndarray | None:
+        return None if self.potential is None else self.potential.evaluate(points) * 2 / self.noise
+
+    def flat_rate(self, k: int) -> float:
+        """The rate of each jump along this axis where there is no drift."""
+        return self.noise / (2 * self.axes[k].width ** 2)
+
+    def rates(self, k: int, points: Points, centres: np.ndarray, step: Any) -> np.ndarray:
+        """Of the edges that go `step` cells along an axis, from these `centres` on it."""
+        axis, field = self.axes[k], self.fields[k]
+        with np.errstate(all="ignore"):
+            if self.potential is None:
+                drift = field.evaluate(points | {axis.name: axis.at(centres + step / 2)})
+                fall = step * axis.width * drift
+            else:
+                far = field.evaluate(points | {axis.name: axis.at(centres + step)})
+                fall = field.evaluate(points) - far
+            length = np.maximum(np.abs(step), SHORTEST_EDGE)
+            return self.flat_rate(k) * boltzmann.py_func(fall / self.noise) / length
+
+    def edges(self, rows: np.ndarray, points: Points, k: int, side: int) -> tuple[np.ndarray, ...]:
+        """The rates of jumping and of being absorbed, down (0) or up (1) an axis."""
+        axis, centres = self.axes[k], rows[:, k] + 0.5
+        walled = (rows[:, k] == side * (axis.cells - 1)) & (not axis.periodic)
+        step = (2 * side - 1) * np.where(walled, 0.5, 1.0)
+        kills = walled & (axis.boundaries[side] == "absorbing")
+        if k in self.axes_of(self.absorbing):
+            cut = self.absorbed(points | {axis.name: axis.at(centres + step)})
+            near = {name: values[cut] for name, values in points.items()}
+            inside, stride = np.zeros(cut.sum()), step[cut]
+            for _ in range(HALVINGS):
+                stride = stride / 2
+                trial = {axis.name: axis.at(centres[cut] + (inside + stride))}
+                inside += np.where(self.absorbed(near | trial), 0.0, stride)
+            step[cut], kills = inside, kills | cut
+        rates = self.rates(k, points, centres, step)
+        return np.where(walled | kills, 0.0, rates), np.where(kills, rates, 0.0)
+
+    def describe(self, row: np.ndarray) -> str:
+        return ", ".join(f"{name} = {x[0]:.6g}" for name, x in self.points(row[None]).items())
+
+    def fault(self, rows: np.ndarray) -> str | None:
+        """What is wrong with a formula at or beside one of these live cells, if anything is."""
+        points = self.points(rows)
+        killing = self.killing.evaluate(points)
+        checks = [
+            ("killing", killing, (killing >= -ROUNDING) & (killing < np.inf), "and not negative ")
+        ]
+        if self.potential is not None:
+            values = self.potential.evaluate(points)
+            checks.append(("potential", values, np.isfinite(values), ""))
+        for key, values, sound, sign in checks:
+            if not sound.all():
+                worst = int(sound.argmin())
+                return (
+                    f"{key} is {values[worst]:.6g} at {self.describe(rows[worst])}. "
+                    f"Make it finite {sign}in every live cell, or narrow the axes."
+                )
+        for k, axis in enumerate(self.axes):
+            undefined = np.isnan([self.edges(rows, points, k, side) for side in (0, 1)]).any((0, 1))
+            if undefined.any():
+                key = f"drift.{axis.name}" if self.potential is None else "potential"
+                return (
+                    f"{key} is undefined within a cell of {self.describe(rows[undefined][0])}, "
+                    f"along {axis.name}. Define it up to the walls, or narrow the axes."
+                )
+        return None
+
+    def listing(self) -> Listing:
+        """The whole chain. A cell's label is its number in C order."""
+        labels = np.arange(math.prod(self.shape))
+        rows = np.stack(np.unravel_index(labels, self.shape), axis=1, dtype=np.int32)
+        live = np.flatnonzero(~self.absorbed(self.points(rows)))
+        require(len(live), NO_LIVE_CELL)
+        rows, number = rows[live], np.zeros(len(labels), np.int32)
+        number[live] = np.arange(len(live))
+        points = self.points(rows)
+        soft, leak = self.killing.evaluate(points), np.zeros(len(live))
+        rates = sparse.csr_array((len(live), len(live)))
+        for k, side in np.ndindex(len(self.axes), 2):
+            jumps, kills = self.edges(rows, points, k, side)
+            leak += kills
+            origins = np.flatnonzero(jumps).astype(np.int32)
+            ends = np.roll(number.reshape(self.shape), 1 - 2 * side, axis=k).ravel()[live[origins]]
+            rates += sparse.csr_array((jumps[origins], (origins, ends)), rates.shape)
+        energies = self.energies(points)
+        sound = np.isfinite(soft + leak + rates.sum(axis=1) + (0 if energies is None else energies))
+        if not (sound := sound & (soft >= -ROUNDING)).all():
+            raise InputError(self.explain(rows[sound.argmin()]))
+        require(self.absorbing is None or len(live) < len(labels) or leak.any(), MISSED_REGION)
+        return Listing(KilledChain(rates, np.maximum(soft, 0.0) + leak, labels, live), rows)
+
+    def explain(self, row: np.ndarray) -> str:
+        return self.fault(row[None]) or (
+            f"axes: the rates at {self.describe(row)} are beyond the range of floats, as the noise "
+            "is so weak on the scale of a cell. Use more cells, or more noise."
+        )

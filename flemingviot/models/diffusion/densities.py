@@ -1,0 +1,83 @@
+"""Densities along one axis or two, on bins that may be coarser than the cells."""
+
+import itertools
+import math
+
+import numpy as np
+
+from cluster.errors import require
+from flemingviot.models.diffusion.chain import Axis
+from flemingviot.models.parsing import suggestion
+from flemingviot.models.space import Marginal
+
+_MOST_BINS = {1: 256, 2: 64}
+"""Along each axis, by the number of axes."""
+
+
+def _bin_count(cells: int, most: int) -> int:
+    """Whole cells to a bin, where that leaves enough bins."""
+    return next(
+        (n for n in range(min(cells, most), most // 2 - 1, -1) if cells % n == 0), min(cells, most)
+    )
+
+
+def _shares(cell: np.ndarray, cells: int, bins: int) -> list[tuple[np.ndarray, np.ndarray | float]]:
+    """The one or two bins that each cell lies in, with its share in each."""
+    first, offset = np.divmod(cell.astype(np.int64) * bins, cells)
+    if cells % bins == 0:
+        return [(first, 1.0)]
+    share = np.minimum((cells - offset) / bins, 1.0)
+    return [(first, share), (np.minimum(first + 1, bins - 1), 1 - share)]
+
+
+class Densities:
+    """One for each axis, and one for each of the `pairs`."""
+
+    def __init__(self, axes: tuple[Axis, ...], pairs: list[list[str]] | None) -> None:
+        self._axes, names = axes, [axis.name for axis in axes]
+        if pairs is None:
+            pairs = [names[:2]] if len(names) > 1 else []
+        for entry, pair in enumerate(pairs, 1):
+            place = f"density_pairs[{entry}]"
+            for name in pair:
+                require(name in names, f"{place}: {name} is not an axis. {suggestion(name, names)}")
+            require(
+                len(set(pair)) == len(pair) == 2, f"{place} is {pair}. Give two different axes."
+            )
+        groups = [[name] for name in names] + pairs
+        self._groups = [[names.index(name) for name in group] for group in groups]
+        self.layout = tuple(map(self._marginal, self._groups))
+        titles = [marginal.name for marginal in self.layout]
+        repeated = max(titles, key=titles.count)
+        require(
+            titles.count(repeated) == 1,
+            f"density_pairs: two densities are called {repeated}. Drop one, or rename an axis.",
+        )
+
+    def _marginal(self, group: list[int]) -> Marginal:
+        coordinates, volume = {}, 1.0
+        for axis in (self._axes[k] for k in group):
+            bins = _bin_count(axis.cells, _MOST_BINS[len(group)])
+            suffix = "cell" if bins == _bin_count(axis.cells, _MOST_BINS[1]) else "block"
+            coarse = axis._replace(cells=bins)
+            coordinates[f"{axis.name}_{suffix}"] = coarse.at(np.arange(bins) + 0.5)
+            volume *= coarse.width
+        title = "_".join(["density", *(self._axes[k].name for k in group)])
+        return Marginal(title, coordinates, volume)
+
+    def sums(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+        """The weight of these rows in each bin of each density."""
+        found = []
+        for group, marginal in zip(self._groups, self.layout, strict=True):
+            shape = tuple(map(len, marginal.axes.values()))
+            total = np.zeros(math.prod(shape))
+            along = (
+                _shares(rows[:, k], self._axes[k].cells, bins)
+                for k, bins in zip(group, shape, strict=True)
+            )
+            for corner in itertools.product(*along):
+                places, shares = zip(*corner, strict=True)
+                flat = np.ravel_multi_index(places, shape)
+                total += np.bincount(flat, weights * math.prod(shares), len(total))
+            found.append(total.reshape(shape))
+        return found

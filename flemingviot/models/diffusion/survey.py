@@ -1,0 +1,91 @@
+"""A rough look at a grid of any size: where its wells are, and where particles can start."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster.errors import InputError, require
+from cluster.streams import generator
+from flemingviot.models.diffusion.chain import NO_LIVE_CELL, GridChain
+
+_SCOUTS, _SWEEPS = 512, 24
+# A start is no more than so many kT above its well, and no jump from it is so many times too fast.
+_HIGHEST, _STIFFEST = 30.0, 20.0
+# A potential may differ by this much, in units of the noise, between the ends of a periodic axis.
+_WIDEST_SEAM = 0.01
+
+
+class Survey(NamedTuple):
+    """Live cells: the `bottoms` of the wells that scouts fell into, and `starts` on their way."""
+
+    bottoms: np.ndarray
+    starts: np.ndarray
+
+
+def _scattered(chain: GridChain) -> np.ndarray:
+    # These belong to the model, not to a run, so their seed is fixed.
+    return generator(0, 0).integers(chain.shape, size=(_SCOUTS, len(chain.axes)), dtype=np.int32)
+
+
+def check(chain: GridChain) -> None:
+    """Refuse the faults that a sample of the cells shows."""
+    rows = _scattered(chain)
+    rows = rows[~chain.absorbed(chain.points(rows))]
+    if fault := chain.fault(rows):
+        raise InputError(fault)
+    points = chain.points(rows)
+    for axis, field in zip(chain.axes, chain.fields, strict=True):
+        if axis.periodic and chain.potential is not None:
+            ends = [points | {axis.name: np.full(len(rows), x)} for x in (axis.low, axis.high)]
+            low, high = (np.where(chain.absorbed(end), np.nan, field.evaluate(end)) for end in ends)
+            torn = ~np.isclose(low, high, 1e-9, _WIDEST_SEAM * chain.noise) & ~np.isnan(low + high)
+            if torn.any():
+                raise InputError(
+                    f"potential changes by {(high - low)[torn][0]:.3g} from one end of the periodic "
+                    f"axis {axis.name} to the other. Make it periodic, or give a [drift] instead."
+                )
+
+
+def _descend(chain: GridChain, rows: np.ndarray) -> np.ndarray:
+    """Leave the absorbing region and go down the potential, or to where the drift is weak."""
+    stream, rows, points = generator(0, 1), rows.copy(), chain.points(rows)
+    margin, region = chain.absorbing and chain.absorbing.margin(), chain.axes_of(chain.absorbing)
+    absorbed = chain.absorbed(points)
+    for _, k in np.ndindex(_SWEEPS, len(chain.axes)):
+        axis, field = chain.axes[k], chain.fields[k]
+        # Scouts in a well stride less far, so as to stay in it.
+        longest = np.where(absorbed, axis.cells, max(axis.cells / 8, 1))
+        strides = np.ceil(longest * 30.0 ** -stream.random(len(rows)))
+        cells = np.clip(rows[:, k] + strides * stream.choice([-1, 1], len(rows)), 0, axis.cells - 1)
+        trial = points | {axis.name: axis.at(cells + 0.5)}
+        old, new = field.evaluate(points), field.evaluate(trial)
+        better = (np.abs(new) < np.abs(old) if chain.potential is None else new < old) & ~absorbed
+        if margin and k in region:
+            inside = chain.absorbed(trial)
+            outward = ~inside | ~(margin.evaluate(trial) < margin.evaluate(points))
+            better = np.where(absorbed, outward, better & ~inside)
+            absorbed = np.where(better, inside, absorbed)
+        rows[better, k] = cells[better]
+        points[axis.name] = axis.at(rows[:, k] + 0.5)
+    return rows
+
+
+def survey(chain: GridChain) -> Survey:
+    scouts = _scattered(chain)
+    bottoms = _descend(chain, scouts)
+    live = ~chain.absorbed(chain.points(bottoms))
+    require(live.any(), NO_LIVE_CELL)
+    scouts, bottoms = scouts[live], bottoms[live]
+    floor, starts = chain.energies(chain.points(bottoms)), bottoms.copy()
+    for share in 0.1, 0.2, 0.4, 0.6, 0.8, 1.0:
+        rows = bottoms + np.rint(share * (scouts - bottoms)).astype(np.int32)
+        points = chain.points(rows)
+        gentle, energies = ~chain.absorbed(points), chain.energies(points)
+        if energies is not None and floor is not None:
+            gentle &= energies < floor + _HIGHEST + len(chain.axes)
+        for k, side in np.ndindex(len(chain.axes), 2):
+            step = np.where(rows[:, k] == side * (chain.shape[k] - 1), 0.0, 2.0 * side - 1)
+            rates = chain.rates(k, points, rows[:, k] + 0.5, step)
+            gentle &= (step == 0) | (rates < _STIFFEST * chain.flat_rate(k))
+        starts[gentle] = rows[gentle]
+    return Survey(bottoms, starts)
