@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,13 @@ from mcmc.reading.tables import Table, read_table
 _WITH_DICTIONARY = re.compile(r"\s*([^\s,;]+)[\s,;]+([^\s,;]+)[\s,;]+\{(.*)\}\s*")
 _WEIGHT = re.compile(r"""['"]weight['"]:\s*(?:np\.\w+\()?([^,)]*)""")
 _MARKUP = re.compile(
-    r"\s*(<\?xml|<graphml|<gexf|\*vertices|\*network|[{\[]|creator \"|(strict )?(di)?graph\b.*[{\[])",
+    r"\s*(<\?xml|<graphml|<gexf|\*vertices|\*network|[{\[]|creator \""
+    r"|(strict )?(di)?graph\b.*[{\[])",
     re.IGNORECASE,
 )
 _DIRECTED = re.compile(r"%\s*asym\b|#\s*directed\b", re.IGNORECASE)
+_KONECT = re.compile(r"%\s*(a?sym|bip)\b")
+_COLUMNS = "from", "to", "weight", "time"
 _BIPARTITE = re.compile(r"%\s*bip\b")
 
 
@@ -28,7 +32,16 @@ def read_text(path: Path) -> Table:
         f"{path} is markup, such as GraphML, GML, Pajek or JSON. Save it as an edge list, or read "
         "it with NetworkX and pass that graph in Python.",
     )
-    return _read_networkx(path) if _WITH_DICTIONARY.fullmatch(first) else read_table(path)
+    if _WITH_DICTIONARY.fullmatch(first):
+        return _read_networkx(path)
+    table = read_table(path)
+    if _declares(path, _KONECT) and table.width <= len(_COLUMNS) and not table.header:
+        return replace(table, header=_COLUMNS[: table.width])
+    return table
+
+
+def _declares(path: Path, comment: re.Pattern[str]) -> bool:
+    return any(comment.match(line) for _, line in itertools.islice(numbered_lines(path), 5))
 
 
 def _read_networkx(path: Path) -> Table:
@@ -42,17 +55,14 @@ def _read_networkx(path: Path) -> Table:
         numbers.append(number)
         cells.append((edge[1], edge[2], weight[1].strip() if weight else "1"))
     columns = list(np.array(cells, object).T)
-    return Table(
-        str(path), columns, ("from", "to", "weight"), lambda k: f"{path}, line {numbers[k]}"
-    )
+    return Table(str(path), columns, _COLUMNS[:3], lambda k: f"{path}, line {numbers[k]}")
 
 
 def as_declared(edges: Edges, path: Path) -> Edges:
     """Heed the first comments, in which SNAP and KONECT say what kind of graph follows."""
-    lines = [line for _, line in itertools.islice(numbered_lines(path), 5)]
-    if any(map(_DIRECTED.match, lines)):
+    if _declares(path, _DIRECTED):
         return edges._replace(directed=True, guess="was taken as directed, as its file says")
-    if not any(map(_BIPARTITE.match, lines)):
+    if not _declares(path, _BIPARTITE):
         return edges
     # KONECT numbers each side from 1.
     left, tails = np.unique(edges.tails, return_inverse=True)

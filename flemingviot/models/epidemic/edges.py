@@ -71,8 +71,18 @@ def _holds_times(table: Table, column: int) -> bool:
     return table.is_whole(column) and table.columns[column].min() > _UNIX_1980
 
 
+def _with_header_as_row(table: Table) -> Table:
+    """The first of very few edges can look like the labels above a matrix."""
+    cells = zip(table.names, table.columns, strict=True)
+    columns = [np.array([name, *column], object) for name, column in cells]
+    first = f"{table.name}, first row"
+    return Table(table.name, columns, None, lambda row: table.place(row - 1) if row else first)
+
+
 def _with_header(table: Table) -> Table:
     """Above nodes that are words, a header is told by its names, which no later row is like."""
+    if table.header and table.width == 3 and is_number(table.header[2]):
+        return _with_header_as_row(table)
     if table.header or table.is_numeric(0):
         return table
     for row in range(min(len(table) - 1, 5)):
@@ -94,6 +104,11 @@ def _ends(table: Table) -> tuple[int, int]:
     if ends := _named_ends(table.names):
         return ends
     first = int(table.header is not None and not table.header[0] and table.width > 2)
+    require(
+        not first or table.is_numeric(0),
+        f"{table.name}: the first row, {' '.join(table.names).strip()}, is shorter than the "
+        f"others. Give every edge a weight, or none. {_NAME_COLUMNS}",
+    )
     if table.header is None and table.width > 2:
         zeroth, second, third = ({str(x) for x in column[:5000]} for column in table.columns[:3])
         # Records of contacts are often time, node, node.
@@ -149,11 +164,6 @@ def _nodes(table: Table, ends: tuple[int, int]) -> tuple[np.ndarray, np.ndarray,
             )
     labels = sorted_labels(sides[0][0] + sides[1][0])
     position = {label: k for k, label in enumerate(labels)}
-    require(
-        sum(name in position for name in table.header or ()) < 2,
-        f"{table.name}: the first row, {' '.join(table.names).strip()}, names nodes but is unlike "
-        "the others. Give every edge a weight, or none.",
-    )
     tails, heads = (np.array([position[label] for label in seen])[codes] for seen, codes in sides)
     return label_array(labels), tails, heads
 

@@ -1,6 +1,7 @@
 """A weighted graph, from whatever holds it. Entry (u, v) is the weight of the edge from u to v."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,17 +51,18 @@ def _edges(source: Any, weighted: bool) -> Edges:
     if table is None or is_adjacency(table):
         return _of_matrix(source, weighted)
     edges = edges_of_table(table, weighted)
-    return edge_files.as_declared(edges, Path(source)) if files.is_path(source) else edges
+    is_text = files.is_path(source) and files.format_of(Path(source)) == "text"
+    return edge_files.as_declared(edges, Path(source)) if is_text else edges
 
 
 def _table(source: Any) -> tables.Table | None:
     """The source as a table, unless it can only be a matrix."""
     name = "graph"
     if tables.is_frame(source):
-        labelled = source.ndim == 2 and set(source.index) == set(source.columns)
-        if labelled and list(source.columns) != list(range(source.shape[1])):
-            return None
-        return tables.table_of_frame(source, name, index=False)
+        table = tables.table_of_frame(source, name, index=False)
+        if table.names == tuple(map(str, range(table.width))):
+            return replace(table, header=None)
+        return None if set(map(str, source.index)) == set(table.names) else table
     if files.is_path(source):
         name, path = str(source), Path(source)
         match files.format_of(path):

@@ -1,19 +1,29 @@
 """The epidemic as a `Process`, which fires one of the tokens that the infected nodes hold.
 
 The tokens in play lie side by side. From the middle up are the first tokens, which thus list the
-infected nodes, and from the middle down are the spare ones. A walker is the number of each.
+infected nodes, and from the middle down are the spare ones.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cluster.compiling import inline
+from cluster.compiling import inline, prefetch
 from cluster.streams import Stream, next_bits, pick
 from flemingviot.models.epidemic import rows
 from flemingviot.models.epidemic.tokens import Tokens
 
-Walker = tuple[int, int]
+# From so many tokens on, the tables outgrow the cache, and steps are drawn in batches.
+_MANY, _BATCH, _GRAIN = 2048, 32, 127
+
+
+class Walker(NamedTuple):
+    infected: int
+    spares: int
+    bound: int
+    """At least the number of tokens, and known before the last step has ended."""
+    drawn: int
+    """How many of a batch are left."""
 
 
 class Scratch(NamedTuple):
@@ -29,6 +39,7 @@ class Scratch(NamedTuple):
     """The spare token in each place below the middle."""
     places: np.ndarray
     """The place of each spare token that is in play."""
+    batch: np.ndarray
 
 
 def private_zeros(size: int, dtype: type) -> np.ndarray:
@@ -45,6 +56,7 @@ def new_scratch(tokens: Tokens) -> Scratch:
         middle=spares,
         spares=private_zeros(spares, np.uint32),
         places=private_zeros(spares, np.uint32),
+        batch=private_zeros(_BATCH, np.uint64),
     )
 
 
@@ -54,15 +66,9 @@ def infected_node(scratch: Scratch, place: int) -> int:
 
 
 @inline
-def _spares_of(tokens: Tokens, node: int) -> tuple[int, int]:
-    first, stop = tokens.first_spares[np.uint64(node)], tokens.first_spares[np.uint64(node + 1)]
-    return np.int64(first), np.int64(stop)
-
-
-@inline
 def _hand_out(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
-    token, stop = _spares_of(tokens, node)
-    while token < stop:
+    token = np.int64(tokens.first_spares[np.uint64(node)])
+    while tokens.owners[np.uint64(token)] == node:
         spares += 1
         place = np.uint64(scratch.middle - spares)
         scratch.holders[place], scratch.spares[place] = node, token
@@ -73,8 +79,8 @@ def _hand_out(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
 
 @inline
 def _take_back(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
-    token, stop = _spares_of(tokens, node)
-    while token < stop:
+    token = np.int64(tokens.first_spares[np.uint64(node)])
+    while tokens.owners[np.uint64(token)] == node:
         hole, last = scratch.places[np.uint64(token)], np.uint64(scratch.middle - spares)
         scratch.holders[hole], scratch.spares[hole] = scratch.holders[last], scratch.spares[last]
         scratch.places[scratch.spares[last]] = hole
@@ -86,13 +92,13 @@ def _take_back(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
 @inline
 def lay_out(tokens: Tokens, scratch: Scratch, row: np.ndarray) -> Walker:
     """Put this row's tokens in play, in place of the last walker's."""
-    count, spares, mask = np.int64(row[0]), 0, scratch.mask
+    count, spares, mask = np.int64(row[0]), np.int64(0), scratch.mask
     if rows.is_listed(count, len(row)):
         for place in range(scratch.census[0]):
             mask[rows.word_of(infected_node(scratch, place))] = 0
         for place in range(count):
             node = np.int64(row[np.uint64(1 + place)])
-            rows.flip(mask, node, 1)
+            rows.flip(mask, node, np.int64(1))
             spares = _hand_out(tokens, scratch, node, spares)
     else:
         for index in range(len(mask)):
@@ -103,7 +109,7 @@ def lay_out(tokens: Tokens, scratch: Scratch, row: np.ndarray) -> Walker:
                 spares = _hand_out(tokens, scratch, node, spares)
     rows.list_infected(row, scratch.holders, scratch.middle)
     scratch.census[0] = count
-    return count, spares
+    return Walker(count, spares, count + spares, 0)
 
 
 @inline
@@ -114,37 +120,75 @@ def settle(
 
     Which it is cannot be predicted, so arithmetic stands in for the branches.
     """
-    (count, spares), at = walker, np.uint64(scratch.middle + place)
+    count, spares = walker.infected, walker.spares
+    stays, last = infected_node(scratch, place), infected_node(scratch, count - 1)
     catches = 1 - rows.bit(scratch.mask, node)
     changes = catches | recovers
     rows.flip(scratch.mask, node, changes)
-    stays, last = infected_node(scratch, place), infected_node(scratch, count - 1)
-    scratch.holders[at] = stays ^ ((stays ^ last) & -recovers)
+    scratch.holders[np.uint64(scratch.middle + place)] = stays ^ ((stays ^ last) & -recovers)
     scratch.holders[np.uint64(scratch.middle + count)] = node
-    count += catches - recovers
-    scratch.census[0] = count
+    scratch.census[0] = infected = count + catches - recovers
     if changes & rows.bit(tokens.hubs, node):
         if recovers:
             spares = _take_back(tokens, scratch, node, spares)
         else:
             spares = _hand_out(tokens, scratch, node, spares)
-    return (count, spares), changes << (count == 0)  # IDLE, MOVED or KILLED.
+    outcome = changes << (infected == 0)  # IDLE, MOVED or KILLED.
+    return Walker(infected, spares, count + 1 + spares, walker.drawn), outcome
+
+
+@inline
+def _coarse_place(walker: Walker, bits: np.uint64) -> tuple[int, np.uint64]:
+    """A place in a range that covers those in play, and that a few steps seldom change."""
+    below, above = walker.spares | _GRAIN, (walker.bound - walker.spares) | _GRAIN
+    offset, bits = pick(bits, below + above)
+    return np.int64(offset) - below, bits
+
+
+@inline
+def _draw_batch(tokens: Tokens, scratch: Scratch, walker: Walker, stream: Stream) -> Stream:
+    """Draw the next steps' random bits, and fetch the slots that they will most likely pick."""
+    table = tokens.table
+    for k in range(_BATCH):
+        scratch.batch[k], stream = next_bits(stream)
+        place, bits = _coarse_place(walker, scratch.batch[k])
+        place = min(max(place, -walker.spares), walker.infected)
+        row = np.uint64(infected_node(scratch, place) + table.size * (place < 0))
+        first, stop = table.first_slots[row], table.first_slots[row + np.uint64(1)]
+        prefetch(table.thresholds, np.uint64(2) * (first + pick(bits, stop - first)[0]))
+    return stream
 
 
 @inline
 def fire(
-    tokens: Tokens, scratch: Scratch, walker: Walker, bits: np.uint64
-) -> tuple[Walker, int, int]:
-    """Fire a random token. Returns the walker, the outcome, and the node that it concerns."""
-    count, spares = walker
-    offset, bits = pick(bits, count + spares)
-    place = np.int64(offset) - spares
+    tokens: Tokens, scratch: Scratch, walker: Walker, stream: Stream
+) -> tuple[Walker, int, int, Stream]:
+    """Fire a random token. Returns the walker, the outcome, the node concerned, and the stream.
+
+    A place is drawn below a bound until it is in play, so the processor need not wait for the last
+    step's outcome to begin this one.
+    """
+    count, spares, bound, drawn = walker
+    while True:
+        if bound < _MANY:
+            bits, stream = next_bits(stream)
+            offset, bits = pick(bits, bound)
+            place = np.int64(offset) - spares
+        else:
+            if drawn == 0:
+                stream, drawn = _draw_batch(tokens, scratch, walker, stream), _BATCH
+            drawn -= 1
+            place, bits = _coarse_place(walker, scratch.batch[np.uint64(drawn)])
+        if -spares <= place < count:
+            break
     holder = infected_node(scratch, place)
     target = np.int64(tokens.table.attempt(holder, np.int64(place < 0), bits)[0])
     sign = target >> 63  # KILL is −1, and stands for the holder.
     node = target ^ (sign & ~holder)
-    walker, outcome = settle(tokens, scratch, walker, node, place, -sign)
-    return walker, outcome, node
+    walker, outcome = settle(
+        tokens, scratch, Walker(count, spares, bound, drawn), node, place, -sign
+    )
+    return walker, outcome, node, stream
 
 
 class Contagion(NamedTuple):
@@ -163,7 +207,7 @@ class Contagion(NamedTuple):
         return lay_out(self.tokens, self.scratch, row)
 
     def leave(self, walker: Walker, row: np.ndarray) -> None:
-        row[0] = count = walker[0]
+        row[0] = count = walker.infected
         if rows.is_listed(count, len(row)):
             for place in range(count):
                 row[np.uint64(1 + place)] = infected_node(self.scratch, place)
@@ -172,18 +216,17 @@ class Contagion(NamedTuple):
                 rows.write_word(row, index, self.scratch.mask[index])
 
     def pace(self, walker: Walker) -> float:
-        return (walker[0] + walker[1]) * self.tokens.rate
+        return (walker.infected + walker.spares) * self.tokens.rate
 
     def hazard(self, walker: Walker) -> float:
-        return self.recovery * (walker[0] == 1)
+        return self.recovery * (walker.infected == 1)
 
     def step(self, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
-        bits, stream = next_bits(stream)
-        walker, outcome, _ = fire(self.tokens, self.scratch, walker, bits)
+        walker, outcome, _, stream = fire(self.tokens, self.scratch, walker, stream)
         return walker, outcome, stream
 
     def position(self, walker: Walker) -> tuple[float, float]:
-        return float(walker[0]), 0.0
+        return float(walker.infected), 0.0
 
     def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
         """Node `number` recovers or is infected. This takes the place of any walker."""
@@ -200,7 +243,7 @@ class Contagion(NamedTuple):
             moved, _ = settle(self.tokens, self.scratch, walker, number, place, recovers)
             self.leave(moved, target)
             # Undo it, since strong edges were not told.
-            settle(self.tokens, self.scratch, moved, number, moved[0] - 1, 1 - recovers)
+            settle(self.tokens, self.scratch, moved, number, moved.infected - 1, 1 - recovers)
         return rate
 
     def copy_row(self, source: np.ndarray, target: np.ndarray) -> None:
@@ -211,6 +254,6 @@ class Contagion(NamedTuple):
 @inline
 def infected_degree(process: Contagion, walker: Walker) -> float:
     total = 0.0
-    for place in range(walker[0]):
+    for place in range(walker.infected):
         total += process.degrees[np.uint64(infected_node(process.scratch, place))]
     return total

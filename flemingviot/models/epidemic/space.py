@@ -25,7 +25,7 @@ from flemingviot.models.parsing import Scope, check_name
 from flemingviot.models.space import Listing, Marginal, Space
 from flemingviot.particles.interface import Process
 
-_VARIABLES = {"infected": "float(walker[0])", "infected_degree": "degree"}
+_VARIABLES = {"infected": "float(walker.infected)", "infected_degree": "degree"}
 _GUIDED = """\
 from flemingviot.models.epidemic.process import Contagion, infected_degree
 from flemingviot.models.epidemic.strong import StiffContagion

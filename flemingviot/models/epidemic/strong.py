@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cluster.compiling import inline
+from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, uniform
 from flemingviot.models.epidemic import rows
 from flemingviot.models.epidemic.process import (
@@ -50,19 +50,25 @@ def strong_edges(rates: sparse.csr_array) -> StrongEdges:
     return StrongEdges(tails, heads, edges.data.copy(), firsts, order % edges.nnz, np.empty(0))
 
 
-@inline
-def _refresh(strong: StrongEdges, scratch: Scratch, node: int, in_play: int) -> None:
+@tight_kernel
+def _refresh(strong: StrongEdges, mask: np.ndarray, node: int, in_play: int) -> None:
     """Bring the node's edges up to date, or clear them. Sums are made anew, and so never drift."""
     for entry in range(strong.firsts[node], strong.firsts[node + 1]):
         edge = strong.incident[entry]
         tail, head = strong.tails[edge], strong.heads[edge]
-        counts = in_play & rows.bit(scratch.mask, tail) & ~rows.bit(scratch.mask, head)
+        counts = in_play & rows.bit(mask, tail) & ~rows.bit(mask, head)
         at, total = len(strong.rates) + edge, strong.rates[edge] * counts
         if strong.sums[at] != total:
             while at:
                 strong.sums[np.uint64(at)] = total
                 total += strong.sums[np.uint64(at ^ 1)]
                 at >>= 1
+
+
+@inline
+def _refresh_infected(strong: StrongEdges, scratch: Scratch, in_play: int) -> None:
+    for place in range(scratch.census[0]):
+        _refresh(strong, scratch.mask, infected_node(scratch, place), in_play)
 
 
 @inline
@@ -79,25 +85,24 @@ class StiffContagion(Contagion):
     """An epidemic with some strong edges."""
 
     def enter(self, row: np.ndarray) -> Walker:
-        for place in range(self.scratch.census[0]):
-            _refresh(self.strong, self.scratch, infected_node(self.scratch, place), 0)
+        _refresh_infected(self.strong, self.scratch, np.int64(0))
         walker = lay_out(self.tokens, self.scratch, row)
-        for place in range(walker[0]):
-            _refresh(self.strong, self.scratch, infected_node(self.scratch, place), 1)
+        _refresh_infected(self.strong, self.scratch, np.int64(1))
         return walker
 
     def pace(self, walker: Walker) -> float:
-        return (walker[0] + walker[1]) * self.tokens.rate + self.strong.sums[1]
+        return (walker.infected + walker.spares) * self.tokens.rate + self.strong.sums[1]
 
     def step(self, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
         bits, stream = next_bits(stream)
         level = uniform(bits) * self.pace(walker)
         if level < self.strong.sums[1]:
             node = self.strong.heads[_edge_at(self.strong, level)]
-            walker, outcome = settle(self.tokens, self.scratch, walker, node, 0, 0)
+            walker, outcome = settle(
+                self.tokens, self.scratch, walker, node, np.int64(0), np.int64(0)
+            )
         else:
-            bits, stream = next_bits(stream)
-            walker, outcome, node = fire(self.tokens, self.scratch, walker, bits)
+            walker, outcome, node, stream = fire(self.tokens, self.scratch, walker, stream)
         if outcome:
-            _refresh(self.strong, self.scratch, node, 1)
+            _refresh(self.strong, self.scratch.mask, node, np.int64(1))
         return walker, outcome, stream

@@ -27,6 +27,8 @@ class Tokens(NamedTuple):
     """For each node's first token, then for its spare ones: whom it infects, or KILL to recover."""
     first_spares: np.ndarray
     """The spare tokens are numbered node by node, and each node's begin here."""
+    owners: np.ndarray
+    """Each one's node, then −1. LLVM cannot unroll a loop that ends on these, and most are short."""
     hubs: np.ndarray
     """The mask of the nodes that have any."""
 
@@ -58,7 +60,8 @@ def deal_tokens(rates: sparse.csr_array, recovery: float) -> Tokens:
     recoveries = np.repeat([1.0, 0.0], nodes)
     table = build_table(jumps, recoveries, np.full(2 * nodes, rate), np.zeros(1))
     first_spares = np.concatenate([[0], np.cumsum(spares)]).astype(np.uint32)
+    owners = np.append(np.repeat(np.arange(nodes), np.diff(first_spares)), -1).astype(np.int32)
     hubs = np.zeros(rows.mask_words(nodes), np.uint64)
     packed = np.packbits(spares > 0, bitorder="little")
     hubs.view(np.uint8)[: len(packed)] = packed
-    return Tokens(rate * recovery, table, first_spares, hubs)
+    return Tokens(rate * recovery, table, first_spares, owners, hubs)
