@@ -26,7 +26,7 @@ TOLERANCE = 1e-8
 _FIRST_SIZE = 500
 _MOST_WELLS = 8
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
-_WIDEST_CHEAP_CUT, _WIDEST_CUT = 8_000, 40_000
+_WIDEST_CHEAP_CUT, _WIDEST_CUT = 5_000, 40_000
 _TINY = np.finfo(float).tiny
 
 
@@ -84,6 +84,7 @@ def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listin
         return well
 
     found, wells = around(scouts.settle()), 1
+    first_rate = found.reflected.decay_rate
     for start in scouts.starts():
         trail = scouts.stray(start, found.reflected.decay_rate)
         if trail is not None:
@@ -93,7 +94,7 @@ def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listin
             both = np.concatenate([found.listing.rows, around(trail).listing.rows])
             found = _grow(space, np.unique(both, axis=0), cheap_only, spread_first=False)
             scouts.learn(np.concatenate([found.accounted_for(), trail]))
-    return _with_note(found)
+    return _with_note(found, first_rate)
 
 
 def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool = True) -> _Checked:
@@ -150,7 +151,7 @@ def _reflecting(chain: KilledChain, cut: np.ndarray, haven: int) -> KilledChain:
     return replace(chain, rates=chain.rates + back)
 
 
-def _with_note(found: _Checked) -> tuple[Listing, Eigenpair]:
+def _with_note(found: _Checked, first_rate: float) -> tuple[Listing, Eigenpair]:
     chain, pair = found.listing.chain, found.reflected
     if pair is found.killed:
         note = f"Only the {chain.size:,} states that the process ends up in were listed."
@@ -160,5 +161,11 @@ def _with_note(found: _Checked) -> tuple[Listing, Eigenpair]:
         if pair.decay_rate > _TINY:
             gap = abs(found.killed.decay_rate / pair.decay_rate - 1)
             note += f" Killing and reflecting there give rates that differ by {gap:.1g} of either."
-    note += " Paths from far outside found no other well."
+    if first_rate > 1.01 * pair.decay_rate:
+        note += (
+            " The survivors settle in another well than that of the initial state, which by "
+            f"itself decays at the rate {first_rate:.6g}."
+        )
+    else:
+        note += " Paths from far outside found no slower well."
     return found.listing._replace(chain=replace(chain, notes=(note,))), pair

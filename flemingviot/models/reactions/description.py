@@ -1,5 +1,6 @@
 """The keys of a reaction network's file, and what is checked before anything is compiled."""
 
+import importlib.util
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -49,9 +50,13 @@ class Reactions(FormulaModel):
     def space(self) -> ReactionSpace:
         keys = self.model_dump(by_alias=True, exclude_none=True, exclude={"sbml"})
         if self.sbml is not None:
+            require(not self.reactions, "sbml and reactions are both given. Keep one of them.")
+            require(
+                importlib.util.find_spec("libsbml"),
+                "reading SBML needs python-libsbml. Run: pip install 'flemingviot[sbml]'",
+            )
             from flemingviot.models.reactions.sbml import with_sbml
 
-            require(not self.reactions, "sbml and reactions are both given. Keep one of them.")
             return Reactions(**with_sbml(self.sbml, keys)).space()
         self._check_sizes()
         scope = Scope(self.initial, self.parameters)

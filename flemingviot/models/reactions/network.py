@@ -78,7 +78,7 @@ class Network:
         require(self.rules, "reactions: none of them changes any count. Add one that does.")
         require(
             not absorbing.evaluate(self.counts(self.initial)),
-            "absorbing already holds at the initial counts. Start from a state that is not absorbed.",
+            "absorbing already holds at the initial counts. Start from a state where it does not.",
         )
         merged: dict[Weights, list[Rule]] = {}
         for rule in self.rules:

@@ -1,7 +1,7 @@
 """The process of a network of any size, whose formulas are tables. It is compiled once for all.
 
 Propensities are the leaves of a tree of sums. A jump changes a few counts, and only the channels
-that read those are computed again, with the sums above them. No sum is ever adjusted, so none drifts.
+that read those are computed again, with the sums above them. Sums are never adjusted: none drifts.
 """
 
 from typing import NamedTuple

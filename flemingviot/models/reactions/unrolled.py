@@ -3,7 +3,7 @@
 A step waits for the one before it, so its cost is the length of the chain from counts to counts:
 propensities, their running sums P (in a tree, not a row), comparisons with u P_last, and then
 
-    counts += ν_0 + Σ_k [u P_last ≥ P_k] (ν_{k+1} − ν_k),
+    counts += ν_0 + Σ_k [P_k ≤ u P_last] (ν_{k+1} − ν_k),
 
 with no branch to mispredict and no table to wait for. The hazard and the faults are off that chain.
 """
@@ -11,19 +11,16 @@ with no branch to mispredict and no table to wait for. The hazard and the faults
 from itertools import pairwise
 from typing import NamedTuple
 
-from flemingviot.models.formulas import Formula, apply, fold, number
+from flemingviot.models.formulas import Formula, apply, fold, number, variable
 from flemingviot.models.generated import Body
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, guard
 
-_MOST_CHANNELS, _MOST_SPECIES, _MOST_LINES = 40, 32, 500
+_MOST_CHANNELS, _MOST_SPECIES, _MOST_LINES = 40, 32, 600
+_FEW_CHANNELS = 4
+# LLVM has to see the zero of a choice to make it a mask.
+_ZERO, _UNIFORM = variable("the zero"), variable("the uniform")
 
 _SOURCE = """\
-@inline
-def rates(constants, walker):
-    {counts} overflow = walker
-{rates}    return {pace} + overflow, {hazard}, {sums}
-
-
 class Network(NamedTuple):
     constants: tuple
 
@@ -36,29 +33,27 @@ class Network(NamedTuple):
             row[k] = np.int32(min(walker[k], {largest}.0))
 
     def pace(self, walker):
-        return rates(self.constants, walker)[0]
+        {unpack} = self.constants, walker
+{pace_lines}        return {pace} + overflow
 
     def hazard(self, walker):
-        return rates(self.constants, walker)[1]
+        {unpack} = self.constants, walker
+{hazard_lines}        return {hazard}
 
     def step(self, walker, stream):
-        constants = self.constants
-        {counts} overflow = walker
-        _, _, {named_sums} = rates(constants, walker)
+        {unpack} = self.constants, walker
         bits, stream = next_bits(stream)
-        level = uniform(bits) * p{last}
-{jump}{absorbed}        return ({moved} overflow), KILLED if {is_absorbed} != 0 else MOVED, stream
+        u = uniform(bits)
+{step_lines}        return ({moved} overflow), KILLED if {absorbed} != 0 else MOVED, stream
 
     def position(self, walker):
-        constants = self.constants
-        {counts} overflow = walker
-{position}        return {coordinates}
+        {unpack} = self.constants, walker
+{position_lines}        return {position}
 
     def channel(self, row, number, target):
-        constants = self.constants
-        {counts} overflow = self.enter(row)
+        {unpack} = self.constants, self.enter(row)
         self.copy_row(row, target)
-{channel_rates}{channel_jumps}        return 0.0
+{channel_lines}{jumps}        return 0.0
 """
 
 
@@ -68,43 +63,44 @@ class Unrolled(NamedTuple):
 
 
 def unrolled(network: Network) -> Unrolled | None:
-    """The source of the class `Network` and its field, or None if it would compile slowly."""
+    """The source of the class `Network` and its field, or None if it would compile slowly.
+
+    Each method computes all that it needs. LLVM shares the work once it has inlined them.
+    """
     species, channels = network.species, network.channels
     if len(channels) > _MOST_CHANNELS or len(species) > _MOST_SPECIES:
         return None
     constants: list[Formula] = []
-    rates, absorbed, position, by_channel = (Body(constants) for _ in range(4))
-    names, rates_names = _names(network, "x", None), _names(network, "x", rates)
-    sums = _running_sums([channel.propensity for channel in channels])
+    bodies = {name: Body(constants) for name in ("pace", "hazard", "step", "position", "channel")}
+    pace, hazard, step, position, by_channel = bodies.values()
+    names = {name: f"x{k}" for k, name in enumerate(species)}
+    rates = [channel.propensity for channel in channels]
     faults = [fault for channel in channels for fault in channel.faults]
     fatal = [
-        apply("where", condition, fold("+", [channels[k].propensity for k in members]), number(0))
+        apply("where", condition, fold("+", [rates[k] for k in members]), number(0))
         for condition, members in network.exits
     ]
-    parts = {
-        "sums": _listed([rates.value(total, names) for total in sums]),
-        "pace": rates.value(guard(sums[-1], faults), names),
-        "hazard": rates.value(fold("+", fatal or [number(0)]), rates_names),
-        "is_absorbed": absorbed.value(network.boundary.condition, _names(network, "y", absorbed)),
-        "coordinates": _listed([position.value(part, names) for part in network.position]),
+    moved = {
+        name: step.value(count, names | {_UNIFORM.name: "u", _ZERO.name: "0.0"})
+        for name, count in _after_jump(network).items()
     }
-    if len(rates.lines) + len(absorbed.lines) + len(position.lines) > _MOST_LINES:
+    results = {
+        "pace": pace.value(guard(fold("+", rates), faults), names),
+        "hazard": hazard.value(fold("+", fatal or [number(0)]), _gauged(network, names, hazard)),
+        "moved": _listed(list(moved.values())),
+        "absorbed": step.value(network.boundary.condition, _gauged(network, moved, step)),
+        "position": _listed([position.value(part, names) for part in network.position]),
+    }
+    if sum(len(body.lines) for body in bodies.values()) > _MOST_LINES:
         return None
     columns = range(len(species))
     source = _SOURCE.format(
-        **parts,
-        channel_jumps=_channel_jumps(network, by_channel),
-        channel_rates=by_channel.text(2),
-        rates=rates.text(1),
-        absorbed=absorbed.text(2),
-        position=position.text(2),
-        jump="".join(f"        y{k} = {_moved(network, k)}\n" for k in columns),
-        counts=_listed([f"x{k}" for k in columns]),
-        moved=_listed([f"y{k}" for k in columns]),
+        **results,
+        jumps=_jumps(network, names, by_channel),
+        **{f"{name}_lines": body.text(2) for name, body in bodies.items()},
+        unpack=f"constants, ({_listed(list(names.values()))} overflow)",
         entered=_listed([f"np.float64(row[{k}])" for k in columns]),
         any_largest=" | ".join(f"(row[{k}] == {LARGEST_COUNT})" for k in columns),
-        named_sums=_listed([f"p{k}" for k in range(len(channels))]),
-        last=len(channels) - 1,
         width=len(species),
         largest=LARGEST_COUNT,
     )
@@ -115,12 +111,9 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items) + ","
 
 
-def _names(network: Network, letter: str, body: Body | None) -> dict[str, str]:
-    """The floats that hold the counts; and the gauges, if there is a `body` to compute them."""
-    names = {name: f"{letter}{k}" for k, name in enumerate(network.species)}
-    for gauge in network.boundary.gauges if body else ():
-        names[gauge] = body.value(network.boundary.formula(gauge), names)
-    return names
+def _gauged(network: Network, names: dict[str, str], body: Body) -> dict[str, str]:
+    boundary = network.boundary
+    return names | {gauge: body.value(boundary.formula(gauge), names) for gauge in boundary.gauges}
 
 
 def _running_sums(terms: list[Formula]) -> list[Formula]:
@@ -132,23 +125,49 @@ def _running_sums(terms: list[Formula]) -> list[Formula]:
     return left + [apply("+", left[-1], total) for total in right]
 
 
-def _added(terms: list[str]) -> str:
-    half = (len(terms) + 1) // 2
-    return terms[0] if len(terms) == 1 else f"({_added(terms[:half])} + {_added(terms[half:])})"
+def _passes(rates: list[Formula]) -> list[Formula]:
+    """For each channel but the last, the condition that a later one fires."""
+    share, sums = _UNIFORM, _running_sums(rates)
+    if len(rates) > _FEW_CHANNELS:
+        return [apply("<=", total, apply("*", share, sums[-1])) for total in sums[:-1]]
+    # (1 − u) P_k ≤ u (P_last − P_k) takes more work, but need not wait for the total.
+    rest = apply("+", number(1), apply("negative", share))
+    if len(rates) == 2:
+        return [apply("<=", _scaled(rest, rates[0]), _scaled(share, rates[1]))]
+    return [
+        apply("<=", apply("*", rest, before), apply("*", share, after))
+        for before, after in zip(sums[:-1], _running_sums(rates[::-1])[-2::-1], strict=True)
+    ]
 
 
-def _moved(network: Network, column: int) -> str:
-    """The expression for a count after the jump."""
-    amounts = [dict(channel.change).get(network.species[column], 0) for channel in network.channels]
-    terms = [f"(x{column} + {amounts[0]}.0)" if amounts[0] else f"x{column}"]
-    for k, (before, after) in enumerate(pairwise(amounts)):
-        if after != before:
-            terms.append(f"({after - before}.0 if p{k} <= level else 0.0)")
-    return _added(terms)
+def _scaled(factor: Formula, rate: Formula) -> Formula:
+    """The factor joins the rate constant, which is known before the counts are."""
+    if rate.operation == "*":
+        return apply("*", _scaled(factor, rate.arguments[0]), rate.arguments[1])
+    return apply("*", factor, rate)
 
 
-def _channel_jumps(network: Network, body: Body) -> str:
-    names, lines = _names(network, "x", body), []
+def _after_jump(network: Network) -> dict[str, Formula]:
+    changes = [dict(channel.change) for channel in network.channels]
+    terms = {name: [variable(name)] for name in network.species}
+    for name, amount in changes[0].items():
+        terms[name] = [apply("+", variable(name), number(amount))]
+    passes = _passes([channel.propensity for channel in network.channels])
+    for passed, (before, after) in zip(passes, pairwise(changes), strict=True):
+        gaps = {name: after.get(name, 0) - before.get(name, 0) for name in before | after}
+        gaps = {name: gap for name, gap in gaps.items() if gap}
+        for name, gap in gaps.items():
+            # LLVM makes branches of choices that share a condition, but not of products with it.
+            if len(gaps) == 1:
+                terms[name].append(apply("where", passed, number(gap), _ZERO))
+            else:
+                term = passed if abs(gap) == 1 else apply("*", number(abs(gap)), passed)
+                terms[name].append(term if gap > 0 else apply("negative", term))
+    return {name: fold("+", parts) for name, parts in terms.items()}
+
+
+def _jumps(network: Network, names: dict[str, str], body: Body) -> str:
+    names, lines = _gauged(network, names, body), []
     conditions = {k: condition for condition, members in network.exits for k in members}
     for k, channel in enumerate(network.channels):
         rate = channel.guarded

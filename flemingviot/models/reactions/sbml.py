@@ -1,0 +1,253 @@
+"""An SBML model as the keys of a `Reactions`. Amounts are counts, and rate laws are propensities.
+
+Compartments, parameters and species that cannot change all become parameters, under their own ids.
+Local parameters, functions and assignment rules are written out where they are used.
+"""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cluster.errors import InputError, require
+from flemingviot.models.parsing import NAME, Scope, suggestion
+from flemingviot.models.reactions.mathml import Translator, literal
+from flemingviot.models.reactions.propensities import snapped
+from flemingviot.models.reactions.sbml_document import read_document
+from flemingviot.models.sources import named
+
+_DEEPEST = 40
+
+
+def with_sbml(path: Path, keys: dict[str, Any]) -> dict[str, Any]:
+    """These keys, joined by the file's. The user's `parameters` and `initial` override its own."""
+    with named(path):
+        document = read_document(path)
+        return keys | _Reader(document.getModel(), keys).read()
+
+
+class _Reader:
+    def __init__(self, model: Any, given: dict[str, Any]) -> None:
+        self.model, self.given = model, given
+        self.rules = {rule.getVariable(): rule for rule in model.getListOfRules()}
+        self.assigned = {part.getSymbol(): part for part in model.getListOfInitialAssignments()}
+        self.species = {species.getId(): species for species in model.getListOfSpecies()}
+        self.fixed = {p.getId(): p.getValue() if p.isSetValue() else None for p in model.parameters}
+        self.fixed |= {
+            c.getId(): c.getSize() if c.isSetSize() else None for c in model.compartments
+        }
+        self.reactions = {reaction.getId(): reaction for reaction in model.getListOfReactions()}
+        self.references = {
+            reference.getId(): reference
+            for reaction in self.reactions.values()
+            for reference in (*reaction.getListOfReactants(), *reaction.getListOfProducts())
+            if reference.isSetId()
+        }
+        self.counted = {
+            name: species
+            for name, species in self.species.items()
+            if not (species.getBoundaryCondition() or species.getConstant() or name in self.rules)
+        }
+        self.overrides = given["parameters"] | given["initial"]
+        self.parameters: dict[str, float | str] = {}
+        """In an order in which each needs only those before it."""
+        self._open: list[str] = []
+        self._texts: dict[tuple[str, bool], str] = {}
+
+    def read(self) -> dict[str, Any]:
+        self._check_overrides()
+        initial = {name: self._amount(name) for name in self.counted}
+        sides = [self._sides(reaction) for reaction in self.reactions.values()]
+        laws = [self._law(name, False) for name in self.reactions]
+        ruled = {name: self._symbol(name, False) for name in self.rules}
+        observables = {
+            name: text for name, text in ruled.items() if self.counted.keys() & NAME.findall(text)
+        }
+        for name in *self.fixed, *self.species, *self.given["parameters"]:
+            if name not in self.counted and name not in observables and self._has_value(name):
+                self._parameter(name)
+        scope = Scope(self.counted, self.parameters)
+        for name, text in initial.items():
+            amount = snapped(scope.number(text, f"the initial amount of {name}"))
+            require(
+                amount.is_integer(),
+                f"species {name} has the non-integer initial amount {amount:.15g}, but amounts are "
+                f"taken as counts. Scale the model to counts, or set initial.{name}.",
+            )
+        reactions = [
+            {"name": name, "equation": _equation(name, pair, scope), "propensity": law}
+            for name, pair, law in zip(self.reactions, sides, laws, strict=True)
+        ]
+        require(reactions and initial, "it has no reactions on species that can change. Add some.")
+        return {
+            "initial": initial,
+            "reactions": reactions,
+            "parameters": self.parameters,
+            "observables": observables | self.given["observables"],
+        }
+
+    def _check_overrides(self) -> None:
+        for name in self.given["initial"]:
+            if name not in self.species:
+                raise InputError(f"initial.{name} is no species. {suggestion(name, self.species)}")
+        own = [self.given.get(key) for key in ("absorbing", "progress")]
+        own += [*self.overrides.values(), *self.given["observables"].values()]
+        in_use = set(NAME.findall(" ".join(map(str, filter(None, own)))))
+        known = self.fixed | self.species
+        for name in self.overrides:
+            require(name not in self.rules, f"an assignment rule sets {name}. Do not override it.")
+            if name not in known and name not in in_use:
+                raise InputError(
+                    f"parameters.{name} is no global parameter of the file, and no formula uses "
+                    f"it. {suggestion(name, known)}"
+                )
+        for name in self.counted.keys() & self.given["parameters"].keys():
+            raise InputError(f"parameters.{name} is a species. Set its count in initial.")
+
+    def _has_value(self, name: str) -> bool:
+        """What has none matters only if it is used."""
+        if name in self.overrides or name in self.assigned or name in self.rules:
+            return True
+        if name in self.species:
+            species = self.species[name]
+            return species.isSetInitialAmount() or species.isSetInitialConcentration()
+        return self.fixed[name] is not None and math.isfinite(self.fixed[name])
+
+    def _translated(
+        self, part: Any, place: str, at_start: bool, bound: dict[str, str] | None = None
+    ) -> str:
+        translator = Translator(self.model, place, lambda name: self._symbol(name, at_start))
+        return translator.text(part.getMath(), bound or {})
+
+    def _within(self, name: str, write: Callable[[], str]) -> str:
+        require(name not in self._open, f"{name} is defined in terms of itself. Break the cycle.")
+        require(
+            len(self._open) < _DEEPEST,
+            f"the definition of {name} lies over {_DEEPEST} others deep. Simplify the rules.",
+        )
+        self._open.append(name)
+        text = write()
+        self._open.pop()
+        return text
+
+    def _symbol(self, name: str, at_start: bool) -> str:
+        """What an id stands for in mathematics, at any time or else at the start."""
+        if (name, at_start) not in self._texts:
+            self._texts[name, at_start] = self._meaning(name, at_start)
+        return self._texts[name, at_start]
+
+    def _meaning(self, name: str, at_start: bool) -> str:
+        if name in self.rules:
+            place = f"the assignment rule of {name}"
+            return self._within(name, lambda: self._translated(self.rules[name], place, at_start))
+        if name in self.reactions:
+            return self._within(name, lambda: self._law(name, at_start))
+        if name in self.references:
+            return self._within(name, lambda: self._stoichiometry(self.references[name]))
+        if name in self.counted:
+            amount = f"({self._amount(name)})" if at_start else name
+        else:
+            amount = self._parameter(name)
+        if name in self.species and not self._is_amount(name):
+            return f"({amount} / {self._symbol(self.species[name].getCompartment(), at_start)})"
+        return amount
+
+    def _is_amount(self, name: str) -> bool:
+        """Whether a species' id stands for its amount, and not its concentration."""
+        species = self.species[name]
+        home = self.model.getCompartment(species.getCompartment())
+        is_point = home is not None and home.getSpatialDimensionsAsDouble() == 0
+        return species.getHasOnlySubstanceUnits() or is_point
+
+    def _parameter(self, name: str) -> str:
+        if name not in self.parameters:
+            require(
+                name in self.fixed or name in self.species or name in self.overrides,
+                f"{self._open[-1] if self._open else 'a kinetic law'} uses {name}, which the model "
+                "does not define. Define it.",
+            )
+            value = self._symbol(name, True) if name in self.rules else self._amount(name)
+            self.parameters[name] = value
+        return name
+
+    def _amount(self, name: str) -> str:
+        """The value at the start, which for a species is its amount."""
+        return self._within(name, lambda: self._starting_value(name))
+
+    def _starting_value(self, name: str) -> str:
+        require(
+            self._has_value(name),
+            f"{name} has no value. Set it in the file, or in "
+            f"{'initial' if name in self.species else 'parameters'} beside sbml.",
+        )
+        if name in self.overrides:
+            for other in NAME.findall(str(self.overrides[name])):
+                if (
+                    other not in self.counted
+                    and other in self.fixed | self.species | self.overrides
+                ):
+                    self._parameter(other)
+            return str(self.overrides[name])
+        species = self.species.get(name)
+        if name in self.assigned:
+            value = self._translated(self.assigned[name], f"the initial assignment of {name}", True)
+            is_amount = species is None or self._is_amount(name)
+        elif species is None:
+            return repr(self.fixed[name])
+        else:
+            is_amount = species.isSetInitialAmount()
+            value = repr(species.initial_amount if is_amount else species.initial_concentration)
+        return value if is_amount else f"{value} * {self._symbol(species.getCompartment(), True)}"
+
+    def _law(self, name: str, at_start: bool) -> str:
+        law, place = self.reactions[name].getKineticLaw(), f"the kinetic law of {name}"
+        local = {}
+        for parameter in map(law.getParameter, range(law.getNumParameters())):
+            require(parameter.isSetValue(), f"{place} gives {parameter.getId()} no value. Set it.")
+            local[parameter.getId()] = literal(parameter.getValue())
+        return self._translated(law, place, at_start, local)
+
+    def _stoichiometry(self, reference: Any) -> str:
+        name, place = reference.getId(), f"the stoichiometry of {reference.getSpecies()}"
+        if reference.isSetStoichiometryMath():
+            return self._translated(reference.getStoichiometryMath(), place, False)
+        if name in self.rules or name in self.assigned:
+            return self._translated(
+                (self.assigned | self.rules)[name], place, name in self.assigned
+            )
+        value = reference.getStoichiometry() / reference.getDenominator()
+        require(math.isfinite(value), f"line {reference.getLine()}: {place} is not set. Set it.")
+        return f"({value!r})"
+
+    def _sides(self, reaction: Any) -> list[list[tuple[str, str]]]:
+        """Each side's species that can change, and their stoichiometries."""
+        sides = reaction.getListOfReactants(), reaction.getListOfProducts()
+        for name in (reference.getSpecies() for side in sides for reference in side):
+            require(
+                name in self.counted
+                or (name in self.species and self.species[name].boundary_condition),
+                f"reaction {reaction.getId()} changes {name}, which is undefined, constant or set "
+                'by a rule. Define it, or give it boundaryCondition="true".',
+            )
+        return [
+            [
+                (r.getSpecies(), self._stoichiometry(r))
+                for r in side
+                if r.getSpecies() in self.counted
+            ]
+            for side in sides
+        ]
+
+
+def _equation(reaction: str, sides: list[list[tuple[str, str]]], scope: Scope) -> str:
+    def term(species: str, text: str) -> str:
+        place = f"the stoichiometry of {species} in {reaction}"
+        amount = snapped(scope.number(text, place))
+        require(
+            amount.is_integer() and amount >= 0,
+            f"{place} is {amount:g}. Non-integer or negative stoichiometry is not supported: "
+            "give a whole number.",
+        )
+        return species if amount == 1 else f"{amount:.0f} {species}"
+
+    return " -> ".join(" + ".join(term(*pair) for pair in side) or "0" for side in sides)
