@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from flemingviot.committors.options import Reversible as Reversible
     from flemingviot.committors.result import CommittorResult as CommittorResult
     from flemingviot.committors.run import committor as committor
+    from flemingviot.equilibrium.result import GibbsResult as GibbsResult
+    from flemingviot.equilibrium.run import gibbs as gibbs
+    from flemingviot.equilibrium.sampling import Sampling as Sampling
     from flemingviot.experiments.result import ExperimentResult as ExperimentResult
     from flemingviot.experiments.run import experiment as experiment
     from flemingviot.models.custom.description import Custom as Custom
@@ -37,6 +40,7 @@ _HOMES = {
     "Epidemic": "flemingviot.models.epidemic.description",
     "ExperimentResult": "flemingviot.experiments.result",
     "Extras": "flemingviot.committors.options",
+    "GibbsResult": "flemingviot.equilibrium.result",
     "InputError": "cluster.errors",
     "Langevin": "flemingviot.committors.options",
     "QsdResult": "flemingviot.quasistationary.result",
@@ -45,8 +49,10 @@ _HOMES = {
     "Resources": "cluster.resources",
     "Result": "flemingviot.result",
     "Reversible": "flemingviot.committors.options",
+    "Sampling": "flemingviot.equilibrium.sampling",
     "committor": "flemingviot.committors.run",
     "experiment": "flemingviot.experiments.run",
+    "gibbs": "flemingviot.equilibrium.run",
     "load": "flemingviot.runs",
     "resume": "flemingviot.runs",
     "qsd": "flemingviot.quasistationary.run",

@@ -19,6 +19,7 @@ from flemingviot.result import NOT_CONVERGED, Result, store_attributes
 _KINDS = {
     "qsd": ("quasistationary.result.QsdResult", "quasistationary.particle_run.ParticleRun"),
     "committor": ("committors.result.CommittorResult", "committors.sampling_run.SamplingRun"),
+    "gibbs": ("equilibrium.result.GibbsResult", "equilibrium.gibbs_run.GibbsRun"),
     "experiment": ("experiments.result.ExperimentResult", "experiments.run.ExperimentRun"),
 }
 _UNFINISHED = "The run is still going, or was cut off. `flemingviot resume` carries it on."

@@ -11,6 +11,7 @@ from cluster.errors import InputError
 from flemingviot.cli.committor import committor
 from flemingviot.cli.common import BAD_INPUT, INTERRUPTED, complain
 from flemingviot.cli.experiment import experiment
+from flemingviot.cli.gibbs import gibbs
 from flemingviot.cli.qsd import qsd
 from flemingviot.cli.resume import resume
 from flemingviot.cli.show import show
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 app.command()(qsd)
 app.command()(committor)
+app.command()(gibbs)
 app.command()(show)
 app.command()(resume)
 app.command()(experiment)

@@ -1,0 +1,125 @@
+"""`fv.gibbs`: from the user's input to the law of a reversible model without its killing."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+from cluster.errors import InputError, require
+from cluster.resources import Resources
+from cluster.store import Location, Store
+from cluster.streams import checked_seed, generator
+from flemingviot.equilibrium.gibbs_run import RULES, GibbsRun
+from flemingviot.equilibrium.listed import listed_site
+from flemingviot.equilibrium.result import GibbsResult
+from flemingviot.equilibrium.sampling import Sampling
+from flemingviot.equilibrium.terrain import Site
+from flemingviot.matrices.reading import read_chain
+from flemingviot.models.sources import is_described, is_sbml, named, resolve
+from flemingviot.quasistationary.problem import Given, Problem
+from flemingviot.runs import execute
+
+_UNSEEN = 20.0
+
+
+def gibbs(
+    model: Any,
+    *,
+    method: str = "tempering",
+    seed: int | None = None,
+    absorbing: Any = None,
+    kind: str | None = None,
+    origins: str | None = None,
+    sampling: Sampling | None = None,
+    resources: Resources | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
+) -> GibbsResult:
+    """The Gibbs law π of a reversible Markov process, whose energy is −log π. Killing is ignored.
+
+    Args:
+        model: Whatever `qsd` takes: a matrix, a described model, a file, or an example's name.
+        method: `tempering`; its infinite-swapping limit, `infinite`; or `metropolis`.
+        seed: Fixes the random numbers. A fresh one is drawn, and reported, if none is given.
+        absorbing: States to leave out: labels, or text such as "3,7,10-14" or "@file".
+        kind: `rates`, `transition` or `general`, where the matrix could be read several ways.
+        origins: `rows` or `columns`: which of them the jumps start from.
+        sampling: When the run stops, and its sizes.
+        resources: The threads, or Ray, and the progress bar.
+        out: A path or URL at which to keep the run, with its checkpoints.
+        overwrite: Whether `out` may replace an earlier store.
+
+    Raises:
+        InputError: With the cause and the remedy, as for a model that is not reversible. A run that
+            does not converge raises nothing: see its `verdict`. Ctrl-C returns what there is.
+    """
+    method, sampling = str(method).lower(), sampling or Sampling()
+    require(method in RULES, f"--method is {method!r}. Choose one of {', '.join(RULES)}.")
+    require(
+        method != "metropolis" or (sampling.rungs is None and sampling.hottest is None),
+        "--rungs and --hottest are for a ladder. Drop them, or use --method tempering.",
+    )
+    options = {
+        "model": model if isinstance(model, str | os.PathLike) else None,
+        "method": method,
+        "seed": (seed := checked_seed(seed)),
+        "absorbing": absorbing if isinstance(absorbing, str | os.PathLike) else None,
+        "kind": kind,
+        "origins": origins,
+        "sampling": dataclasses.asdict(sampling),
+    }
+    if out is not None:
+        Store(out).check_destination(overwrite)
+    source, reading = resolve(model, absorbing), {"kind": kind, "origins": origins}
+    with named(model), _own_remedy():
+        if is_described(source):
+            for name, value in (
+                reading | {"absorbing": None if is_sbml(model) else absorbing}
+            ).items():
+                require(
+                    value is None, f"--{name} is for a matrix. Drop it: the model says all that."
+                )
+            site, problem = _surveyed(source, seed)
+        else:
+            site, problem = (
+                listed_site(Given(read_chain(source, absorbing=absorbing, **reading))),
+                None,
+            )
+        run = GibbsRun(site, options, problem)
+        return cast(GibbsResult, execute(run, resources or Resources(), out, overwrite))
+
+
+def _surveyed(model: Any, seed: int) -> tuple[Site, Problem]:
+    from flemingviot.models.measures import histogram_cells
+
+    space = model.space()
+    listing = space.listing(space.most_cheap_states)
+    if listing is None:
+        from flemingviot.equilibrium.survey import unlisted_site
+
+        site = unlisted_site(space, model.histograms, generator(seed))
+    else:
+        chain, rows = listing
+        site = listed_site(Given(chain, rows, space.description), space.energies(rows))
+        assert site.log_law is not None
+        # Far tails, which no draw will reach, would stretch the histograms.
+        likely = rows[site.log_law > site.log_law.max() - _UNSEEN]
+        cells = histogram_cells(space, model.histograms, likely, 0.0)
+        site = site._replace(given=site.given._replace(histograms=cells))
+    return site, Problem.of(site.given, space)
+
+
+@contextmanager
+def _own_remedy() -> Iterator[None]:
+    """The checks of reversibility are shared with `qsd`, whose remedy is of no use here."""
+    try:
+        yield
+    except InputError as error:
+        if "the chain is not reversible" in str(error):
+            cause = str(error).partition(" Swapping is wrong")[0]
+            error.args = (
+                f"{cause} It has no energy, so use `qsd`, which gives the stationary law of any "
+                "chain that is not killed.",
+            )
+        raise

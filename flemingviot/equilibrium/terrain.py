@@ -1,0 +1,73 @@
+"""What a `gibbs` run needs of a model, whether or not its states are listed."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from flemingviot.quasistationary.problem import Given
+from mcmc.tempering.sweeps import Climbers, Ladder, Swept
+
+
+class Walkers(NamedTuple):
+    """A state for each rung, as a row of int32, with its energy."""
+
+    rows: np.ndarray
+    energies: np.ndarray
+
+    def taken(self, which: np.ndarray) -> "Walkers":
+        return Walkers(self.rows[which], self.energies[which])
+
+
+class Channels(NamedTuple):
+    """What is known of the jumps of a model that is not listed."""
+
+    reverses: np.ndarray
+    """The channel that last undid each one."""
+    twins: bool
+    """Whether two channels can make the same jump."""
+
+
+class Site(NamedTuple):
+    """All that a store keeps of the model, with what was found before the run."""
+
+    given: Given
+    hottest: float
+    """A β at which walkers cross every barrier that is known."""
+    log_law: np.ndarray | None = None
+    barrier: float = 0.0
+    """The depth of the deepest trap among listed states."""
+    starts: Walkers | None = None
+    channels: Channels | None = None
+
+
+class Stretch(NamedTuple):
+    """What some sweeps made of one ladder's walkers."""
+
+    walkers: Walkers
+    climbers: Climbers
+    swept: Swept
+    tally: np.ndarray
+    samples: np.ndarray | None = None
+
+
+class Terrain(Protocol):
+    model: Any
+    """The `Subject` that reads its tallies."""
+    cost: float
+    """Roughly the nanoseconds of a step. It sizes rounds without a look at the clock."""
+    exact_law: np.ndarray | None
+
+    def start(self, chain: int, rungs: int, stream: np.random.Generator) -> Walkers:
+        """Every other rung, from the coldest, has the chain's own state. The rest lie anywhere."""
+
+    def run(
+        self,
+        walkers: Walkers,
+        headings: np.ndarray,
+        ladder: Ladder,
+        sweeps: int,
+        stream: np.random.Generator,
+    ) -> Stretch: ...
+
+    def regions(self, tally: np.ndarray) -> np.ndarray:
+        """The weights of a few parts of the states, for the checks."""

@@ -1,0 +1,120 @@
+"""A model of too many states to list. Its draws are tallied by their `Measures`."""
+
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from cluster.errors import InputError
+from cluster.streams import kernel_stream
+from flemingviot.equilibrium import proposals
+from flemingviot.equilibrium.terrain import Channels, Site, Stretch, Walkers
+from flemingviot.models.pairs.balance import _text, audit
+from flemingviot.models.space import Space
+from flemingviot.quasistationary.problem import Problem
+from mcmc.tempering.sweeps import Climbers, Ladder, Swept
+
+
+class Walk(NamedTuple):
+    """Sweeps of one ladder, with the weighted states that they drew."""
+
+    walkers: Walkers
+    climbers: Climbers
+    swept: Swept
+    draws: np.ndarray
+    weights: np.ndarray
+    channels: Channels
+    """As it now stands; `twins` says whether this walk met any."""
+
+
+class Stepper(NamedTuple):
+    """Runs the sampler on a model's process, with proposals from the channels of a `menu`."""
+
+    space: Space
+    channels: Channels
+    menu: np.ndarray
+
+    @classmethod
+    def of(cls, space: Space, channels: Channels) -> "Stepper":
+        return cls(space, channels, np.arange(space.channels))
+
+    @property
+    def cost(self) -> float:
+        """As `Terrain.cost`."""
+        return (60 + 1.5 * self.space.width) * (1 + self.channels.twins * self.space.channels)
+
+    def _pool(self, walkers: Walkers, draws: int) -> proposals.Pool:
+        spare = np.zeros((1 - proposals.FROM, self.space.width), np.int32)
+        return proposals.Pool(
+            np.concatenate([walkers.rows, spare], dtype=np.int32),
+            self.channels.reverses[None].copy(),
+            np.array([self.channels.twins]),
+            np.append(walkers.energies, 0.0),
+            self.menu.copy(),
+            np.array([len(walkers.rows), 0, 0, 0]),
+            np.zeros((draws, self.space.width), np.int32),
+            np.empty(draws),
+        )
+
+    def walk(
+        self,
+        walkers: Walkers,
+        headings: np.ndarray,
+        ladder: Ladder,
+        sweeps: int,
+        stream: np.random.Generator,
+    ) -> Walk:
+        pool = self._pool(walkers, sweeps * ladder.observed)
+        climbers = Climbers.new(np.arange(len(headings)), headings)
+        arguments = pool, ladder, climbers, sweeps, kernel_stream(stream)
+        swept = Swept(*self.space.call(proposals.run_jumps, *arguments))
+        if pool.notes[proposals.FAULT]:
+            self._refuse(pool.states[[proposals.FROM, proposals.TO]])
+        drawn = slice(pool.notes[proposals.OBSERVED])
+        return Walk(
+            Walkers(pool.states, pool.energies).taken(climbers.walkers),
+            climbers,
+            swept,
+            pool.draws[drawn],
+            pool.weights[drawn],
+            Channels(pool.by_channel[0], bool(pool.notes[proposals.TWINS_SEEN])),
+        )
+
+    def _refuse(self, ends: np.ndarray) -> NoReturn:
+        self.space.rates(ends)  # A rate that is negative or infinite has a message of its own.
+        x, z = (_text(self.space, row) for row in ends)
+        raise InputError(f"the chain is not reversible: it jumps from {x} to {z}, but never back.")
+
+
+class UnlistedTerrain:
+    """A `Terrain` whose chains start from the wells that a survey found."""
+
+    exact_law = None
+
+    def __init__(self, site: Site, problem: Problem) -> None:
+        assert site.channels is not None
+        assert site.starts is not None
+        self.model, self._starts = problem.subject(paired=False), site.starts
+        self._stepper = Stepper.of(self.model.space, site.channels)
+        self.cost = self._stepper.cost
+
+    def start(self, chain: int, rungs: int, stream: np.random.Generator) -> Walkers:
+        which = stream.integers(len(self._starts.rows), size=rungs)
+        which[::2] = chain % len(self._starts.rows)
+        return self._starts.taken(which)
+
+    def run(
+        self,
+        walkers: Walkers,
+        headings: np.ndarray,
+        ladder: Ladder,
+        sweeps: int,
+        stream: np.random.Generator,
+    ) -> Stretch:
+        walk = self._stepper.walk(walkers, headings, ladder, sweeps, stream)
+        rows, energies = map(np.concatenate, zip(walk.walkers, self._starts, strict=True))
+        audit(self.model.space, rows, -energies)
+        drawn = walk.draws, walk.weights
+        return Stretch(*walk[:3], self.model.snapshot(*drawn), self.model.samples(*drawn, stream))
+
+    def regions(self, tally: np.ndarray) -> np.ndarray:
+        return self.model.summarise(tally)[1:]

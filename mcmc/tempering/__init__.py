@@ -1,0 +1,1 @@
+"""Metropolis–Hastings on a ladder of temperatures, with swaps or with their infinite limit."""
