@@ -16,7 +16,7 @@ from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, steered, uniform
 from flemingviot.particles.interface import IDLE, KILLED, Process
 
-LAUNCHED, TIME, KILLS, FLIGHTS = 0, 1, 2, 3
+LAUNCHED, TIME, KILLS, PEAK = 0, 1, 2, 3
 """The rows of `Fluxes.by_bin`."""
 
 # Only a λ that is still far off gains this much in a flight.
@@ -53,7 +53,7 @@ class Fluxes(NamedTuple):
     moves: np.ndarray
     """The weight that arrived in each bin."""
     by_bin: np.ndarray
-    """The weight LAUNCHED, its TIME and expected KILLS; and the number of FLIGHTS."""
+    """The weight LAUNCHED, its TIME and expected KILLS; and the PEAK weight of one flight."""
 
 
 class Flight(NamedTuple):
@@ -183,7 +183,7 @@ def run_hops(
                 fluxes.by_bin[LAUNCHED, home] += swarm.masses[home]
                 fluxes.by_bin[TIME, home] += share * time
                 fluxes.by_bin[KILLS, home] += share * kills
-                fluxes.by_bin[FLIGHTS, home] += last - first
+                fluxes.by_bin[PEAK, home] = max(fluxes.by_bin[PEAK, home], share)
             first = last
         if alive:  # If all were killed, nothing has been overwritten, and they try again.
             side, count = 1 - side, alive

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cluster.compiling import kernel
-from flemingviot.particles.hops import FLIGHTS, KILLS, LAUNCHED, TIME
+from flemingviot.particles.hops import KILLS, LAUNCHED, PEAK, TIME
 
 # Every bin leaks this share of the fastest rate, so that a chain in pieces can be solved too.
 _LEAK = 1e-250
@@ -20,6 +20,7 @@ _LIGHTEST = 1e-200
 NEGLIGIBLE = 1e-150
 """A weight below this, or such a share of the fastest rate, comes from those bins alone."""
 _MOST_ITERATIONS = 100
+_FEWEST_FLIGHTS = 12
 
 
 class Flows(NamedTuple):
@@ -29,14 +30,15 @@ class Flows(NamedTuple):
     by_bin: np.ndarray
 
     def plus(self, other: "Flows") -> "Flows":
-        return Flows(self.moves + other.moves, self.by_bin + other.by_bin)
+        by_bin = self.by_bin + other.by_bin
+        by_bin[PEAK] = np.maximum(self.by_bin[PEAK], other.by_bin[PEAK])
+        return Flows(self.moves + other.moves, by_bin)
 
-    def reweighted(self, factors: np.ndarray, fading: float = 1.0) -> "Flows":
-        """As if each bin had held so many times its weight, and all were to count this much."""
-        by_bin, moves = self.by_bin * fading, self.moves * fading
-        by_bin[:FLIGHTS] *= factors
+    def reweighted(self, factors: np.ndarray | float) -> "Flows":
+        """As if each bin had held so many times its weight."""
+        moves, factors = self.moves.copy(), np.broadcast_to(factors, self.moves.shape[:1])
         moves.data *= np.repeat(factors, np.diff(moves.indptr))
-        return Flows(moves, by_bin)
+        return Flows(moves, self.by_bin * factors)
 
 
 class Solution(NamedTuple):
@@ -47,6 +49,8 @@ class Solution(NamedTuple):
     """What each bin's particles must be multiplied by to have that weight."""
     importance: np.ndarray
     """Near 1 or above for a bin that is heavy, or on the way to an exit or to another well."""
+    noise: np.ndarray
+    """The relative error that one flight from each bin, made with all its weight, would cause."""
 
 
 @kernel
@@ -99,29 +103,68 @@ def _settle(
             gains[k] += rates[k, j] / pivots[k] * gains[j]
 
 
-def solve(flows: Flows) -> Solution:
-    """Bins from which nothing has flown yet keep their particles' weights."""
-    time, count = flows.by_bin[TIME], flows.by_bin.shape[1]
-    active = np.flatnonzero(time > 0)
-    heaviest = time[active].argmax()
-    active = np.append(np.delete(active, heaviest), active[heaviest])
-    launched, time, kills, flights = flows.by_bin[[LAUNCHED, TIME, KILLS, FLIGHTS]][:, active]
-    moves = flows.moves.toarray()[np.ix_(active, active)]
+def _hosts(moves: np.ndarray, by_bin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bin with which each is lumped, and how many bins away that is.
+
+    A bin whose flows rest on a few flights can pass for a trap, so it joins the one that feeds it.
+    """
+    own, inflow = np.arange(len(moves)), moves - np.diag(moves.diagonal())
+    placed = by_bin[LAUNCHED] > _FEWEST_FLIGHTS * by_bin[PEAK]
+    placed[by_bin[LAUNCHED].argmax()] = True
+    hosts, distances = own.copy(), np.zeros(len(own))
+    while True:
+        feeders, rest = own[placed], own[~placed]
+        fed = inflow[np.ix_(feeders, rest)]
+        joining = fed.any(axis=0)
+        if not joining.any():
+            return np.where(placed, hosts, -1), distances
+        feeder, rest = feeders[fed.argmax(axis=0)[joining]], rest[joining]
+        hosts[rest], distances[rest], placed[rest] = hosts[feeder], distances[feeder] + 1, True
+
+
+def _solve_lumps(moves: np.ndarray, by_lump: np.ndarray) -> Solution:
+    """The heaviest must be the last."""
+    launched, time, kills = by_lump[[LAUNCHED, TIME, KILLS]]
     np.fill_diagonal(moves, 0.0)
-    # One imagined flight back to its sources, or a bin that is new would seem a perfect trap.
-    moves += (moves / np.maximum(moves.sum(axis=0), 1e-300)).T * (launched / flights)[:, None]
     rates, killing = moves / time[:, None], kills / time
     scale = max(rates.max(), killing.max()) or 1.0
-    excess = (killing - killing.min()) / scale
-    before = np.maximum(time / time.sum(), 1e-300)
-    law, gains = before.copy(), np.empty(len(active))
+    excess, before = (killing - killing.min()) / scale, np.maximum(time / time.sum(), 1e-300)
+    law, gains = before.copy(), np.empty(len(time))
     _settle(rates / scale, excess + _LEAK, law, excess, gains)
 
-    weights, factors, importance = np.zeros(count), np.ones(count), np.zeros(count)
-    weights[active], factors[active] = law, law / before
     departures = launched / time * law
-    importance[active] = np.minimum(departures / scale * gains, 1e9) + len(active) * np.maximum(
-        law, departures / departures.sum()
-    )
+    heaviness = len(law) * np.maximum(law, departures / departures.sum())
+    importance = np.minimum(departures / scale * gains, 1e9) + heaviness
+    origins, ends = moves.nonzero()
+    stakes = np.minimum(departures[origins] / scale * np.abs(gains[ends] - gains[origins]), 1e9)
+    noise = np.sqrt(np.bincount(origins, moves[origins, ends] * stakes**2, len(law)) / launched)
     rate = float(law @ killing)
-    return Solution(rate if rate > NEGLIGIBLE * scale else 0.0, weights, factors, importance)
+    return Solution(
+        rate if rate > NEGLIGIBLE * scale else 0.0, law, law / before, importance, noise
+    )
+
+
+def solve(flows: Flows) -> Solution:
+    """Bins of which nothing is known yet keep their particles' weights."""
+    count, flown = flows.by_bin.shape[1], np.flatnonzero(flows.by_bin[TIME] > 0)
+    moves, by_bin = flows.moves.toarray()[np.ix_(flown, flown)], flows.by_bin[:, flown]
+    hosts, distances = _hosts(moves, by_bin)
+    kept = np.flatnonzero(hosts >= 0)
+    heaviest = hosts[kept[by_bin[TIME, kept].argmax()]]
+    lumps = np.unique(np.where(hosts == heaviest, count, hosts)[kept], return_inverse=True)[1]
+    size, (origins, ends) = lumps.max() + 1, moves[np.ix_(kept, kept)].nonzero()
+    between = np.bincount(
+        lumps[origins] * size + lumps[ends], moves[kept[origins], kept[ends]], size * size
+    )
+    by_lump = np.array([np.bincount(lumps, row) for row in by_bin[:, kept]])
+    found = _solve_lumps(between.reshape(size, size), by_lump)
+
+    (weights, importance, noise), factors = np.zeros((3, count)), np.ones(count)
+    bins, nearness = flown[kept], 0.5 ** distances[kept]
+    weights[bins] = found.weights[lumps] * (by_bin[TIME, kept] / by_lump[TIME, lumps])
+    factors[bins] = found.factors[lumps]
+    importance[bins], noise[bins] = (
+        found.importance[lumps] * nearness,
+        found.noise[lumps] * nearness,
+    )
+    return Solution(found.rate, weights, factors, importance, noise)

@@ -11,8 +11,10 @@ from flemingviot.particles.hops import LAUNCHED, Flight, Fluxes, Grid, Swarm, lo
 from flemingviot.stratified.coarse import Flows, Solution, solve
 from flemingviot.stratified.terrain import Terrain
 
-_SMALLEST_SHARE = 1 / 16
+_SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 STAGE_FLIGHTS = 24
+_LARGEST_FACTOR = 1e4
+_WARM_UP_MEMORY = 0.7
 _FEWEST_STAGES, _MOST_STAGES = 4, 40
 _NOTICEABLE_IMPORTANCE = 0.02
 
@@ -43,7 +45,9 @@ class Ensemble(NamedTuple):
     def balanced(cls, crowd: Crowd, history: Flows) -> "Ensemble":
         """Give each bin the weight that the coarse chain finds for it."""
         solution, launched = solve(history), history.by_bin[LAUNCHED]
-        factors = solution.factors * (launched.sum() / (launched @ solution.factors))
+        # A part that seems cut off for a while thus keeps the proportions within it.
+        factors = np.clip(solution.factors, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
+        factors *= launched.sum() / (launched @ factors)
         weights = np.maximum(crowd.weights * factors[crowd.bins], 1e-290)
         return cls(crowd._replace(weights=weights), history.reweighted(factors), solution)
 
@@ -55,7 +59,11 @@ def bin_count(grid: Grid) -> int:
 def quotas(terrain: Terrain, solution: Solution, most: int) -> np.ndarray:
     """Bins that matter get the `most` particles, and all do until an exit has been found."""
     searching = solution.rate == 0 and terrain.can_be_killed
-    shares = np.clip(solution.importance, 1.0 if searching else _SMALLEST_SHARE, 1.0)
+    noise = solution.noise
+    # Particles in proportion to the noise give the least variance, but it is itself an estimate.
+    best = noise * noise.sum() / (noise @ noise or 1.0)
+    safe = _SAFE_SHARE * np.minimum(solution.importance, 1.0)
+    shares = np.clip(np.maximum(best, safe), 1.0 if searching else _SMALLEST_SHARE, 1.0)
     return np.maximum(np.ceil(most * shares), 2).astype(np.int64)
 
 
@@ -107,21 +115,25 @@ class Course(NamedTuple):
         return whole.part(np.arange(count)), flows, events
 
     def warm_up(self, crowd: Crowd, most: int, stream: np.random.Generator) -> tuple[Ensemble, int]:
-        """Fly and reweight in short stages, until no more bins that matter turn up."""
+        """Fly and reweight in short stages, until λ steadies and no more bins turn up."""
         count = bin_count(self.grid)
         wanted, ensemble, rate = np.full(count, most), None, 0.0
         known, quiet, events = np.zeros(count, bool), 0, 0
         for _ in range(_MOST_STAGES):
             crowd, flows, flown = self.fly(crowd, wanted, rate, [STAGE_FLIGHTS], stream)
             if ensemble is not None:
-                flows = flows.plus(ensemble.history.reweighted(np.ones(count), 0.4))
+                # Bin by bin, since the weights of the start can be wrong by many powers of ten.
+                now, before = flows.by_bin[LAUNCHED], ensemble.history.by_bin[LAUNCHED]
+                fading = _WARM_UP_MEMORY * now / np.maximum(before, 1e-300)
+                flows = flows.plus(ensemble.history.reweighted(fading))
             ensemble, events = Ensemble.balanced(crowd, flows), events + flown
             crowd, solution = ensemble.crowd, ensemble.solution
+            is_steady = rate / 3 <= solution.rate <= rate * 3
             wanted, rate = quotas(self.terrain, solution, most), solution.rate
             searching = rate == 0 and self.terrain.can_be_killed
             fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))
             known, quiet = known | fresh, 0 if fresh.any() else quiet + 1
-            if quiet == _FEWEST_STAGES:
+            if quiet >= _FEWEST_STAGES and is_steady:
                 break
         assert ensemble is not None
         return ensemble, events

@@ -65,7 +65,7 @@ class StratifiedSystem:
         age = replica.age + replica.flights
         fading = (replica.age / age) ** _FADING_POWER
         memory = fading * replica.memory + replica.flights
-        history = replica.latest.plus(history.reweighted(np.ones(len(old.weights)), fading))
+        history = replica.latest.plus(history.reweighted(fading))
         ensemble = Ensemble.balanced(crowd, history)
         new, leverage = ensemble.solution, memory / replica.flights
 
@@ -139,7 +139,7 @@ def exchange(outboxes: list[Parcel], stream: np.random.Generator) -> list[Parcel
     flows = outboxes[0].flows
     for outbox in outboxes[1:]:
         flows = flows.plus(outbox.flows)
-    flows = flows.reweighted(np.full(flows.by_bin.shape[1], 1 / len(outboxes)))
+    flows = flows.reweighted(1 / len(outboxes))
     everyone = Crowd(*map(np.concatenate, zip(*(box.travellers for box in outboxes), strict=True)))
     dealt = np.lexsort((stream.random(len(everyone.bins)), everyone.bins))
     return [
