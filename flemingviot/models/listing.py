@@ -11,7 +11,9 @@ from flemingviot.models.space import HAZARD, Listing, Space
 from flemingviot.particles.interface import Process
 
 _MOST_WORDS = 1 << 27
-_JUMPS_AT_ONCE = 1 << 18
+# Each jump copies a row. This many words may be copied for each state that was asked for.
+_COPIED_WORDS = 10_000
+_WORDS_AT_ONCE = 1 << 19
 
 
 class Patch(NamedTuple):
@@ -81,7 +83,7 @@ class _Search:
         self.rows[: self.count] = rows
         self.slots = np.zeros(2 << most.bit_length(), np.int32)
         _enrol(self.rows[: self.count], self.slots)
-        self.block = min(most, 1 + _JUMPS_AT_ONCE // max(space.channels, 1))
+        self.block = min(most, 1 + _WORDS_AT_ONCE // max(space.channels * space.width, 1))
 
     def follow(self, first: int) -> tuple[np.ndarray, np.ndarray]:
         shape = self.block, self.space.channels
@@ -97,8 +99,9 @@ class _Search:
 
 
 def room(space: Space, most: int) -> int:
-    """As many states as that, or as fit in memory."""
-    return min(most, _MOST_WORDS // space.width)
+    """As many states as that; or fewer, if rows are so wide that memory or time would run out."""
+    copied = _COPIED_WORDS * max(most, space.most_cheap_states)
+    return min(most, _MOST_WORDS // space.width, copied // (space.width * max(space.channels, 1)))
 
 
 def spread(space: Space, rows: np.ndarray, sprouts: np.ndarray, most: int) -> np.ndarray:

@@ -69,7 +69,13 @@ def solve(space: Space, home_row: np.ndarray, cheap_only: bool) -> tuple[Listing
         return None
 
 
+def _most_states(space: Space, cheap_only: bool) -> int:
+    return listing.room(space, space.most_cheap_states if cheap_only else space.most_exact_states)
+
+
 def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listing, Eigenpair]:
+    if _most_states(space, cheap_only) < 4 * _FIRST_SIZE:
+        raise _TooLarge
     scouts = Scouts(space, home)
 
     def around(trail: np.ndarray) -> _Checked:
@@ -99,7 +105,7 @@ def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listin
 
 def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool = True) -> _Checked:
     """The first truncation that holds these rows and passes the check."""
-    most = listing.room(space, space.most_cheap_states if cheap_only else space.most_exact_states)
+    most = _most_states(space, cheap_only)
     sprouts, size = np.full(len(rows), spread_first), len(rows) + _FIRST_SIZE
     earlier_rate = np.inf
     while len(rows) < most:

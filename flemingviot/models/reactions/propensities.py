@@ -12,6 +12,8 @@ from flemingviot.models.formulas import COMPARISONS, LOGIC, Formula, apply, fold
 from flemingviot.models.parsing import NAME
 
 _ROUNDING = 1e-14
+# Guarding a sum triples its tree, so sums within so many others are left alone.
+_DEEPEST_SUM = 3
 
 
 def snapped(value: float) -> float:
@@ -75,19 +77,18 @@ def prepared(formula: Formula, prefix: str) -> Formula:
     return _smoothed(unshared(formula, prefix))
 
 
-def _smoothed(formula: Formula) -> Formula:
+def _smoothed(formula: Formula, depth: int = 0) -> Formula:
     """Only what is continuous is touched: floor(X / 3) has to keep its division."""
     operation, sides = formula.operation, formula.arguments
-    if operation == "+":
-        return _sum([_smoothed(term) for term in _summands(formula)])
+    if operation == "+" and depth < _DEEPEST_SUM:
+        return _sum([_smoothed(term, depth + 1) for term in _summands(formula)])
     if operation == "/" and sides[1].operation == "number":
-        return apply("*", _smoothed(sides[0]), apply("/", number(1), sides[1]))
+        return apply("*", _smoothed(sides[0], depth), apply("/", number(1), sides[1]))
     if operation == "**":
-        return apply(operation, _smoothed(sides[0]), sides[1])
-    if operation == "where":
-        return apply(operation, sides[0], *map(_smoothed, sides[1:]))
-    if operation in ("*", "/", "negative", "max", "min", "sqrt", "abs"):
-        return apply(operation, *map(_smoothed, sides))
+        return apply(operation, _smoothed(sides[0], depth), sides[1])
+    if operation in ("*", "/", "negative", "max", "min", "sqrt", "abs", "where"):
+        kept = 1 if operation == "where" else 0
+        return apply(operation, *sides[:kept], *(_smoothed(side, depth) for side in sides[kept:]))
     return formula
 
 

@@ -15,7 +15,7 @@ from flemingviot.models.formulas import Formula, apply, fold, number, variable
 from flemingviot.models.generated import Body
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, guard
 
-_MOST_CHANNELS, _MOST_SPECIES, _MOST_LINES = 40, 32, 600
+_MOST_CHANNELS, _MOST_SPECIES, _MOST_TERMS, _MOST_LINES = 40, 32, 3000, 1000
 _FEW_CHANNELS = 4
 # LLVM has to see the zero of a choice to make it a mask.
 _ZERO, _UNIFORM = variable("the zero"), variable("the uniform")
@@ -80,12 +80,14 @@ def unrolled(network: Network) -> Unrolled | None:
         apply("where", condition, fold("+", [rates[k] for k in members]), number(0))
         for condition, members in network.exits
     ]
-    moved = {
-        name: step.value(count, names | {_UNIFORM.name: "u", _ZERO.name: "0.0"})
-        for name, count in _after_jump(network).items()
-    }
+    total = guard(fold("+", rates), faults)
+    if _size(total) + sum(map(_size, [*fatal, *network.position])) > _MOST_TERMS:
+        return None
+    in_step = names | {_UNIFORM.name: "u", _ZERO.name: "0.0"}
+    in_step |= {f"passed {k}": step.value(part, in_step) for k, part in enumerate(_passes(rates))}
+    moved = {name: step.value(count, in_step) for name, count in _after_jump(network).items()}
     results = {
-        "pace": pace.value(guard(fold("+", rates), faults), names),
+        "pace": pace.value(total, names),
         "hazard": hazard.value(fold("+", fatal or [number(0)]), _gauged(network, names, hazard)),
         "moved": _listed(list(moved.values())),
         "absorbed": step.value(network.boundary.condition, _gauged(network, moved, step)),
@@ -105,6 +107,10 @@ def unrolled(network: Network) -> Unrolled | None:
         largest=LARGEST_COUNT,
     )
     return Unrolled(source, tuple(constant.value for constant in constants))
+
+
+def _size(formula: Formula) -> int:
+    return 1 + sum(map(_size, formula.arguments))
 
 
 def _listed(items: list[str]) -> str:
@@ -132,19 +138,10 @@ def _passes(rates: list[Formula]) -> list[Formula]:
         return [apply("<=", total, apply("*", share, sums[-1])) for total in sums[:-1]]
     # (1 − u) P_k ≤ u (P_last − P_k) takes more work, but need not wait for the total.
     rest = apply("+", number(1), apply("negative", share))
-    if len(rates) == 2:
-        return [apply("<=", _scaled(rest, rates[0]), _scaled(share, rates[1]))]
     return [
         apply("<=", apply("*", rest, before), apply("*", share, after))
         for before, after in zip(sums[:-1], _running_sums(rates[::-1])[-2::-1], strict=True)
     ]
-
-
-def _scaled(factor: Formula, rate: Formula) -> Formula:
-    """The factor joins the rate constant, which is known before the counts are."""
-    if rate.operation == "*":
-        return apply("*", _scaled(factor, rate.arguments[0]), rate.arguments[1])
-    return apply("*", factor, rate)
 
 
 def _after_jump(network: Network) -> dict[str, Formula]:
@@ -152,8 +149,8 @@ def _after_jump(network: Network) -> dict[str, Formula]:
     terms = {name: [variable(name)] for name in network.species}
     for name, amount in changes[0].items():
         terms[name] = [apply("+", variable(name), number(amount))]
-    passes = _passes([channel.propensity for channel in network.channels])
-    for passed, (before, after) in zip(passes, pairwise(changes), strict=True):
+    for k, (before, after) in enumerate(pairwise(changes)):
+        passed = variable(f"passed {k}")
         gaps = {name: after.get(name, 0) - before.get(name, 0) for name in before | after}
         gaps = {name: gap for name, gap in gaps.items() if gap}
         for name, gap in gaps.items():

@@ -1,0 +1,178 @@
+"""SBML files: what is read, and what is refused by name."""
+
+from pathlib import Path
+
+import libsbml
+import numpy as np
+import pytest
+
+import flemingviot as fv
+from flemingviot.models.description import described
+from tests.test_reactions import network
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "dimers.xml"
+
+
+def by_hand(start=10, fuel=6, decay=1.0):
+    return network(
+        {"P": start, "D": 0},
+        "P == 0",
+        ("P -> 2 P", f"4 * {fuel} * P / (10 + P)"),
+        ("P -> 0", decay),
+        ("2 P -> D", 0.01),
+        ("D -> 0", decay),
+    )
+
+
+def assert_alike(model, other):
+    spaces = [part.space().on_tables() for part in (model, other)]
+    rows = np.array([[1, 0], [2, 3], [17, 1]])
+    np.testing.assert_allclose(*(space.rates(rows) for space in spaces), rtol=1e-13)
+    np.testing.assert_array_equal(*(space.network.initial for space in spaces))
+    assert [c.change for c in spaces[0].network.channels] == [
+        c.change for c in spaces[1].network.channels
+    ]
+
+
+def mathematics(part, text):
+    assert part.setMath(libsbml.parseL3Formula(text)) == libsbml.LIBSBML_OPERATION_SUCCESS
+    return part
+
+
+def parameter(model, name):
+    made = model.createParameter()
+    made.setId(name), made.setConstant(False)
+    return name
+
+
+def rule(model, name, text):
+    mathematics(model.createAssignmentRule(), text).setVariable(parameter(model, name))
+
+
+def law(model, text):
+    mathematics(model.getReaction("clearing").getKineticLaw(), text)
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """The example after an edit of libSBML's model, in this level and version."""
+
+    def make(edit, level=(3, 2), **keys):
+        document = libsbml.readSBMLFromFile(str(EXAMPLE))
+        assert document.setLevelAndVersion(*level, False)
+        edit(document.getModel())
+        libsbml.writeSBMLToFile(document, str(tmp_path / "edited.xml"))
+        return fv.Reactions(sbml=tmp_path / "edited.xml", absorbing="P == 0", **keys)
+
+    return make
+
+
+@pytest.mark.parametrize("level", [(2, 1), (2, 4), (3, 1), (3, 2)])
+def test_every_level_gives_the_network_that_was_meant(edited, level):
+    assert_alike(edited(lambda model: None, level), by_hand())
+
+
+def test_a_file_gives_the_same_answer_and_is_not_needed_again(tmp_path):
+    copy = tmp_path / "model.xml"
+    copy.write_text(EXAMPLE.read_text(), "utf-8-sig", newline="\r\n")
+    toml = tmp_path / "model.toml"
+    toml.write_text('kind = "reactions"\nsbml = "model.xml"\nabsorbing = "P == 0"')
+    truth = fv.qsd(by_hand()).decay_rate
+    assert fv.qsd(copy, absorbing="P == 0").decay_rate == pytest.approx(truth, rel=1e-8)
+    assert fv.qsd(toml).decay_rate == pytest.approx(truth, rel=1e-8)
+    description = fv.Reactions(sbml=copy, absorbing="P == 0").space().description
+    copy.unlink()
+    assert_alike(described(description), by_hand())
+
+
+def test_overrides_reach_initial_assignments_but_not_local_parameters(edited):
+    def edit(model):
+        mathematics(model.createInitialAssignment(), "k * fuel").setSymbol("P")
+
+    assert_alike(edited(edit), by_hand(start=6))
+    model = edited(edit, parameters={"k": "2 * twice", "twice": 2}, initial={"fuel": 5})
+    assert_alike(model, by_hand(start=20, fuel=5, decay=4.0))
+    assert_alike(edited(edit, initial={"P": 3}), by_hand(start=3))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("log(2, 8) + log10(100) + ln(exponentiale) + sqrt(D) + root(3, 8) + 2^-1", 10.5),
+        ("piecewise(1, D < 2, 2, 3 < D <= 4 && !(P > 9), 7)", 2),
+        ("-D^2 - -20 + (-2)^2 - (D - 1)", 5),
+        ("max(1, D, 2) + min(D) + ceil(P) + quotient(-7, 2) + rem(-7, 2) + 1e-1", 6.1),
+        (" + ".join(["D"] * 400), 1600),
+        ("total / 2 + decay", 8.5),
+    ],
+    ids=range(6),
+)
+def test_mathematics_and_assignment_rules(edited, text, value):
+    def edit(model):
+        rule(model, "value", text)
+        rule(model, "total", "P * cell + 2 * D + half * 2 - k")
+        rule(model, "half", "k / 2")
+
+    found = edited(edit).space().observables(np.array([[3, 4]]))
+    assert found["value"] == pytest.approx(value)
+    assert "half" not in found
+
+
+def require_package(model):
+    document = model.getSBMLDocument()
+    document.enablePackage(libsbml.CompExtension.getXmlnsL3V1V1(), "comp", True)
+    document.setPackageRequired("comp", True)
+
+
+def add_event(model):
+    event = model.createEvent()
+    event.setId("dose"), event.setUseValuesFromTriggerTime(True)
+    trigger = mathematics(event.createTrigger(), "P > 3")
+    trigger.setPersistent(True), trigger.setInitialValue(True)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (add_event, r"Events \(dose\)"),
+        (lambda m: mathematics(m.createRateRule(), "1").setVariable("k"), r"Rate rules \(k\)"),
+        (lambda m: mathematics(m.createAlgebraicRule(), "k - 1"), "Algebraic rules"),
+        (lambda m: mathematics(m.createConstraint(), "P > 1"), "Constraints"),
+        (lambda m: m.setConversionFactor("k"), "Conversion factors"),
+        (lambda m: m.getSpecies("D").setConversionFactor("k"), r"Conversion factors \(D\)"),
+        (lambda m: m.getReaction("decay").setFast(True), r"Fast reactions \(decay\)"),
+        (lambda m: m.getReaction("decay").setReversible(True), r"Reversible reactions \(decay\)"),
+        (lambda m: m.getReaction("decay").unsetKineticLaw(), r"no kinetic law \(decay\)"),
+        (require_package, "requires the SBML package comp"),
+        (lambda m: law(m, "time * D"), "law of clearing uses time"),
+        (lambda m: law(m, "delay(D, 1)"), "law of clearing uses delay"),
+        (lambda m: law(m, "factorial(D)"), "law of clearing uses factorial"),
+        (lambda m: law(m, "f(D)"), "calls f"),
+        (lambda m: law(m, "missing * D"), "uses missing"),
+        (lambda m: law(m, parameter(m, "unset")), "unset has no value"),
+        (lambda m: rule(m, "loop", "loop + 1"), "loop is defined in terms of itself"),
+        (lambda m: m.getSpecies("P").setInitialAmount(1e-18), "P has the non-integer initial"),
+        (lambda m: m.getSpecies("D").setConstant(True), "pairing changes D"),
+        (
+            lambda m: m.getReaction("decay").getReactant(0).setStoichiometry(0.5),
+            "stoichiometry of P in decay is 0.5",
+        ),
+    ],
+)
+def test_what_is_not_supported_is_named(edited, edit, message):
+    with pytest.raises(fv.InputError, match=f"edited.xml: .*{message}"):
+        edited(edit, (3, 1)).space()
+
+
+def test_misspelt_overrides_and_other_files_are_refused(edited, tmp_path):
+    for keys, message in (
+        ({"parameters": {"sped": 1}}, "parameters.sped .* Did you mean speed"),
+        ({"initial": {"p": 1}}, "initial.p .* Did you mean P"),
+        ({"parameters": {"P": 1}}, "Set its count in initial"),
+    ):
+        with pytest.raises(fv.InputError, match=message):
+            edited(lambda model: None, **keys).space()
+    for text in "", "<html></html>", EXAMPLE.read_text()[:900]:
+        (tmp_path / "other.xml").write_text(text)
+        with pytest.raises(fv.InputError, match=r"other\.xml: .*not valid SBML"):
+            fv.Reactions(sbml=tmp_path / "other.xml").space()
