@@ -19,8 +19,9 @@ from flemingviot.particles.abroad import alone
 from flemingviot.particles.flights import new_logbook, run_flights
 
 MEAN_DEGREE = 8
-# An infection rate, times the mean weighted degree.
-REGIMES = {"endemic": 1.6, "dying out": 0.2}
+# Each regime's infection rate, times the mean weighted degree; and the length of a flight.
+REGIMES = {"endemic": (1.6, 5.0), "near threshold": (1.0, 3.0), "dying out": (0.5, 1.0)}
+CASES = [("heavy-tailed", "endemic"), ("weighted", "endemic"), *(("random", r) for r in REGIMES)]
 
 
 def random_graph(nodes: int, kind: str) -> sparse.csr_array:
@@ -98,19 +99,18 @@ def baseline(rates: sparse.csr_array, start: np.ndarray, events: int, in_tree: b
     return 1e9 * (time.process_time() - began) / events
 
 
-def ours(rates: sparse.csr_array, few: bool, events: int) -> tuple[float, np.ndarray]:
-    """The cost, and a typical state. Particles fly for about five recovery times at a stretch."""
+def ours(rates: sparse.csr_array, regime: str, events: int) -> tuple[float, np.ndarray]:
+    """The cost, and a typical state."""
     space, stream = fv.Epidemic(graph=rates, infection=1.0).space(), generator(2)
     starts = space.starts(200, 0, stream)
     by_size = starts[np.argsort(starts[:, 0])]
-    particles = np.tile(by_size[0 if few else -1], (200 if few else 2, 1))
+    particles = by_size[[-1] * 2 if regime == "endemic" else [0] * 200]
+    flock = particles, np.zeros(1), alone(), new_logbook(particles), REGIMES[regime][1]
 
     def run(windows: int, most: int) -> int:
-        flock = particles, np.zeros(1), alone(), new_logbook(particles)
-        window = 0.5 if few else 5.0
-        return space.call(run_flights, *flock, window, windows, most, kernel_stream(stream))[0]
+        return space.call(run_flights, *flock, windows, most, kernel_stream(stream))[0]
 
-    run(3, 10**9)
+    run(30, events // 2)
     began = time.process_time()
     done = run(10**9, events)
     return 1e9 * (time.process_time() - began) / done, space.decode(particles)[0]
@@ -118,18 +118,15 @@ def ours(rates: sparse.csr_array, few: bool, events: int) -> tuple[float, np.nda
 
 def main(scale: float = 1.0) -> None:
     harness.header("graph", "regime", "nodes", "ours", "running sum", "tree of sums", "ratio")
-    for kind in "random", "heavy-tailed", "weighted":
-        for regime, strength in REGIMES.items():
-            for nodes in 100, 1000, 10_000, 100_000:
-                rates = random_graph(nodes, kind) * (strength / MEAN_DEGREE)
-                if regime == "dying out" and kind == "heavy-tailed":
-                    rates *= (100 / nodes) ** (1 / 3)  # The threshold falls as the hubs grow.
-                cost, state = ours(rates, regime == "dying out", int(scale * 1e7))
-                scanned = baseline(rates, state, int(scale * 1e8 / nodes), False)
-                searched = baseline(rates, state, int(scale * 5e5), True)
-                costs = (f"{value:,.0f}" for value in (cost, scanned, searched))
-                ratio = min(scanned, searched) / cost
-                harness.row(kind, regime, f"{nodes:,}", *costs, f"{ratio:.1f}")
+    for kind, regime in CASES:
+        for nodes in 100, 1000, 10_000, 100_000:
+            rates = random_graph(nodes, kind) * (REGIMES[regime][0] / MEAN_DEGREE)
+            cost, state = ours(rates, regime, int(scale * 5e6))
+            scanned = baseline(rates, state, int(scale * 1e8 / nodes), False)
+            searched = baseline(rates, state, int(scale * 5e5), True)
+            costs = (f"{value:,.0f}" for value in (cost, scanned, searched))
+            ratio = min(scanned, searched) / cost
+            harness.row(kind, regime, f"{nodes:,}", *costs, f"{ratio:.1f}")
 
 
 if __name__ == "__main__":

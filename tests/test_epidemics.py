@@ -34,7 +34,7 @@ def uneven(directed):
 
 def with_strong_edges():
     weights = uneven(directed=True) / 2
-    weights[0, 4], weights[4, 6], weights[5, 1] = 40.0, 9.0, 1e7
+    weights[0, 4], weights[4, 6], weights[5, 1] = 40.0, 25.0, 1e7
     return weights
 
 

@@ -133,6 +133,7 @@ def test_listing_an_edge_backwards_or_both_ways_changes_nothing(pairs, data):
     ("text", "message"),
     [
         ("", "holds no data"),
+        ("from,to\n", "a header but no data"),
         ("1\n2\n3\n", "has one column"),
         ("1 2 1\n2 3 -1\n3 4 1\n4 5 1\n", "line 2: the weight -1 is negative"),
         ("1 2 1\n2 3 1\n3 4 lots\n4 5 1\n", "line 3, column 3: 'lots'"),

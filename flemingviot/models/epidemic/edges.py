@@ -85,7 +85,7 @@ def _with_header(table: Table) -> Table:
         return _with_header_as_row(table)
     if table.header or table.is_numeric(0):
         return table
-    for row in range(min(len(table) - 1, 5)):
+    for row in range(min(len(table), 5)):
         names = tuple(str(column[row]) for column in table.columns)
         ends = _named_ends(names)
         if ends is None or any(map(is_number, names)):
@@ -93,7 +93,7 @@ def _with_header(table: Table) -> Table:
         below = {str(cell) for k in ends for cell in table.columns[k][row + 1 :]}
         paired = _PAIRED.fullmatch("\t".join(names[k] for k in ends))
         alike = paired and any(re.fullmatch(f"{re.escape(paired[1])}.?\\w", x) for x in below)
-        if not (alike or below & {names[k] for k in ends}):
+        if not (alike or (paired and not below) or below & {names[k] for k in ends}):
             for _ in range(row + 1):
                 table = table.with_first_row_as_header()
             break

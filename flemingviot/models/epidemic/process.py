@@ -11,6 +11,7 @@ import numpy as np
 from cluster.compiling import inline, prefetch
 from cluster.streams import Stream, next_bits, pick
 from flemingviot.models.epidemic import rows
+from flemingviot.models.epidemic.rows import whole
 from flemingviot.models.epidemic.tokens import Tokens
 
 # From so many tokens on, the tables outgrow the cache, and steps are drawn in batches.
@@ -62,12 +63,12 @@ def new_scratch(tokens: Tokens) -> Scratch:
 
 @inline
 def infected_node(scratch: Scratch, place: int) -> int:
-    return np.int64(scratch.holders[np.uint64(scratch.middle + place)])
+    return whole(scratch.holders[np.uint64(scratch.middle + place)])
 
 
 @inline
 def _hand_out(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
-    token = np.int64(tokens.first_spares[np.uint64(node)])
+    token = whole(tokens.first_spares[np.uint64(node)])
     while tokens.owners[np.uint64(token)] == node:
         spares += 1
         place = np.uint64(scratch.middle - spares)
@@ -79,7 +80,7 @@ def _hand_out(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
 
 @inline
 def _take_back(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
-    token = np.int64(tokens.first_spares[np.uint64(node)])
+    token = whole(tokens.first_spares[np.uint64(node)])
     while tokens.owners[np.uint64(token)] == node:
         hole, last = scratch.places[np.uint64(token)], np.uint64(scratch.middle - spares)
         scratch.holders[hole], scratch.spares[hole] = scratch.holders[last], scratch.spares[last]
@@ -92,13 +93,13 @@ def _take_back(tokens: Tokens, scratch: Scratch, node: int, spares: int) -> int:
 @inline
 def lay_out(tokens: Tokens, scratch: Scratch, row: np.ndarray) -> Walker:
     """Put this row's tokens in play, in place of the last walker's."""
-    count, spares, mask = np.int64(row[0]), np.int64(0), scratch.mask
+    count, spares, mask = whole(row[0]), whole(0), scratch.mask
     if rows.is_listed(count, len(row)):
         for place in range(scratch.census[0]):
             mask[rows.word_of(infected_node(scratch, place))] = 0
         for place in range(count):
-            node = np.int64(row[np.uint64(1 + place)])
-            rows.flip(mask, node, np.int64(1))
+            node = whole(row[np.uint64(1 + place)])
+            rows.flip(mask, node, whole(1))
             spares = _hand_out(tokens, scratch, node, spares)
     else:
         for index in range(len(mask)):
@@ -142,7 +143,7 @@ def _coarse_place(walker: Walker, bits: np.uint64) -> tuple[int, np.uint64]:
     """A place in a range that covers those in play, and that a few steps seldom change."""
     below, above = walker.spares | _GRAIN, (walker.bound - walker.spares) | _GRAIN
     offset, bits = pick(bits, below + above)
-    return np.int64(offset) - below, bits
+    return whole(offset) - below, bits
 
 
 @inline
@@ -173,7 +174,7 @@ def fire(
         if bound < _MANY:
             bits, stream = next_bits(stream)
             offset, bits = pick(bits, bound)
-            place = np.int64(offset) - spares
+            place = whole(offset) - spares
         else:
             if drawn == 0:
                 stream, drawn = _draw_batch(tokens, scratch, walker, stream), _BATCH
@@ -182,7 +183,7 @@ def fire(
         if -spares <= place < count:
             break
     holder = infected_node(scratch, place)
-    target = np.int64(tokens.table.attempt(holder, np.int64(place < 0), bits)[0])
+    target = whole(tokens.table.attempt(holder, whole(place < 0), bits)[0])
     sign = target >> 63  # KILL is −1, and stands for the holder.
     node = target ^ (sign & ~holder)
     walker, outcome = settle(

@@ -16,6 +16,9 @@ from cluster.compiling import inline, tight_kernel
 _NARROW = 17
 _ONE, _HALF, _LOG_BITS, _LAST_BIT = map(np.uint64, (1, 32, 6, 63))
 
+whole: Any = np.int64
+"""A cast whose result may stand for an int. Numba would compile again for a bare literal."""
+
 
 def mask_words(nodes: int) -> int:
     return -(-nodes // 64)
@@ -25,9 +28,11 @@ def row_width(nodes: int) -> int:
     return 1 + 2 * mask_words(nodes)
 
 
-@inline
-def is_listed(count: Any, width: int) -> Any:
+def _is_listed(count: Any, width: int) -> Any:
     return (width > _NARROW) & (count < width)
+
+
+is_listed = inline(_is_listed)
 
 
 def encode(infected: np.ndarray) -> np.ndarray:
@@ -37,7 +42,7 @@ def encode(infected: np.ndarray) -> np.ndarray:
     rows[:, 0] = np.count_nonzero(infected, axis=1)
     packed = np.packbits(infected, axis=1, bitorder="little")
     rows.view(np.uint8)[:, 4 : 4 + packed.shape[1]] = packed
-    for k in np.flatnonzero(is_listed.py_func(rows[:, 0], width)):
+    for k in np.flatnonzero(_is_listed(rows[:, 0], width)):
         rows[k, 1 : 1 + rows[k, 0]] = np.flatnonzero(infected[k])
     return rows
 
@@ -46,7 +51,7 @@ def decode(rows: np.ndarray, nodes: int) -> np.ndarray:
     """1 for an infected node, and 0 for a susceptible one."""
     packed = np.ascontiguousarray(rows[:, 1:], np.int32).view(np.uint8)
     infected = np.unpackbits(packed, axis=1, count=nodes, bitorder="little")
-    for k in np.flatnonzero(is_listed.py_func(rows[:, 0], rows.shape[1])):
+    for k in np.flatnonzero(_is_listed(rows[:, 0], rows.shape[1])):
         infected[k] = 0
         infected[k, rows[k, 1 : 1 + rows[k, 0]]] = 1
     return infected.view(np.int8)
@@ -73,7 +78,7 @@ def word_of(node: int) -> np.uint64:
 
 @inline
 def bit(mask: np.ndarray, node: int) -> int:
-    return np.int64((mask[word_of(node)] >> (np.uint64(node) & _LAST_BIT)) & _ONE)
+    return whole((mask[word_of(node)] >> (np.uint64(node) & _LAST_BIT)) & _ONE)
 
 
 @inline
@@ -110,7 +115,7 @@ def list_infected(row: np.ndarray, nodes: np.ndarray, first: int) -> None:
 def sum_by_node(rows: np.ndarray, weights: np.ndarray, nodes: np.ndarray, sums: np.ndarray) -> None:
     """Add each row's weight to its infected nodes. `nodes` is scratch."""
     for k in range(len(rows)):
-        list_infected(rows[k], nodes, 0)
+        list_infected(rows[k], nodes, whole(0))
         for place in range(rows[k, 0]):
             sums[nodes[place]] += weights[k]
 
@@ -119,6 +124,6 @@ def sum_by_node(rows: np.ndarray, weights: np.ndarray, nodes: np.ndarray, sums: 
 def sum_by_row(rows: np.ndarray, values: np.ndarray, nodes: np.ndarray, sums: np.ndarray) -> None:
     """Add to each row the values of its infected nodes. `nodes` is scratch."""
     for k in range(len(rows)):
-        list_infected(rows[k], nodes, 0)
+        list_infected(rows[k], nodes, whole(0))
         for place in range(rows[k, 0]):
             sums[k] += values[nodes[place]]

@@ -5,7 +5,7 @@ Node v leaves I at rate γ, and joins it at rate β Σ w(u, v) over u in I. The 
 
 import functools
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -45,7 +45,7 @@ class EpidemicSpace(Space):
     can_be_killed = True
     # The states form a cube, on which each further node makes an elimination 7 times as long.
     most_cheap_states: ClassVar[int] = 2**12
-    most_exact_states: ClassVar[int] = 2**16
+    most_exact_states: ClassVar[int] = 2**14
 
     def __init__(self, model: Epidemic) -> None:
         graph = read_graph(model.graph, model.directed, model.weighted)
@@ -130,7 +130,7 @@ class EpidemicSpace(Space):
     def process(self) -> Process:
         tokens, strong = self._template.tokens, self._template.strong
         fresh = {"scratch": new_scratch(tokens), "strong": strong and strong.with_new_sums()}
-        return self._template._replace(**fresh)
+        return cast(Process, self._template._replace(**fresh))
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         """Outbreaks of all sizes. The replica's own lies in one of the best connected parts."""
@@ -159,7 +159,10 @@ class EpidemicSpace(Space):
     def _summed(self, kernel: Any, rows: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
         sums = np.zeros(size)
         if len(rows):
-            rows, terms = np.require(rows, np.int32, "CW"), np.require(terms, float, "CW")
+            rows, terms = (
+                np.require(rows, np.int32, ["C", "W"]),
+                np.require(terms, float, ["C", "W"]),
+            )
             kernel(rows, terms, np.empty(self.nodes, np.uint32), sums)
         return sums
 

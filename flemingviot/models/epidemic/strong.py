@@ -22,8 +22,9 @@ from flemingviot.models.epidemic.process import (
     private_zeros,
     settle,
 )
+from flemingviot.models.epidemic.rows import whole
 
-STRONG = 4.0
+STRONG = 10.0
 """An edge is strong if it infects so many times faster than a node recovers."""
 
 
@@ -51,7 +52,7 @@ def strong_edges(rates: sparse.csr_array) -> StrongEdges:
 
 
 @tight_kernel
-def _refresh(strong: StrongEdges, mask: np.ndarray, node: int, in_play: int) -> None:
+def _recount(strong: StrongEdges, mask: np.ndarray, node: int, in_play: int) -> None:
     """Bring the node's edges up to date, or clear them. Sums are made anew, and so never drift."""
     for entry in range(strong.firsts[node], strong.firsts[node + 1]):
         edge = strong.incident[entry]
@@ -63,6 +64,12 @@ def _refresh(strong: StrongEdges, mask: np.ndarray, node: int, in_play: int) -> 
                 strong.sums[np.uint64(at)] = total
                 total += strong.sums[np.uint64(at ^ 1)]
                 at >>= 1
+
+
+@inline
+def _refresh(strong: StrongEdges, mask: np.ndarray, node: int, in_play: int) -> None:
+    if strong.firsts[np.uint64(node)] < strong.firsts[np.uint64(node + 1)]:
+        _recount(strong, mask, node, in_play)
 
 
 @inline
@@ -85,24 +92,23 @@ class StiffContagion(Contagion):
     """An epidemic with some strong edges."""
 
     def enter(self, row: np.ndarray) -> Walker:
-        _refresh_infected(self.strong, self.scratch, np.int64(0))
+        _refresh_infected(self.strong, self.scratch, whole(0))
         walker = lay_out(self.tokens, self.scratch, row)
-        _refresh_infected(self.strong, self.scratch, np.int64(1))
+        _refresh_infected(self.strong, self.scratch, whole(1))
         return walker
 
     def pace(self, walker: Walker) -> float:
         return (walker.infected + walker.spares) * self.tokens.rate + self.strong.sums[1]
 
     def step(self, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
-        bits, stream = next_bits(stream)
-        level = uniform(bits) * self.pace(walker)
+        level = 0.0
+        if self.strong.sums[1] > 0:
+            bits, stream = next_bits(stream)
+            level = uniform(bits) * self.pace(walker)
         if level < self.strong.sums[1]:
             node = self.strong.heads[_edge_at(self.strong, level)]
-            walker, outcome = settle(
-                self.tokens, self.scratch, walker, node, np.int64(0), np.int64(0)
-            )
+            walker, outcome = settle(self.tokens, self.scratch, walker, node, whole(0), whole(0))
         else:
             walker, outcome, node, stream = fire(self.tokens, self.scratch, walker, stream)
-        if outcome:
-            _refresh(self.strong, self.scratch.mask, node, np.int64(1))
+        _refresh(self.strong, self.scratch.mask, node, whole(1))
         return walker, outcome, stream

@@ -28,7 +28,7 @@ class Tokens(NamedTuple):
     first_spares: np.ndarray
     """The spare tokens are numbered node by node, and each node's begin here."""
     owners: np.ndarray
-    """Each one's node, then −1. LLVM cannot unroll a loop that ends on these, and most are short."""
+    """Each one's node, then −1. The short loops that end on these cannot be unrolled."""
     hubs: np.ndarray
     """The mask of the nodes that have any."""
 
