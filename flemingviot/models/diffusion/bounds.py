@@ -1,12 +1,13 @@
 """The tables of `Walk`: bounds on each axis's rates, over blocks of the axes that they depend on.
 
 Where those axes have few enough cells, a block is a cell and its bounds are the rates themselves.
-Otherwise interval arithmetic bounds the drift b, and with it the exponent δ = ±hb/a.
+Otherwise interval arithmetic bounds the drift b, and with it the exponent δ = ±hb/a. For a
+tracked axis it bounds the second term of δ = ±h b(centre) / a + h² b′ / 2a.
 """
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from flemingviot.models.diffusion.walk import AXIS, BOUND, LINK, boltzmann
 
 MOST_BLOCKS = 1 << 16
 _MOST_BLOCKS_IN_ALL = 1 << 18
+# Between the bounds on δ. Below this, tracking the drift costs more than it saves.
+_WIDE_GAP = 0.3
 
 
 class Tables(NamedTuple):
@@ -54,32 +57,42 @@ class _Blocks:
         return box
 
 
-def _bounds(chain: GridChain, k: int, blocks: _Blocks) -> np.ndarray:
-    axis, found = chain.axes[k], np.empty((*blocks.shape, 2), BOUND)
-    if not any(blocks.shifts.values()):
-        points = {name: ends.low for name, ends in blocks.box(()).items()}
-        centres = np.asarray(blocks.firsts.get(k, 0) + 0.5)
-        for side in 0, 1:
-            rates = chain.rates(k, points, centres, 2.0 * side - 1)
-            found["floor"][..., side] = found["ceiling"][..., side] = rates
-        return found.ravel()
-    value, slope = enclose(chain.fields[k], blocks.box([k]), axis.name)
-    drift = value if chain.potential is None else (-slope.high, -slope.low)
-    with np.errstate(all="ignore"):
-        low, high = (np.multiply(end, axis.width / chain.noise) for end in drift)
-        # Looser bounds waste more in idle steps than it costs to evaluate every rate that changes.
-        useful = high - low < 1 + math.log(len(blocks.shifts))
-        for side, exponents in enumerate([(-high, -low), (low, high)]):
-            for end, exponent in zip(("floor", "ceiling"), exponents, strict=True):
-                rates = chain.flat_rate(k) * boltzmann.py_func(exponent)
-                found[end][..., side] = np.where(useful, rates, np.nan)
+def _paired(blocks: _Blocks, down: Sequence[Any], up: Sequence[Any]) -> np.ndarray:
+    found = np.empty((*blocks.shape, 2), BOUND)
+    for side, ends in enumerate((down, up)):
+        found["floor"][..., side], found["ceiling"][..., side] = ends
     return found.ravel()
 
 
-def tabulate(chain: GridChain) -> Tables:
+@np.errstate(all="ignore")
+def _bounds(chain: GridChain, k: int, blocks: _Blocks, trackable: bool) -> tuple[np.ndarray, bool]:
+    """An axis's part of the table, and whether it is tracked."""
+    axis, box = chain.axes[k], blocks.box([k])
+    if not any(blocks.shifts.values()):
+        points = {name: ends.low for name, ends in blocks.box(()).items()}
+        centres = np.asarray(blocks.firsts.get(k, 0) + 0.5)
+        down, up = ([chain.rates(k, points, centres, step)] * 2 for step in (-1.0, 1.0))
+        return _paired(blocks, down, up), False
+    value, slope = enclose(chain.fields[k], box, axis.name)
+    drift = value if chain.potential is None else (-slope.high, -slope.low)
+    low, high = (np.multiply(end, axis.width / chain.noise) for end in drift)
+    gap = np.median(np.nan_to_num(high - low, nan=np.inf))
+    if trackable and gap > _WIDE_GAP:
+        bend = enclose(chain.drift(k), box, axis.name)[1].unless(~np.isfinite(high - low))
+        rest = Interval(*(end * axis.width**2 / (2 * chain.noise) for end in bend))
+        if np.median(np.nan_to_num(rest.high - rest.low, nan=np.inf)) < gap / 2:
+            return _paired(blocks, rest, rest), True
+    # Looser bounds waste more in idle steps than it costs to evaluate every rate that changes.
+    low, high = Interval(low, high).unless(~(high - low < 1 + math.log(len(blocks.shifts))))
+    rates = [chain.flat_rate(k) * boltzmann.py_func(end) for end in (-high, -low, low, high)]
+    return _paired(blocks, rates[:2], rates[2:]), False
+
+
+def tabulate(chain: GridChain, trackable: list[int]) -> Tables:
     most = min(MOST_BLOCKS, _MOST_BLOCKS_IN_ALL // len(chain.axes))
     blocks = [_Blocks(chain, chain.axes_of(field), most) for field in chain.fields]
-    parts = [_bounds(chain, k, own) for k, own in enumerate(blocks)]
+    found = [_bounds(chain, k, own, k in trackable) for k, own in enumerate(blocks)]
+    parts, tracked = zip(*found, strict=True)
     region, axes = chain.axes_of(chain.absorbing), np.zeros(len(chain.axes), AXIS)
     links: list[tuple[int, int, int]] = []
     for k, (axis, record) in enumerate(zip(chain.axes, axes, strict=True)):
@@ -99,6 +112,7 @@ def tabulate(chain: GridChain) -> Tables:
         record["absorbs_below"], record["absorbs_above"] = np.equal(axis.boundaries, "absorbing")
         record["flat_rate"], record["meets_region"] = chain.flat_rate(k), k in region
         record["first_entry"] = sum(map(len, parts[:k]))
+    axes["tracked"], axes["width_over_noise"] = tracked, axes["width"] / chain.noise
     return Tables(axes, np.array(links, LINK), np.concatenate(parts))
 
 

@@ -14,8 +14,9 @@ from scipy import sparse
 
 from cluster.errors import InputError, require
 from flemingviot.matrices.chain import KilledChain
+from flemingviot.models.diffusion.derivatives import derivative
 from flemingviot.models.diffusion.walk import HALVINGS, ROUNDING, SHORTEST_EDGE, boltzmann
-from flemingviot.models.formulas import Formula
+from flemingviot.models.formulas import Formula, apply, number
 from flemingviot.models.space import Listing
 
 Points = dict[str, Any]
@@ -71,10 +72,15 @@ class GridChain:
         return {axis.name: axis.at(rows[:, k] + 0.5) for k, axis in enumerate(self.axes)}
 
     def absorbed(self, points: Points) -> np.ndarray:
-        return (self.absorbing or Formula("number")).evaluate(points) != 0
+        return (self.absorbing or number(0)).evaluate(points) != 0
 
     def energies(self, points: Points) -> np.ndarray | None:
         return None if self.potential is None else self.potential.evaluate(points) * 2 / self.noise
+
+    def drift(self, k: int) -> Formula:
+        if self.potential is None:
+            return self.fields[k]
+        return apply("negative", derivative(self.fields[k], self.axes[k].name))
 
     def flat_rate(self, k: int) -> float:
         """The rate of each jump along this axis where there is no drift."""
@@ -147,8 +153,8 @@ class GridChain:
         rows = np.stack(np.unravel_index(labels, self.shape), axis=1, dtype=np.int32)
         live = np.flatnonzero(~self.absorbed(self.points(rows)))
         require(len(live), NO_LIVE_CELL)
-        rows, number = rows[live], np.zeros(len(labels), np.int32)
-        number[live] = np.arange(len(live))
+        rows, ranks = rows[live], np.zeros(len(labels), np.int32)
+        ranks[live] = np.arange(len(live))
         points = self.points(rows)
         soft, leak = self.killing.evaluate(points), np.zeros(len(live))
         rates = sparse.csr_array((len(live), len(live)))
@@ -156,7 +162,7 @@ class GridChain:
             jumps, kills = self.edges(rows, points, k, side)
             leak += kills
             origins = np.flatnonzero(jumps).astype(np.int32)
-            ends = np.roll(number.reshape(self.shape), 1 - 2 * side, axis=k).ravel()[live[origins]]
+            ends = np.roll(ranks.reshape(self.shape), 1 - 2 * side, axis=k).ravel()[live[origins]]
             rates += sparse.csr_array((jumps[origins], (origins, ends)), rates.shape)
         energies = self.energies(points)
         sound = np.isfinite(soft + leak + rates.sum(axis=1) + (0 if energies is None else energies))

@@ -11,34 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from flemingviot.models.diffusion.derivatives import partials
 from flemingviot.models.formulas import COMPARISONS, LOGIC, Formula, numpy_name
-from flemingviot.models.parsing import Scope
-
-# The partial derivatives of each operation, by its arguments u and v.
-_DERIVATIVES = {
-    "+": ("1", "1"),
-    "*": ("v", "u"),
-    "/": ("1 / v", "-u / v**2"),
-    "**": ("v * u**(v - 1)", "u**v * log(u)"),
-    "negative": ("-1",),
-    "abs": ("sign(u)",),
-    "acos": ("-1 / sqrt(1 - u**2)",),
-    "asin": ("1 / sqrt(1 - u**2)",),
-    "atan": ("1 / (1 + u**2)",),
-    "atan2": ("v / (u**2 + v**2)", "-u / (u**2 + v**2)"),
-    "cos": ("-sin(u)",),
-    "cosh": ("sinh(u)",),
-    "exp": ("exp(u)",),
-    "expm1": ("exp(u)",),
-    "log": ("1 / u",),
-    "log10": ("1 / (u * log(10))",),
-    "log1p": ("1 / (1 + u)",),
-    "sin": ("cos(u)",),
-    "sinh": ("cosh(u)",),
-    "sqrt": ("0.5 / sqrt(u)",),
-    "tan": ("1 + tan(u)**2",),
-    "tanh": ("1 - tanh(u)**2",),
-}
 
 
 class Interval(NamedTuple):
@@ -63,11 +37,6 @@ def enclose(formula: Formula, box: Mapping[str, Interval], along: str = "") -> t
         return value, slope.unless(~np.isfinite(value.high - value.low))
 
 
-@functools.cache
-def _parsed(text: str) -> Formula:
-    return Scope("uv", {}).formula(text, "")
-
-
 def _enclose(
     formula: Formula, box: Mapping[str, Interval], along: str
 ) -> tuple[Interval, Interval]:
@@ -89,12 +58,12 @@ def _enclose(
     if operation == "%":
         wraps = _varies(_image("floor", _image("/", *values)))
         return value, slopes[0].unless(wraps | (slopes[1] is not _ZERO))
-    if operation not in _DERIVATIVES:
+    if not partials(operation):
         return value, _ZERO.unless(_varies(value))
     arguments = dict(zip("uv", values, strict=False))
     parts = [
-        slope if text == "1" else _image("*", _enclose(_parsed(text), arguments, "")[0], slope)
-        for text, slope in zip(_DERIVATIVES[operation], slopes, strict=True)
+        slope if operation == "+" else _image("*", _enclose(outer, arguments, "")[0], slope)
+        for outer, slope in zip(partials(operation), slopes, strict=True)
         if slope is not _ZERO
     ]
     return value, parts[0] if len(parts) == 1 else _image("+", *parts)

@@ -8,6 +8,9 @@ from flemingviot.models.diffusion.chain import GridChain
 from flemingviot.models.formulas import Formula, fold, number
 from flemingviot.models.generated import Body
 
+# An axis may be tracked if its rates depend on more axes than this, and the code stays so short.
+_FEW_AXES, _MOST_DRIFT_LINES = 3, 600
+
 _HEAD = """\
 from flemingviot.models.diffusion.walk import Walk
 
@@ -21,11 +24,13 @@ class Generated(Walk):
 
 
 class Source(NamedTuple):
-    """The text, and the two arrays of `Walk` that go with it."""
+    """The text, and what goes with it."""
 
     text: str
     constants: np.ndarray
     acts: np.ndarray
+    trackable: list[int]
+    """The axes whose drifts it can track."""
 
 
 def _groups(chain: GridChain) -> dict[tuple[int, ...], list[Formula]]:
@@ -36,6 +41,17 @@ def _groups(chain: GridChain) -> dict[tuple[int, ...], list[Formula]]:
     for term in chain.potential.terms():
         groups.setdefault(tuple(chain.axes_of(term)), []).append(term)
     return groups
+
+
+def _trackable(chain: GridChain, names: dict[str, str]) -> dict[int, Formula]:
+    body, drifts = Body([]), {}
+    for k, field in enumerate(chain.fields):
+        if len(field.variables) > _FEW_AXES:
+            drifts[k] = chain.drift(k)
+            body.value(drifts[k], names)
+            if len(body.lines) > _MOST_DRIFT_LINES:
+                return {}
+    return drifts
 
 
 def write(chain: GridChain, exit_: Formula, progress: list[Formula]) -> Source:
@@ -64,6 +80,12 @@ def write(chain: GridChain, exit_: Formula, progress: list[Formula]) -> Source:
         text += f"        if acts[{group}]:\n{body.text(3)}            total += {value}\n"
     text += "        return total\n"
 
+    drifts, body = _trackable(chain, names), Body(constants)
+    for k, drift in drifts.items():
+        value = body.value(drift, names)
+        body.lines.append(f"places[{k}].drift = {value}")
+    text += head("track_drifts(self)", list(drifts.values())) + body.text(2)
+
     region = chain.absorbing
     text += method("killing_here(self)", chain.killing)
     text += method("absorbed_here(self)", region or number(0))
@@ -72,4 +94,4 @@ def write(chain: GridChain, exit_: Formula, progress: list[Formula]) -> Source:
         text += method("position(self, walker)", *[*progress, number(0)][:2])
     else:
         text += method("exit_here(self)", exit_)
-    return Source(text, np.array([constant.value for constant in constants]), acts)
+    return Source(text, np.array([constant.value for constant in constants]), acts, list(drifts))

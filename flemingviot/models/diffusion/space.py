@@ -59,7 +59,7 @@ class DiffusionSpace(Space):
     @functools.cached_property
     def _prepared(self) -> tuple[source.Source, bounds.Tables]:
         code = source.write(self.chain, progress.exit_formula(self.chain), self._own_progress)
-        return code, bounds.tabulate(self.chain)
+        return code, bounds.tabulate(self.chain, code.trackable)
 
     def process(self) -> Process:
         code, tables = self._prepared
@@ -69,6 +69,7 @@ class DiffusionSpace(Space):
             constants=code.constants,
             noise=self.chain.noise,
             has_potential=self.chain.potential is not None,
+            tracks=bool(tables.axes["tracked"].any()),
             reach=self._reach,
             progress=self._progress,
             places=_scratch(self.width, PLACE),

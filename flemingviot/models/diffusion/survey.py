@@ -8,7 +8,7 @@ from cluster.errors import InputError, require
 from cluster.streams import generator
 from flemingviot.models.diffusion.chain import NO_LIVE_CELL, GridChain
 
-_SCOUTS, _SWEEPS = 512, 24
+_SCOUTS, _SWEEPS = 512, 32
 # A start is no more than so many kT above its well, and no jump from it is so many times too fast.
 _HIGHEST, _STIFFEST = 30.0, 20.0
 # A potential may differ by this much, in units of the noise, between the ends of a periodic axis.
@@ -41,8 +41,8 @@ def check(chain: GridChain) -> None:
             torn = ~np.isclose(low, high, 1e-9, _WIDEST_SEAM * chain.noise) & ~np.isnan(low + high)
             if torn.any():
                 raise InputError(
-                    f"potential changes by {(high - low)[torn][0]:.3g} from one end of the periodic "
-                    f"axis {axis.name} to the other. Make it periodic, or give a [drift] instead."
+                    f"potential changes by {(high - low)[torn][0]:.3g} around the periodic "
+                    f"axis {axis.name}. Make it periodic too, or give a [drift] instead."
                 )
 
 
@@ -51,12 +51,13 @@ def _descend(chain: GridChain, rows: np.ndarray) -> np.ndarray:
     stream, rows, points = generator(0, 1), rows.copy(), chain.points(rows)
     margin, region = chain.absorbing and chain.absorbing.margin(), chain.axes_of(chain.absorbing)
     absorbed = chain.absorbed(points)
+    longest = np.maximum(np.divide(chain.shape, 8), 1)  # So that scouts stay in their wells.
+    strides = stream.uniform(-1, 1, rows.shape) * longest
     for _, k in np.ndindex(_SWEEPS, len(chain.axes)):
         axis, field = chain.axes[k], chain.fields[k]
-        # Scouts in a well stride less far, so as to stay in it.
-        longest = np.where(absorbed, axis.cells, max(axis.cells / 8, 1))
-        strides = np.ceil(longest * 30.0 ** -stream.random(len(rows)))
-        cells = np.clip(rows[:, k] + strides * stream.choice([-1, 1], len(rows)), 0, axis.cells - 1)
+        leaps = stream.uniform(-1, 1, len(rows)) * axis.cells * 30.0 ** -stream.random(len(rows))
+        moves = np.where(absorbed, leaps, strides[:, k])
+        cells = np.clip(rows[:, k] + np.copysign(np.ceil(np.abs(moves)), moves), 0, axis.cells - 1)
         trial = points | {axis.name: axis.at(cells + 0.5)}
         old, new = field.evaluate(points), field.evaluate(trial)
         better = (np.abs(new) < np.abs(old) if chain.potential is None else new < old) & ~absorbed
@@ -65,6 +66,7 @@ def _descend(chain: GridChain, rows: np.ndarray) -> np.ndarray:
             outward = ~inside | ~(margin.evaluate(trial) < margin.evaluate(points))
             better = np.where(absorbed, outward, better & ~inside)
             absorbed = np.where(better, inside, absorbed)
+        strides[:, k] = (strides[:, k] * np.where(better, 1.5, -0.6)).clip(-longest[k], longest[k])
         rows[better, k] = cells[better]
         points[axis.name] = axis.at(rows[:, k] + 0.5)
     return rows

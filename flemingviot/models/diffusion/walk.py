@@ -4,6 +4,9 @@ A table gives a floor and a ceiling for each jump's rate, which hold throughout 
 A step picks a jump in proportion to the ceilings, and takes it with probability rate / ceiling. It
 evaluates the rate only if its random number falls above the floor, which is rare. At walls, beside
 the absorbing region, and in blocks that have no bounds, the rates are evaluated instead.
+
+Where many axes are coupled, blocks are too large to say much about the drift b. An axis is then
+`tracked`: b is evaluated after each move, and the table bounds only δ ∓ hb/a, which is of order h².
 """
 
 from typing import Any, NamedTuple, Protocol
@@ -35,18 +38,20 @@ BOUND = _record(f8="floor ceiling")
 LINK = _record(u4="axis shift", i8="stride")
 """How a move along one axis changes the entry of another, or its own, in the table."""
 AXIS = _record(
-    f8="low high width flat_rate",
+    f8="low high width flat_rate width_over_noise",
     i8="cells first_entry",
     # Links up to `last_link` always matter; the rest do beside the absorbing region.
     u4="first_link last_link last_near_link",
-    bool="periodic absorbs_below absorbs_above meets_region",
+    bool="periodic absorbs_below absorbs_above meets_region tracked",
 )
-PLACE = _record(f8="point total leak below", i8="cell entry")
-"""The walker along an axis. `below` sums the ceilings of the axes before it."""
+PLACE = _record(f8="point drift down up leak total below", i8="cell entry")
+"""The walker along an axis, with the rates last evaluated. `total` sums the axis's two ceilings,
+and `below` those of the axes before it."""
 
 # Python calls none of these, and wrappers for it would take longer to compile than they do.
 _UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_hot, _cold = numba.njit(forceinline=True, **_UNWRAPPED), numba.njit(**_UNWRAPPED)
+# Left unsaid, `forceinline` would be inherited from the caller.
+_hot, _cold = (numba.njit(forceinline=folded, **_UNWRAPPED) for folded in (True, False))
 
 Walker = tuple[float, float, bool]
 """The sum of the ceilings, the hazard, and whether the absorbing region may be an edge away."""
@@ -59,6 +64,9 @@ class Formulas(Protocol):
 
     def field_here(self, k: int) -> float:
         """`GridChain.fields[k]`; for `ENERGY`, the whole potential."""
+
+    def track_drifts(self) -> None:
+        """Write the `drift` of each place whose axis may be tracked."""
 
     def killing_here(self) -> float: ...
 
@@ -98,60 +106,83 @@ def _neighbour(axis: Any, cell: int, side: int) -> int:
     return axis.cells - 1 if cell < 0 else 0 if cell == axis.cells else cell
 
 
-@_cold
-def _field(walk: Any, k: int) -> float:
-    return walk.field_here(k)
-
-
-@_cold
-def _edge(walk: Any, k: int, side: int) -> tuple[float, float]:
-    """`GridChain.edges`, at the walker."""
-    axis, place = walk.axes[k], walk.places[k]
-    home, centre = place.point, place.cell + 0.5
+@_hot
+def _edge(walk: Any, axis: Any, place: Any, side: int) -> tuple[float, bool, bool]:
+    """How many cells it goes, with their sign; whether it is a jump; and whether it kills."""
     walled = place.cell == side * (axis.cells - 1) and not axis.periodic
     step = (2 * side - 1) * (0.5 if walled else 1.0)
-    kills = walled and (axis.absorbs_above if side else axis.absorbs_below)
-    if axis.meets_region:
-        inside, stride = 0.0, step
-        for halving in range(HALVINGS + 1):
-            place.point = _at(axis, centre + (inside + stride))
-            if walk.absorbed_here() == 0:
-                inside += stride
-                if halving == 0:
-                    break
-            stride /= 2
-        step, kills = inside, kills or inside != step
-    place.point = _at(axis, centre + (step if walk.has_potential else step / 2))
-    far = _field(walk, k)
-    place.point = home
-    fall = _field(walk, k) - far if walk.has_potential else step * axis.width * far
-    rate = axis.flat_rate * boltzmann(fall / walk.noise) / max(abs(step), SHORTEST_EDGE)
-    return 0.0 if walled or kills else rate, rate if kills else 0.0
+    inside, stride = 0.0 if axis.meets_region else step, step
+    for _ in range(HALVINGS + 1):
+        if inside == step:
+            absorbs = axis.absorbs_above if side else axis.absorbs_below
+            return step, not walled, walled and absorbs
+        place.point = _at(axis, place.cell + 0.5 + (inside + stride))
+        inside += stride if walk.absorbed_here() == 0 else 0.0
+        stride /= 2
+    return inside, False, True
 
 
 @_cold
 def _evaluate(walk: Any, k: int) -> None:
-    place = walk.places[k]
-    place.total = place.leak = 0.0
-    for side in range(2):
-        rate, leak = _edge(walk, k, side)
-        walk.bounds[2 * k + side].floor = walk.bounds[2 * k + side].ceiling = rate
-        place.total += rate
-        place.leak += leak
+    """`GridChain.edges`, into the walker's place. The centre is side −1, to spare a copy of V."""
+    axis, place = walk.axes[k], walk.places[k]
+    home, here, place.leak = place.point, 0.0, 0.0
+    for side in range(-1 if walk.has_potential else 0, 2):
+        step, jumps, kills = (0.0, False, False) if side < 0 else _edge(walk, axis, place, side)
+        place.point = _at(axis, place.cell + 0.5 + (step if walk.has_potential else step / 2))
+        field = walk.field_here(k)
+        if side < 0:
+            here = field
+            continue
+        fall = here - field if walk.has_potential else step * axis.width * field
+        rate = axis.flat_rate * boltzmann(fall / walk.noise)
+        place.down, place.up = place.up, rate if jumps else 0.0
+        if kills:
+            place.leak += rate / max(abs(step), SHORTEST_EDGE)
+    place.point = home
+
+
+@_hot
+def _bracket(bound: Any, flat_rate: float, low: float, high: float) -> None:
+    """Bounds on the rate, from bounds on δ that lie within ±1."""
+    bound.floor, bound.ceiling = flat_rate * (1 + low), flat_rate * (1 + high + 0.72 * high * high)
 
 
 @_hot
 def _settle(walk: Any, k: np.uint32, near: bool) -> None:
     """Bring the bounds on an axis's two jumps up to date."""
     axis, place = walk.axes[k], walk.places[k]
-    down, up = walk.table[np.uint64(place.entry)], walk.table[np.uint64(place.entry + 1)]
-    total = down.ceiling + up.ceiling
-    at_end = np.uint64(place.cell - 1) >= np.uint64(axis.cells - 2)
-    if at_end or total != total or (near and axis.meets_region):
-        _evaluate(walk, np.int64(k))
+    down, up = walk.bounds[np.uint64(2 * k)], walk.bounds[np.uint64(2 * k + 1)]
+    first, second = walk.table[np.uint64(place.entry)], walk.table[np.uint64(place.entry + 1)]
+    if axis.tracked:
+        tilt = place.drift * axis.width_over_noise
+        bounded = abs(tilt) + max(-first.floor, first.ceiling) < 1
+        _bracket(down, axis.flat_rate, first.floor - tilt, first.ceiling - tilt)
+        _bracket(up, axis.flat_rate, first.floor + tilt, first.ceiling + tilt)
     else:
-        walk.bounds[np.uint64(2 * k)], walk.bounds[np.uint64(2 * k + 1)] = down, up
-        place.total, place.leak = total, 0.0
+        down.floor, down.ceiling = first.floor, first.ceiling
+        up.floor, up.ceiling = second.floor, second.ceiling
+        bounded = first.ceiling + second.ceiling >= 0
+    place.leak, at_end = 0.0, np.uint64(place.cell - 1) >= np.uint64(axis.cells - 2)
+    if at_end or not bounded or (near and axis.meets_region):
+        _evaluate(walk, np.int64(k))
+        down.floor = down.ceiling = place.down
+        up.floor = up.ceiling = place.up
+    place.total = down.ceiling + up.ceiling
+
+
+@_hot
+def _rate(walk: Any, k: int, side: int) -> float:
+    _evaluate(walk, k)
+    return walk.places[k].up if side else walk.places[k].down
+
+
+@_hot
+def _look_around(walk: Any) -> bool:
+    """After a move, before any axis is settled. Returns whether the region is near."""
+    if walk.tracks:
+        walk.track_drifts()
+    return not walk.margin_here() > walk.reach
 
 
 @_hot
@@ -165,13 +196,11 @@ def _summed(walk: Any, near: bool) -> Walker:
     return total, hazard, near
 
 
-@_hot
+@_cold
 def _coordinate(walk: Any, choice: int) -> float:
-    if choice >= 0:
-        return walk.places[choice].point
-    return (
-        0.0 if choice == NOTHING else walk.exit_here() if choice == EXIT else _field(walk, choice)
-    )
+    if choice == ENERGY:
+        return walk.field_here(choice)
+    return walk.exit_here() if choice == EXIT else 0.0
 
 
 class Walk(NamedTuple):
@@ -186,6 +215,7 @@ class Walk(NamedTuple):
     constants: np.ndarray
     noise: float
     has_potential: bool
+    tracks: bool
     reach: float
     """No edge is cut from a cell whose margin is above this."""
     progress: tuple[int, int]
@@ -200,7 +230,7 @@ class Walk(NamedTuple):
             for number in range(self.axes[k].first_link, self.axes[k].last_link):
                 link = self.links[number]
                 self.places[link.axis].entry += (np.int64(row[k]) >> link.shift) * link.stride
-        near = not self.margin_here() > self.reach
+        near = _look_around(self)
         for k in range(len(row)):
             _settle(self, np.uint32(k), near)
         return _summed(self, near)
@@ -217,10 +247,11 @@ class Walk(NamedTuple):
 
     def step(self: Any, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
         bits, stream = next_bits(stream)
-        level = uniform(bits) * (walker[0] + walker[1])
-        if level > walker[0]:
+        if uniform(bits) * (walker[0] + walker[1]) < walker[1]:
             return walker, KILLED, stream
-        k = 0
+        # With a second number, the processor need not wait for the hazard before it goes on.
+        bits, stream = next_bits(stream)
+        level, k = uniform(bits) * walker[0], 0
         for later in range(1, self.axis_count()):
             k += self.places[later].below <= level
         axis, place = self.axes[np.uint64(k)], self.places[np.uint64(k)]
@@ -228,12 +259,13 @@ class Walk(NamedTuple):
         down = self.bounds[np.uint64(2 * k)].ceiling
         side = np.int64(level >= down)
         level -= side * down
-        if level >= self.bounds[np.uint64(2 * k + side)].floor and level >= _edge(self, k, side)[0]:
+        floor = self.bounds[np.uint64(2 * k + side)].floor
+        if level >= floor and level >= _rate(self, k, side):
             return walker, IDLE, stream
         old = place.cell
         new = _neighbour(axis, old, side)
         _put(axis, place, new)
-        near = not self.margin_here() > self.reach
+        near = _look_around(self)
         last = axis.last_near_link if near | walker[2] else axis.last_link
         for number in range(axis.first_link, last):
             link = self.links[number]
@@ -244,7 +276,10 @@ class Walk(NamedTuple):
         return _summed(self, near), MOVED, stream
 
     def position(self: Any, walker: Walker) -> tuple[float, float]:
-        return _coordinate(self, self.progress[0]), _coordinate(self, self.progress[1])
+        first, second = self.progress
+        if first < 0:
+            return _coordinate(self, first), _coordinate(self, second)
+        return self.places[first].point, self.places[second].point if second >= 0 else 0.0
 
     def channel(self: Any, row: np.ndarray, number: int, target: np.ndarray) -> float:
         for k in range(len(row)):
@@ -252,4 +287,4 @@ class Walk(NamedTuple):
             target[k] = row[k]
         k, side = np.int64(number) >> 1, np.int64(number) & 1
         target[k] = _neighbour(self.axes[k], self.places[k].cell, side)
-        return _edge(self, k, side)[0]
+        return _rate(self, k, side)
