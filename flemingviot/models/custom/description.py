@@ -122,9 +122,8 @@ class Custom(Model):
         program = Program.of(roles, self.parameters, self.rate_bound or math.inf, coordinates)
 
         whole = Copier()
-        names = tuple(role.name for role in roles)
         facts = program.code_digest, program.arguments, program.bound, self.initial, self.moves
-        whole.copy((names, facts), "")
+        whole.copy(facts, "")
         stored = Stored(
             initial=self.initial,
             moves=self.moves,

@@ -90,8 +90,8 @@ def from_file(text: str) -> Any:
             found = found()
     require(
         _is_model(found),
-        f"{shown}: {name} gives a {type(found).__name__}. Name a model, such as an fv.Custom, or "
-        "a matrix.",
+        f"{shown}: {name} is of type {type(found).__name__}. Name a model, such as an "
+        "fv.Custom, or a matrix.",
     )
     origin = {"file": str(path), "name": name, "digest": digest}
     return found.located(origin) if isinstance(found, Custom) else found

@@ -1,6 +1,6 @@
 """The user's functions as a `Process`. A model's own subclass lists them, as its `roles`.
 
-A `Scanning` process takes every rate after each jump (Gillespie). A `Thinning` one tries a uniform
+It takes every rate after each jump (Gillespie). Given a bound on them, it instead tries a uniform
 move at the rate moves × bound, and makes it with probability rate / bound.
 """
 
@@ -113,17 +113,6 @@ def _own(process: Any, slot: Any, state: Any, move: Any) -> Callable[..., float]
 
 
 @inline
-def _make(process: Any, move: int) -> bool:
-    """Jump, and return whether that absorbed."""
-    was_near = process.always_near or own(process, NEAR, process.state, 0) != 0
-    own(process, JUMP, process.state, move)
-    absorbed = own(process, ABSORBING, process.state, 0) != 0
-    if absorbed and not was_near:
-        raise Unforeseen
-    return absorbed
-
-
-@inline
 def _settle(process: Any) -> tuple[float, float]:
     """The walker at the process's `state`: the rate of trying moves, and the killing rate."""
     process.notes[HAZARD] = -1.0
@@ -149,7 +138,7 @@ def _hazard(process: Any, killing: float) -> float:
 
 
 class Moves(NamedTuple):
-    """What both kinds of process share."""
+    """Its walker is at `state`."""
 
     arguments: tuple[tuple[Any, ...], ...]
     """The parameters that each role takes."""
@@ -161,16 +150,16 @@ class Moves(NamedTuple):
     state: np.ndarray
     trial: np.ndarray
     running: np.ndarray
-    """The cumulative rates, if it scans them."""
+    """The cumulative rates; empty if there is a bound."""
     notes: np.ndarray
     latest: np.ndarray
     """The role and the move of the latest call."""
 
-    def enter(self, row: np.ndarray) -> tuple[float, float]:
+    def enter(self: Any, row: np.ndarray) -> tuple[float, float]:
         self.copy_row(row, self.state)
         return _settle(self)
 
-    def leave(self, walker: tuple[float, float], row: np.ndarray) -> None:
+    def leave(self: Any, walker: tuple[float, float], row: np.ndarray) -> None:
         self.copy_row(self.state, row)
 
     def pace(self, walker: tuple[float, float]) -> float:
@@ -179,7 +168,7 @@ class Moves(NamedTuple):
     def hazard(self, walker: tuple[float, float]) -> float:
         return _hazard(self, walker[1])
 
-    def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
+    def channel(self: Any, row: np.ndarray, number: int, target: np.ndarray) -> float:
         self.copy_row(row, self.trial)
         rate = own(self, RATE, self.trial, signed(number))
         if rate == 0:
@@ -191,40 +180,34 @@ class Moves(NamedTuple):
         self.copy_row(self.trial, target)
         return rate if difference and own(self, ABSORBING, self.trial, 0) == 0 else 0.0
 
-
-class Scanning(Moves):
     def step(
         self, walker: tuple[float, float], stream: Stream
     ) -> tuple[tuple[float, float], int, Stream]:
         bits, stream = next_bits(stream)
-        level, move = uniform(bits) * (walker[0] + walker[1]), 0
-        for other in range(self.moves):
+        level, move = uniform(bits) * (walker[0] + walker[1]), signed(0)
+        if level >= walker[0]:
+            return walker, KILLED, stream
+        for other in range(len(self.running)):
             move += self.running[np.uint64(other)] <= level
-        if move == self.moves or _make(self, move):
-            return walker, KILLED, stream
-        return _settle(self), MOVED, stream
-
-
-class Thinning(Moves):
-    def step(
-        self, walker: tuple[float, float], stream: Stream
-    ) -> tuple[tuple[float, float], int, Stream]:
-        bits, stream = next_bits(stream)
-        if uniform(bits) * (walker[0] + walker[1]) < walker[1]:
-            return walker, KILLED, stream
-        bits, stream = next_bits(stream)
-        chosen, bits = pick(bits, self.moves)
-        move = signed(chosen)
-        if uniform(bits) * self.bound >= own(self, RATE, self.state, move):
-            return walker, IDLE, stream
-        if _make(self, move):
-            self.notes[UNCOUNTED] += self.always_near
-            return walker, KILLED, stream
-        return _settle(self), MOVED, stream
+        if len(self.running) == 0:
+            bits, stream = next_bits(stream)
+            chosen, bits = pick(bits, self.moves)
+            move = signed(chosen)
+            if uniform(bits) * self.bound >= own(self, RATE, self.state, move):
+                return walker, IDLE, stream
+        was_near = self.always_near or own(self, NEAR, self.state, 0) != 0
+        own(self, JUMP, self.state, move)
+        if own(self, ABSORBING, self.state, 0) == 0:
+            return _settle(self), MOVED, stream
+        if not was_near:
+            raise Unforeseen
+        self.notes[UNCOUNTED] += 1
+        return walker, KILLED, stream
 
     def dwell(self, tally: np.ndarray, walker: tuple[float, float], time: float) -> None:
-        # Unless told where to look, finding the moves that absorb would cost all the moves. The
-        # absorptions themselves have the same mean.
-        rate = walker[1] if self.always_near else _hazard(self, walker[1])
-        tally[0] += rate * time + self.notes[UNCOUNTED]
-        self.notes[UNCOUNTED] = 0.0
+        if self.always_near and len(self.running) == 0:
+            # The hazard would cost all the moves. The absorptions themselves have the same mean.
+            tally[0] += walker[1] * time + self.notes[UNCOUNTED]
+            self.notes[UNCOUNTED] = 0.0
+        else:
+            tally[0] += _hazard(self, walker[1]) * time

@@ -22,7 +22,7 @@ QUANTITIES = NEAR + 1
 
 _SOURCE = """\
 from cluster.compiling import tight_kernel
-from flemingviot.models.custom.process import {base}, own
+from flemingviot.models.custom.process import Moves, own
 
 
 @inline
@@ -30,7 +30,7 @@ def quantity(process, slot, state):
 {branches}    return np.float64(state.sum())
 
 
-class Own{digest}({base}):
+class Own{digest}(Moves):
     roles = ROLES
 
     def position(self, walker):
@@ -111,7 +111,7 @@ class Program:
             require(name in known, f"parameters.{name} is taken by no function. {remedy}")
         copier = Copier()
         frozen = tuple(one._replace(function=copier.copy(one.function, one.name)) for one in roles)
-        copier.copy(tuple((one.takes_move, one.may_be_undefined) for one in roles), "")
+        copier.copy(tuple(one.name for one in roles), "")
         arguments = tuple(tuple(values.values()) for values in taken)
         return cls(frozen, arguments, bound, tuple(progress), copier.digest)
 
@@ -120,7 +120,6 @@ class Program:
         slots = ABSORBING, *range(QUANTITIES, len(self.roles))
         named = [f"own(self, {slot}, self.state, 0)" for slot in self.progress]
         source = _SOURCE.format(
-            base="Scanning" if self.bound == math.inf else "Thinning",
             digest=self.code_digest,
             branches="".join(
                 f"    if slot == {slot}:\n        return own(process, {slot}, state, 0)\n"

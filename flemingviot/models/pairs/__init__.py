@@ -1,0 +1,1 @@
+"""`swap` and `ins` on a reversible model whose states are not listed."""

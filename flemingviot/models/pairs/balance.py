@@ -1,0 +1,74 @@
+"""Checks of detailed balance, π(x) Q(x, z) = π(z) Q(z, x), where not every edge can be seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cluster.errors import InputError, require
+from flemingviot.matrices.chain import KilledChain
+from flemingviot.matrices.reversibility import log_stationary_law
+from flemingviot.models import listing
+from flemingviot.models.custom.program import state_text
+from flemingviot.models.space import Space
+
+_FEWEST_AROUND = 512
+_AUDITED = 256
+# In log π. Each edge may be off by 2e-5, and a member crosses very many.
+_EDGE_TOLERANCE, _PATH_TOLERANCE = 1e-4, 0.02
+_NAMED_COMPONENTS = 12
+
+
+def _text(space: Space, row: np.ndarray) -> str:
+    values = space.decode(row[None])[0]
+    if space.components.dtype.kind not in "iu" and len(values) <= _NAMED_COMPONENTS:
+        return (
+            f"({', '.join(f'{k} = {v:g}' for k, v in zip(space.components, values, strict=True))})"
+        )
+    return state_text(values)
+
+
+@dataclass(frozen=True, eq=False)
+class _Neighbourhood(KilledChain):
+    """Its `labels` are rows."""
+
+    space: Space | None = None
+
+    def label(self, row: int) -> str:
+        assert self.space is not None
+        return _text(self.space, self.labels[row])
+
+
+def check_around(space: Space, row: np.ndarray) -> None:
+    """Refuse a model whose edges and cycles near this state contradict any π, or its energy."""
+    rows = listing.spread(space, row[None], np.ones(1, bool), _FEWEST_AROUND + 3 * space.channels)
+    chain, rows = listing.listed(space, listing.patch(space, rows))
+    around = _Neighbourhood(chain.rates, chain.killing, rows, chain.live, space=space)
+    log_law, energies, edges = log_stationary_law(around), space.energies(rows), chain.rates.tocoo()
+    if energies is not None and edges.nnz:
+        by_rates = log_law[edges.row] - log_law[edges.col]
+        given = energies[edges.col] - energies[edges.row]
+        worst = int(np.argmax(np.abs(given - by_rates)))
+        require(
+            abs(given[worst] - by_rates[worst]) <= _EDGE_TOLERANCE,
+            f"the energy rises by {given[worst]:.6g} from {around.label(edges.row[worst])} to "
+            f"{around.label(edges.col[worst])}, but by the two rates it should rise by "
+            f"{by_rates[worst]:.6g}. Give −log π, in units of kT, or drop energy.",
+        )
+
+
+def audit(space: Space, states: np.ndarray, log_laws: np.ndarray) -> None:
+    """Refuse a model if log π, as some members have summed it, depends on the path."""
+    states, log_laws = np.ascontiguousarray(states[:_AUDITED]), log_laws[:_AUDITED]
+    energies = space.energies(states)
+    if energies is None:
+        keys = states.view(np.dtype((np.void, states.strides[0])))[:, 0]
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        energies = -log_laws[first[which]]
+    gaps = np.abs(log_laws + energies)
+    if not gaps.max() <= _PATH_TOLERANCE:
+        check_around(space, states[gaps.argmax()])
+        raise InputError(
+            f"the chain is not reversible: on two paths to {_text(space, states[gaps.argmax()])}, "
+            f"the rates give values of π that differ {np.exp(min(gaps.max(), 700)):.6g}-fold. "
+            "Swapping is wrong for such a chain: use --method plain."
+        )

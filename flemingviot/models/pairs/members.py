@@ -1,0 +1,192 @@
+"""The `Dynamics` of any reversible `Process`. A particle is the number of a slot with a state.
+
+With a heat h in (0, 1], a backward member jumps from x to z at the rate
+
+    R(x, z) = Q(x, z)^(1 − h) · Q(z, x)^h,    and is killed or cloned at    d = c + Σ Q − Σ R.
+
+Its law is φ / π^h, so pairs swap by the weights π^h. At h = 1 that is ψ, as for a matrix. But ψ has
+no finite sum on most unbounded spaces, and in many dimensions it lies far from φ.
+"""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from cluster.compiling import NO_ALLOCATION, fingerprint, inline, tight_kernel
+from cluster.streams import Stream, uniform
+from flemingviot.particles import classes
+from flemingviot.particles.abroad import Abroad
+from flemingviot.particles.interface import BACKWARD, CLONE, FORWARD, KILL, Method, Process
+from flemingviot.particles.methods import signed
+
+KILLING, CEILING = -2, -1
+"""The columns of `Slots.rates` after the channels."""
+TARGET, LANDED, ORIGIN, SALT = -4, -3, -2, -1
+"""The rows of `Slots.states` after the slots: scratch, and random multipliers for a hash."""
+KILLS, OVERLAP = 0, 1
+"""What `observe` tallies: ∫ c as forward, and ∫ ν (1 − ν) for each member."""
+
+_REVERSE, _HASH = 0, 1
+
+
+class Slots(NamedTuple):
+    """The first slots are the members, with partners side by side. The others only lend states."""
+
+    heat: float
+    states: np.ndarray
+    log_laws: np.ndarray
+    rates: np.ndarray
+    """(member, role): the cumulative rates of the channels, KILLING and CEILING; NaN at a fault."""
+    by_channel: np.ndarray
+    """The channel that last undid each one, and a hash of where each leads."""
+    twins: np.ndarray
+    """Whether two channels have been seen to make the same jump. All are then summed."""
+
+
+@inline
+def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
+    difference = 0
+    for word in range(len(first)):
+        difference |= first[np.uint64(word)] ^ second[np.uint64(word)]
+    return difference == 0
+
+
+@inline
+def _rise(process: Process, slots: Slots, start: int, number: int, rate: float) -> float:
+    """π(TARGET) / π(start), where this channel leads from the one to the other at this rate."""
+    count, twins, landed = slots.by_channel.shape[1], slots.twins[0], slots.states[LANDED]
+    there, back, other = rate, 0.0, signed(slots.by_channel[_REVERSE, number])
+    # One loop for both ways, so that `channel` is compiled into it only once.
+    for turn in range(2 * count if twins else count):
+        first, last = (TARGET, start) if turn < count else (start, TARGET)
+        found = process.channel(slots.states[first], other, landed)
+        if found > 0 and _is_same(landed, slots.states[last]):
+            if turn < count:
+                back += found
+            elif other != number:
+                there += found
+            if not twins:
+                slots.by_channel[_REVERSE, number] = other
+                break
+        other = other + 1 if other + 1 < count else 0
+    return there / back
+
+
+@numba.njit(forceinline=False, **NO_ALLOCATION)
+def _refresh(process: Process, slots: Slots, slot: int, move: int) -> None:
+    """Work out all the rates of a member, after it makes this `move` if that is not negative."""
+    row, target, salt = slots.states[slot], slots.states[TARGET], slots.states[SALT]
+    rates, hashes = slots.rates[slot], slots.by_channel[_HASH]
+    if move >= 0:
+        process.copy_row(row, slots.states[ORIGIN])
+        process.channel(slots.states[ORIGIN], move, row)
+    walker = process.enter(row)
+    hazard = process.hazard(walker) if 0 < process.pace(walker) < math.inf else math.nan
+    leaving = entering = step = 0.0
+    jumps = repeats = signed(0)
+    for number in range(len(hashes)):
+        rate = process.channel(row, number, target)
+        if rate != 0:
+            code = 0
+            for word in range(len(target)):
+                code += target[np.uint64(word)] * salt[np.uint64(word)]
+            hashes[jumps] = code
+            for earlier in range(jumps):
+                repeats += hashes[np.uint64(earlier)] == hashes[jumps]
+            jumps += 1
+            rise = math.log(_rise(process, slots, slot, number, rate))
+            leaving += rate if abs(rise) < math.inf else math.nan
+            entering += rate * math.exp(-slots.heat * rise)
+            if move >= 0 and _is_same(target, slots.states[ORIGIN]):
+                step = -rise
+        rates[FORWARD, number], rates[BACKWARD, number] = leaving, entering
+    if repeats and not slots.twins[0]:
+        # Every member's rates are now in doubt, and so is the move, which is taken back.
+        slots.twins[0], leaving, step = True, math.nan, 0.0
+        if move >= 0:
+            process.copy_row(slots.states[ORIGIN], row)
+    slots.log_laws[slot] += step
+    backward = hazard + (leaving - entering)
+    rates[FORWARD, KILLING], rates[FORWARD, CEILING] = hazard, leaving + hazard
+    rates[BACKWARD, KILLING], rates[BACKWARD, CEILING] = backward, entering + abs(backward)
+
+
+@inline
+def _forward_share(slots: Slots, x: int, y: int) -> float:
+    return 1 / (1 + math.exp(slots.heat * (slots.log_laws[y] - slots.log_laws[x])))
+
+
+class Members(NamedTuple):
+    process: Process
+    slots: Slots
+
+    def ceiling(self, particle: int, role: int) -> float:
+        return self.slots.rates[particle, role, CEILING]
+
+    def attempt(self, particle: int, role: int, bits: np.uint64) -> tuple[int, bool]:
+        process, slots, slot = self.process, self.slots, signed(particle)
+        rates, count = slots.rates[slot, role], slots.by_channel.shape[1]
+        level, number = uniform(bits) * rates[CEILING], signed(0)
+        for other in range(count):
+            number += rates[np.uint64(other)] <= level
+        if number == count:
+            return KILL if rates[KILLING] > 0 else CLONE, True
+        _refresh(process, slots, slot, number)
+        return slot, True
+
+    def weights(self, x: int, y: int) -> tuple[float, float]:
+        share = _forward_share(self.slots, signed(x), signed(y))
+        return share, 1 - share
+
+    def observe(self, tally: np.ndarray, particle: int, time: float) -> None:
+        share = _forward_share(self.slots, signed(particle), signed(particle) ^ 1)
+        tally[KILLS] += time * share * self.slots.rates[particle, FORWARD, KILLING]
+        tally[OVERLAP] += time * share * (1 - share)
+
+    def overwrite(self, replaced: int, donor: int) -> int:
+        slots = self.slots
+        self.process.copy_row(slots.states[donor], slots.states[replaced])
+        slots.log_laws[replaced] = slots.log_laws[donor]
+        if replaced < len(slots.rates) <= donor:
+            _refresh(self.process, slots, signed(replaced), signed(-1))
+        elif replaced < len(slots.rates):
+            for role in range(2):
+                for column in range(slots.rates.shape[2]):
+                    slots.rates[replaced, role, column] = slots.rates[donor, role, column]
+        return replaced
+
+
+# Not the kernels themselves, whose caches would then name every model's class.
+_sort_rows, _run_classes = (inline(one.py_func) for one in (classes.sort_rows, classes.run_classes))
+
+
+def _calling_the_scheduler(function: Any) -> Any:
+    function.__qualname__ += "_" + fingerprint(Path(classes.__file__).parent)
+    return tight_kernel(function)
+
+
+@_calling_the_scheduler
+def run_members(
+    process: Process,
+    slots: Slots,
+    stale: int,
+    method: Method,
+    handles: np.ndarray,
+    tally: np.ndarray,
+    abroad: Abroad,
+    sorting: classes.Classes,
+    span: float,
+    most_attempts: int,
+    stream: Stream,
+) -> tuple[int, int, float]:
+    """Work out the rates of the first `stale` members, and then as `run_classes`."""
+    for slot in range(stale):
+        _refresh(process, slots, slot, signed(-1))
+    members = Members(process, slots)
+    _sort_rows(members, method, handles, sorting)
+    return _run_classes(
+        members, method, handles, tally, abroad, sorting, span, most_attempts, stream
+    )
