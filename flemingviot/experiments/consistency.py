@@ -24,6 +24,8 @@ from flemingviot.particles.shards import Pace, shard_orders
 
 SHARDS = 1, 4
 QUANTITIES = "worst", "stationary", "noise", "bias"
+# It relaxes in a dozen steps, so 1e8 particles are affordable; and its bias is large enough to see.
+DRIFTING_WALK = np.eye(4, k=-1) + np.eye(4, k=1) / 4 - np.diag([1.25, 1.25, 1.25, 1.0])
 _COUNTS = 10, 30, 100, 300, *(10**power for power in range(3, 9))
 _FEWEST_RUNS, _FEWEST_LOOKS, _REPLICAS = 4, 8, 4
 _RESOLVED = 3.0
@@ -41,8 +43,8 @@ class _Size(NamedTuple):
 
 
 _SIZES = {
-    "tiny": _Size(1000, 30, 2e6, 2e7),
-    "default": _Size(10**7, 1000, 1e8, 1e9),
+    "tiny": _Size(1000, 10, 1e6, 2e7),
+    "default": _Size(10**7, 1000, 6e7, 1e9),
     "full": _Size(10**8, 10**4, 2e9, 1e10),
 }
 
@@ -58,7 +60,7 @@ class Consistency:
 
     @staticmethod
     def prepare(size: str, stream: np.random.Generator, inputs: dict[str, Any]) -> Solved:
-        return solve(inputs, ("sis(5, 1)", fv.examples.sis(5, 1.0)), size)
+        return solve(inputs, ("a drifting walk", DRIFTING_WALK), size)
 
     def __init__(self, given: Solved, size: str) -> None:
         self._solved, self._size = given, _SIZES[size]

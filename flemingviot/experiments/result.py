@@ -38,8 +38,9 @@ class ExperimentResult(Result):
         ]
         widths = [max(map(len, column)) for column in columns]
         lines += ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
+        lines.append("")
         for finding in self.findings:
-            lines += ["", *textwrap.wrap(finding, 100)]
+            lines += textwrap.wrap(finding, 100, initial_indent="- ", subsequent_indent="  ")
         return lines
 
     def draw(self, figure: Figure) -> None:

@@ -22,9 +22,8 @@ MODEL_INPUTS = "model", "absorbing", "killing", "kind", "origins"
 TIMES = 12
 _SETTLED_DISTANCE = 0.01
 _FEWEST_STEPS = 5
-# A product costs as much as this many entries, however small the matrix.
-_PRODUCT_OVERHEAD = 20_000
-_MOST_WORK = {"tiny": 2e7, "default": 5e8, "full": 2e10}
+# The most products, and the most entries in all of them.
+_LIMITS = {"tiny": (2000, 1e8), "default": (25_000, 5e9), "full": (10**6, 1e11)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +103,8 @@ def _relax(
     bound = 1.25 * _top_rate(chain)  # Above the top rate, so that P is not periodic.
     stays = 1 - (chain.rates.sum(axis=1) + chain.killing - exact.decay_rate) / bound
     moves = (chain.rates.T / bound).tocsr()
-    cost = chain.rates.nnz + 10 * chain.size + _PRODUCT_OVERHEAD
-    most = max(_FEWEST_STEPS, int(_MOST_WORK[size] / cost))
+    products, entries = _LIMITS[size]
+    most = max(_FEWEST_STEPS, int(min(products, entries / (chain.rates.nnz + 10 * chain.size))))
     law, sums = (np.arange(chain.size) == start) * 1.0, []
     steps, settled = most, False
     while len(sums) < steps + 8 * math.sqrt(steps) + 10:

@@ -2,7 +2,8 @@
 
 The conjecture is that E |m(f) − φ(f)| → 0, where m is the forward members' empirical law in the
 stationary state. That error is averaged here over the test functions f. Beside it stands the decay
-rate that `fv.qsd` gets from the same system.
+rate that `fv.qsd` gets from the same system. A is in units of the mean jump rate under φ, so
+that the model's unit of time does not matter.
 """
 
 import math
@@ -36,8 +37,8 @@ class _Size(NamedTuple):
 
 
 _SIZES = {
-    "tiny": _Size(64, 5e5, 1e7),
-    "default": _Size(1024, 8e7, 6e8),
+    "tiny": _Size(16, 2e5, 1e7),
+    "default": _Size(1024, 7e7, 7e8),
     "full": _Size(4096, 2e9, 1e10),
 }
 
@@ -58,11 +59,15 @@ class SwapRate:
 
     def __init__(self, given: Solved, size: str) -> None:
         self._solved, self._size, self._spacing = given, _SIZES[size], given.horizon / 2
+        self._unit = float(given.qsd @ given.chain.rates.sum(axis=1)) or given.top_rate
         self._counts = [
             n
             for n in (4**power for power in range(1, 7))
             if n <= self._size.largest
-            and (n <= 16 or _FEWEST_LOOKS * self._look_cost(n, n) <= self._size.most_work)
+            and (
+                n <= 16
+                or _FEWEST_LOOKS * self._look_cost(n, n * self._unit) <= self._size.most_work
+            )
         ]
 
     def _look_cost(self, pairs: int, swap_rate: float) -> float:
@@ -72,7 +77,7 @@ class SwapRate:
         return [Point(pairs, rule) for pairs in self._counts for rule in RULES]
 
     def measure(self, point: Point, stream: np.random.Generator) -> Measurement:
-        solved, rate = self._solved, RULES[point.rule](point.pairs)
+        solved, rate = self._solved, RULES[point.rule](point.pairs) * self._unit
         method, swap_rate = ("ins", None) if rate == math.inf else ("swap", rate)
         cost = self._look_cost(point.pairs, swap_rate or 0.0)
         looks = max(_FEWEST_LOOKS, int(self._size.work / cost))

@@ -20,6 +20,7 @@ from flemingviot.experiments import angles
 from flemingviot.experiments.generator_fit import fit_generator
 from flemingviot.experiments.interface import ALONE, Measurement, Report, seed_from
 from flemingviot.experiments.walks import count_moves
+from mcmc.reading.files import is_path
 
 STAND_IN = "a simulated stand-in, not a molecule"
 _ALGORITHM_9 = {"step": 1e-5, "temperature": 1.0, "width": 15.0}
@@ -37,7 +38,7 @@ class _Size(NamedTuple):
 
 
 _SIZES = {
-    "tiny": _Size(20_000, 400, 200, 200, 2),
+    "tiny": _Size(20_000, 400, 200, 200, 1),
     "default": _Size(10**6, 100_000, 10_000, 20_000, 120),
     "full": _Size(10**6, 7_000_000, _MOST_KEPT, 500_000, 1000),
 }
@@ -52,7 +53,7 @@ class Point(NamedTuple):
 def _ends(visits: np.ndarray, name: str, inputs: dict[str, Any]) -> list[int]:
     """The boxes that the user names; otherwise the highest peak, and then the next."""
     ends = {}
-    for role in {"source", "target"} & inputs.keys():
+    for role in sorted({"source", "target"} & inputs.keys()):
         ends[role] = box = int(angles.boxes_of(angles.parse_place(inputs[role], f"--{role}")))
         require(
             visits[box],
@@ -78,7 +79,7 @@ class Torsion:
             name, path = STAND_IN, angles.simulate_angles(_SIZES[size].frames, stream)
             notes = [f"The data are {STAND_IN}. Give --angles FILE to study your own."]
         else:
-            name = str(source) if angles.files.is_path(source) else "the given angles"
+            name = str(source) if is_path(source) else "the given angles"
             path, notes = angles.read_angles(source)
         require(lag < len(path), f"--lag is {lag}, and {name} has {len(path)} frames. Lower it.")
         counts = count_moves(angles.boxes_of(path), angles.SIDE**2, lag)

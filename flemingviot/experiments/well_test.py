@@ -17,6 +17,7 @@ from flemingviot.matrices.reading import read_chain
 METHODS = "plain", "swap", "ins", "stratified"
 _PILOT_SHARE, _COST_TOLERANCE, _MOST_PILOTS = 0.02, 0.1, 6
 _KEPT_SHARE = 0.75
+_GOOD_WEIGHTS, _GOOD_RATE = 0.02, 0.1
 
 
 class _Size(NamedTuple):
@@ -28,9 +29,9 @@ class _Size(NamedTuple):
 
 
 _SIZES = {
-    "tiny": _Size((3, 10), (10,), 2e5, 1, 40),
-    "default": _Size((5, 10, 15, 20), (2, 10, 100, 1000), 2e7, 3, 1000),
-    "full": _Size((5, 7.5, 10, 12.5, 15, 20, 25, 30), (2, 10, 100, 1000, 10_000), 5e8, 7, 20_000),
+    "tiny": _Size((10,), (10,), 2e5, 1, 40),
+    "default": _Size((5, 10, 15, 20), (2, 10, 100, 1000), 8e6, 3, 600),
+    "full": _Size((5, 7.5, 10, 12.5, 15, 20, 25, 30), (2, 10, 100, 1000, 10_000), 2e8, 5, 20_000),
 }
 
 
@@ -42,6 +43,19 @@ class Point(NamedTuple):
 
 def _well_weights(result: "fv.QsdResult") -> np.ndarray:
     return result.qsd.reshape(WELLS, -1).sum(axis=1)
+
+
+def _reach(rows: list[dict[str, Any]]) -> str:
+    """How far one method got."""
+    right = [r for r in rows if r["weight_error"] < _GOOD_WEIGHTS and r["rate_error"] < _GOOD_RATE]
+    reach = "is right at no barrier"
+    if right:
+        highest = max(row["barrier"] for row in right)
+        counts = ", ".join(str(row["particles"]) for row in right if row["barrier"] == highest)
+        reach = f"is right up to {highest:g} kT, with N = {counts}"
+    top = max(row["barrier"] for row in rows)
+    hops = [row["hops"] for row in rows if row["barrier"] == top]
+    return f"{reach}. At {top:g} kT it makes {min(hops):,} to {max(hops):,} hops."
 
 
 class WellTest:
@@ -96,17 +110,12 @@ class WellTest:
 
     def report(self, measured: Mapping[Point, Measurement]) -> Report:
         report = Report([point._asdict() | found for point, found in measured.items()])
-        for barrier in self._size.barriers:
-            best = []
-            for method in METHODS:
-                rows = [r for r in report.table if (r["method"], r["barrier"]) == (method, barrier)]
-                row = min(rows, key=lambda row: row["weight_error"])
-                best.append(
-                    "{method} {weight_error:.2g} (N = {particles}, {hops:,} hops, "
-                    "error in λ {rate_error:.2g})".format(**row)
-                )
-            report.findings.append(
-                f"At {barrier:g} kT, each method's least error in the weights: {'; '.join(best)}."
-            )
+        report.findings = [
+            f"A run counts as right if its weights are within {_GOOD_WEIGHTS:g} and its λ within "
+            f"{_GOOD_RATE:.0%}, in the median."
+        ]
+        for method in METHODS:
+            rows = [row for row in report.table if row["method"] == method]
+            report.findings.append(f"{method} {_reach(rows)}")
         report.numbers = {"budget": math.ceil(self._size.events), "repeats": self._size.repeats}
         return report

@@ -39,4 +39,4 @@ def draw(result: ExperimentResult, figure: Figure) -> None:
             axes.text(0.5, 0.5, "not measured", ha="center", transform=axes.transAxes)
             axes.set(xlim=(result.particles.min(), result.particles.max()), yticks=[])
         legend(axes, loc="upper right" if name == "bias" else "lower left")
-    user_title(figure, "Plain Fleming–Viot on {}, with fits of K/N^γ", result.model)
+    user_title(figure, "Plain Fleming–Viot on {}, with fitted power laws", result.model)

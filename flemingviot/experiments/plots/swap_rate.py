@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from flemingviot.experiments.plots.style import GUIDE, legend, series, user_title
 from flemingviot.experiments.result import ExperimentResult
@@ -23,14 +24,18 @@ def draw(result: ExperimentResult, figure: Figure) -> None:
         found = 100 * result.rate_error[rows], 100 * result.rate_error_se[rows]
         rates.errorbar(beside, *found, label=f"A = {name}", **looks)
     errors.set(title="the forward members' error", ylabel=r"$E\,|m(f) - \phi(f)|$", yscale="log")
+    errors.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    errors.tick_params(which="minor", labelleft=False)
     rates.axhline(0, **GUIDE)
-    rates.set_yscale("symlog", linthresh=1)
-    rates.set(title="error in the estimate of λ", ylabel="% of λ (linear within ±1)")
+    rates.set_yscale("symlog", linthresh=2)
+    rates.margins(y=0.08)
+    rates.set(title="error in the estimate of λ", ylabel="% of λ (linear within ±2)")
     for axes in errors, rates:
         axes.set(xscale="log", xlabel="pairs N")
         axes.set_xticks(counts, map(str, counts))
         axes.set_xticks([], minor=True)
-        legend(axes)
+        axes.yaxis.set_major_formatter("{x:g}")
+        legend(axes, loc="lower left")
 
     ratios = result.over_unswapped.reshape(len(RULES), -1)
     grid.imshow(np.log2(ratios), cmap="RdBu_r", vmin=-2, vmax=2, origin="lower", aspect="auto")

@@ -15,7 +15,7 @@ _ROWS = {
 
 def draw(result: ExperimentResult, figure: Figure) -> None:
     methods = list(dict.fromkeys(result.method))
-    figure.set_size_inches(3.1 * len(methods), 8.2)
+    figure.set_size_inches(3.1 * len(methods), 8.6)
     grid = figure.subplots(len(_ROWS), len(methods), sharex=True, sharey="row")
     for method, (hops, weights, rates) in zip(methods, grid.T, strict=True):
         for number, count in enumerate(np.unique(result.particles)):
@@ -34,7 +34,7 @@ def draw(result: ExperimentResult, figure: Figure) -> None:
     grid[0, 0].set_ylim(-0.3, 4 * result.hops.max() + 4)
     for axes in grid.flat:
         axes.grid(color="0.92")
-    legend(grid[0, 0])
+    legend(grid[0, 0], loc="upper right")
     figure.suptitle(
         f"Three wells: {result.budget:,} events a run; errors are medians of {result.repeats}"
     )
