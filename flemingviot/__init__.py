@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from flemingviot.models.diffusion.description import Diffusion as Diffusion
     from flemingviot.models.epidemic.description import Epidemic as Epidemic
     from flemingviot.models.reactions.description import Reactions as Reactions
+    from flemingviot.models.sources import read_model as read_model
     from flemingviot.quasistationary.effort import Effort as Effort
     from flemingviot.quasistationary.result import QsdResult as QsdResult
     from flemingviot.quasistationary.run import qsd as qsd
@@ -54,6 +55,7 @@ _HOMES = {
     "experiment": "flemingviot.experiments.run",
     "gibbs": "flemingviot.equilibrium.run",
     "load": "flemingviot.runs",
+    "read_model": "flemingviot.models.sources",
     "resume": "flemingviot.runs",
     "qsd": "flemingviot.quasistationary.run",
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import html
 import os
 from dataclasses import dataclass
 from importlib import metadata
@@ -66,6 +67,16 @@ class Result(abc.ABC):
             *(f"note: {warning}" for warning in self.warnings),
         ]
         return "\n".join(map(printable, lines))
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the summary, and the arrays as xarray shows them."""
+        import xarray
+
+        arrays = xarray.Dataset(self.to_xarray().data_vars)._repr_html_()
+        return (
+            f"<pre>{html.escape(repr(self))}</pre>"
+            f"<details><summary>{len(self.variables)} arrays</summary>{arrays}</details>"
+        )
 
     def to_xarray(self) -> xarray.Dataset:
         """The arrays as a dataset, with the summary among its attributes."""

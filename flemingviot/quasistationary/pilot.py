@@ -16,6 +16,8 @@ from flemingviot.quasistationary.tuning import ParticleJob
 _STUCK_RHAT = 1.5
 # Events times the squared relative error: above this, 1% would take over 1e9 events.
 _DEAREST = 1e5
+# Short flights of states that cost this many steps to copy would get nowhere.
+_MOST_OVERHEAD = 1000
 
 
 class _Pilot(ParticleJob):
@@ -27,7 +29,9 @@ class _Pilot(ParticleJob):
 
 def why_stratify(problem: Problem, options: dict[str, Any], resources: Resources) -> str | None:
     """What `plain` would founder on, or None. Its work is fixed, so the seed fixes the answer."""
-    model, program, _ = rounds_of(problem, options)
+    if problem.given.scale is not None and problem.given.scale[1] > _MOST_OVERHEAD:
+        return None
+    model, program, _ = rounds_of(problem, options | {"effort": {"shards": 1}})
     job = _Pilot(model, Effort(particles=max(16, model.first_rows // 8), replicas=4, check=False))
     here = dataclasses.replace(resources, ray=None, progress=False)
     if drive(job, program, here) is Stop.INTERRUPTED:

@@ -33,7 +33,7 @@ def model_problem(
 ) -> Problem:
     from flemingviot.models import unlisted
     from flemingviot.models.measures import histogram_cells
-    from flemingviot.stratified import strata
+    from flemingviot.stratified.strata import Survey
 
     method, stream = options["method"], generator(options["seed"])
     most = _MOST_PAIRED_STATES if method in ("swap", "ins") else space.most_tabulated_states
@@ -47,28 +47,27 @@ def model_problem(
             given = _with_table_strata(Problem.of(given, space), progress, options)
         return Problem.of(given, space)
     if method == "stratified":
-        found, rows = strata.survey(space, options["bins"], stream)
-        given, scale = given._replace(strata=found), unlisted.scale_of(space, rows)
+        survey = Survey(space, stream)
+        given, rows = given._replace(strata=survey.along_progress(options["bins"])), survey.rows
     else:
         rows = unlisted.survey(space, stream)
-        scale = unlisted.scale_of(space, rows)
-    cells = histogram_cells(space, histograms, rows, 0.75)
+    cells, scale = histogram_cells(space, histograms, rows, 0.75), unlisted.scale_of(space, rows)
     return Problem.of(given._replace(histograms=cells, scale=tuple(scale)), space)
 
 
 def _with_table_strata(
     problem: Problem, progress: np.ndarray | None, options: dict[str, Any]
 ) -> Given:
-    from flemingviot.stratified import strata
     from flemingviot.stratified.matrix_bins import bins_from_rates
+    from flemingviot.stratified.strata import Survey
     from flemingviot.stratified.terrain import TableTerrain
 
     model, stream = problem.subject(paired=False), generator(options["seed"])
     positions = np.zeros((model.chain.size, 2))
     if progress is None:
         positions[:, 0], costs = bins_from_rates(model.chain.rates, model.killing, options["bins"])
-        found = strata.survey_of_given_bins(TableTerrain(model, positions), costs[:, None], stream)
+        found = Survey(TableTerrain(model, positions), stream).of_given_bins(costs[:, None])
     else:
         positions[:, : progress.shape[1]] = progress
-        found = strata.survey(TableTerrain(model, positions), options["bins"], stream)[0]
+        found = Survey(TableTerrain(model, positions), stream).along_progress(options["bins"])
     return problem.given._replace(strata=found._replace(positions=positions))

@@ -126,8 +126,7 @@ def _chosen_method(method: str, effort: Effort, swap_rate: float | None, binned:
             "--bins and --progress are for --method stratified. Drop them, or choose that method.",
         )
         method = "stratified"
-    sized = effort.particles or effort.time or effort.shards > 1
-    return "plain" if method == "auto" and sized else method
+    return "plain" if method == "auto" and (effort.particles or effort.time) else method
 
 
 def _run(
@@ -138,7 +137,8 @@ def _run(
     overwrite: bool,
 ) -> QsdResult:
     method = options["method"]
-    if method in ("auto", "exact") and (solved := route.solve(method == "auto")):
+    tries_exact = method == "exact" or (method == "auto" and options["effort"]["shards"] == 1)
+    if tries_exact and (solved := route.solve(method == "auto")):
         problem, findings = solved
         if any(options["effort"][size] is not None for size in _SIZES):
             note = "Solved exactly, so the sizes given for a particle run had no effect."

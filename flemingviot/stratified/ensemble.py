@@ -14,7 +14,7 @@ from flemingviot.stratified.terrain import Terrain
 _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 STAGE_FLIGHTS = 24
 _LARGEST_FACTOR = 1e4
-_WARM_UP_MEMORY = 0.7
+_WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
 _FEWEST_STAGES, _MOST_STAGES = 4, 40
 _NOTICEABLE_IMPORTANCE = 0.02
 
@@ -52,10 +52,6 @@ class Ensemble(NamedTuple):
         return cls(crowd._replace(weights=weights), history.reweighted(factors), solution)
 
 
-def bin_count(grid: Grid) -> int:
-    return int(grid.bins.max()) + 1
-
-
 def quotas(terrain: Terrain, solution: Solution, most: int) -> np.ndarray:
     """Bins that matter get the `most` particles, and all do until an exit has been found."""
     searching = solution.rate == 0 and terrain.can_be_killed
@@ -73,6 +69,10 @@ class Course(NamedTuple):
     terrain: Terrain
     grid: Grid
     steps: float
+
+    def flight_cost(self, crowd: Crowd) -> float:
+        """For one particle, in steps."""
+        return self.steps + self.terrain.flight_overhead(crowd.rows)
 
     def fly(
         self,
@@ -114,13 +114,21 @@ class Course(NamedTuple):
         flows = Flows(sparse.csr_array(fluxes.moves), fluxes.by_bin)
         return whole.part(np.arange(count)), flows, events
 
-    def warm_up(self, crowd: Crowd, most: int, stream: np.random.Generator) -> tuple[Ensemble, int]:
-        """Fly and reweight in short stages, until λ steadies and no more bins turn up."""
-        count = bin_count(self.grid)
+    def warm_up(
+        self, crowd: Crowd, most: int, stream: np.random.Generator
+    ) -> tuple[Ensemble, int, float]:
+        """Fly and reweight in short stages, until λ steadies and no more bins turn up.
+
+        Returns the events, and the work in steps, as well.
+        """
+        count, work = int(self.grid.bins.max()) + 1, 0.0
         wanted, ensemble, rate = np.full(count, most), None, 0.0
         known, quiet, events = np.zeros(count, bool), 0, 0
         for _ in range(_MOST_STAGES):
-            crowd, flows, flown = self.fly(crowd, wanted, rate, [STAGE_FLIGHTS], stream)
+            cost = self.flight_cost(crowd)
+            flights = int(np.clip(_WARM_UP_WORK / 4 / (cost * wanted.sum()), 2, STAGE_FLIGHTS))
+            crowd, flows, flown = self.fly(crowd, wanted, rate, [flights], stream)
+            work += flights * cost * len(crowd.rows)
             if ensemble is not None:
                 # Bin by bin, since the weights of the start can be wrong by many powers of ten.
                 now, before = flows.by_bin[LAUNCHED], ensemble.history.by_bin[LAUNCHED]
@@ -133,7 +141,7 @@ class Course(NamedTuple):
             searching = rate == 0 and self.terrain.can_be_killed
             fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))
             known, quiet = known | fresh, 0 if fresh.any() else quiet + 1
-            if quiet >= _FEWEST_STAGES and is_steady:
+            if work > _WARM_UP_WORK or (quiet >= _FEWEST_STAGES and is_steady):
                 break
         assert ensemble is not None
-        return ensemble, events
+        return ensemble, events, work

@@ -11,18 +11,19 @@ import numpy as np
 
 from flemingviot.models.ranges import Cells, cover
 from flemingviot.particles.hops import KILLS, LAUNCHED, TIME, Grid
-from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, bin_count, quotas
+from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, quotas
 from flemingviot.stratified.terrain import Terrain
 
 _SURVEY_PARTICLES, _STARTS = 24, 256
-_MOST_SURVEYS = 10
+_MOST_SURVEYS, _MOST_TRIES, _MOST_WORK = 10, 6, 4e8
+_DEPTH_PER_SURVEY = 30.0
 # Cells along each coordinate, for one coordinate and for two.
 _SURVEY_CELLS, _MOST_CELLS = {1: 96, 2: 30}, {1: 400, 2: 30}
 _FEWEST_CELLS = 12
 _RISE_PER_BIN = 0.8
-_CROSSING_SHARE, _KILLED_SHARE = 0.5, 0.25
+_CROSSING_SHARE, _KILLED_SHARE = 0.42, 0.25
 # At the least a flight has one step, and now and then none.
-_FEWEST_STEPS, _MOST_STEPS = 0.95, 20_000.0
+_FEWEST_STEPS, _MOST_STEPS = 0.95, 1000.0
 _MATTERS = 2e-3
 
 
@@ -63,7 +64,7 @@ def _mattering(terrain: Terrain, ensemble: Ensemble, depth: float) -> np.ndarray
 
 
 def _better_steps(course: Course, ensemble: Ensemble) -> float:
-    """About half of the flights that matter should end in another bin, and few be killed."""
+    """Nearly half of the flights that matter should end in another bin, and few be killed."""
     history, care = ensemble.history, np.minimum(ensemble.solution.importance, 1.0)
     launched = history.by_bin[LAUNCHED] + 1e-300
     crossed = (history.moves.sum(axis=1) - history.moves.diagonal()) / launched
@@ -72,86 +73,75 @@ def _better_steps(course: Course, ensemble: Ensemble) -> float:
     change = np.clip((_CROSSING_SHARE / (share + 1e-9)) ** 2, 1 / 4, 4) if share else 2.0
     change = min(change, max(_KILLED_SHARE / (killed + 1e-9), 1 / 4))
     overhead = course.terrain.flight_overhead(ensemble.crowd.rows)
-    fewest = max(_FEWEST_STEPS, math.sqrt(overhead) / 2 - 1)
-    return float(np.clip(course.steps * change, fewest, max(_MOST_STEPS, fewest)))
-
-
-def _settled(course: Course, crowd: Crowd, stream: np.random.Generator) -> tuple[Course, Ensemble]:
-    """Warm up on the course's grid, until its flights are about as long as they should be."""
-    crowd = Crowd.placed(course.terrain, course.grid, crowd.rows, crowd.weights)
-    for _ in range(6):
-        ensemble = course.warm_up(crowd, _SURVEY_PARTICLES, stream)[0]
-        before, crowd = course.steps, ensemble.crowd
-        course = course._replace(steps=_better_steps(course, ensemble))
-        if 1 / 2 < course.steps / before < 2:
-            break
-    return course, ensemble
+    fewest = max(_FEWEST_STEPS, math.sqrt(overhead) - 1)
+    return float(np.clip(course.steps * change, fewest, _MOST_STEPS))
 
 
 def _cells_needed(ensemble: Ensemble, grid: Grid, matters: np.ndarray, axis: int) -> int:
     """Enough for the steeper parts of the way to rise by `_RISE_PER_BIN` in log weight."""
     logs = np.log(np.where(matters, ensemble.solution.weights, np.nan))[grid.bins]
     rises = np.abs(np.diff(logs, axis=axis))
-    across = np.flatnonzero(matters[grid.bins].any(axis=1 - axis))
+    across = np.count_nonzero(matters[grid.bins].any(axis=1 - axis))
     steep = np.nanquantile(rises, 0.7) if np.isfinite(rises).any() else 0.0
-    return max(_FEWEST_CELLS, math.ceil(steep * (np.ptp(across) + 1) / _RISE_PER_BIN))
+    return max(_FEWEST_CELLS, math.ceil(steep * across / _RISE_PER_BIN))
 
 
-def _first_crowd(terrain: Terrain, stream: np.random.Generator) -> Crowd:
-    rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
-    return Crowd(rows, np.ones(len(rows)), np.zeros(len(rows), np.uint32))
+class Survey:
+    """Its work is bounded, so a model too slow to settle gets poor bins and not a long wait."""
 
+    def __init__(self, terrain: Terrain, stream: np.random.Generator) -> None:
+        self._terrain, self._stream, self._steps, self._work = terrain, stream, 4.0, _MOST_WORK
+        rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
+        self._crowd = Crowd(rows, np.ones(len(rows)), np.zeros(len(rows), np.uint32))
+        self.rows = rows
+        """The states that were last seen to matter."""
 
-def survey(
-    terrain: Terrain, bins: int | None, stream: np.random.Generator
-) -> tuple[Strata, np.ndarray]:
-    """At most so many `bins` along the terrain's coordinates; and the states seen to matter."""
-    crowd, steps, reach = _first_crowd(terrain, stream), 4.0, np.zeros(2)
-    positions = terrain.positions(crowd.rows)
-    for number in range(1, _MOST_SURVEYS + 1):
-        varies = [True, bool(np.ptp(positions[:, 1]) > 0)]
-        cells = [_SURVEY_CELLS[sum(varies)] if one else 1 for one in varies]
-        course = Course(terrain, _grid(_axes(positions, cells, 0.3)), steps)
-        course, ensemble = _settled(course, crowd, stream)
-        crowd, steps, before = ensemble.crowd, course.steps, np.ptp(positions, axis=0)
-        matters = _mattering(terrain, ensemble, 30.0 * number)
-        positions = terrain.positions(crowd.rows[matters[crowd.bins]])
-        reach = np.ptp(positions, axis=0)
-        if np.all((before / 1.7 <= reach) & (reach <= 1.15 * before)):
-            break
-    varies = [True, bool(reach[1] > 0)]
-    cells = [
-        min(_cells_needed(ensemble, course.grid, matters, axis), _MOST_CELLS[sum(varies)])
-        if varies[axis]
-        else 1
-        for axis in range(2)
-    ]
-    if bins is not None:
-        first = math.isqrt(bins) if varies[1] else bins
-        cells = [first, bins // first]
-    axes = _axes(positions, cells, 0.0)
-    centres = np.stack(np.meshgrid(*(axis.centres for axis in axes), indexing="ij"), -1)
-    return _strata(
-        course._replace(grid=_grid(axes)), centres.reshape(-1, 2)[:, : sum(varies)], crowd, stream
-    )
+    def along_progress(self, bins: int | None) -> Strata:
+        """At most so many `bins`, along the terrain's coordinates."""
+        positions = self._terrain.positions(self.rows)
+        for number in range(1, _MOST_SURVEYS + 1):
+            before = np.ptp(positions, axis=0)
+            cells = [_SURVEY_CELLS[2]] * 2 if before[1] else [_SURVEY_CELLS[1], 1]
+            grid = _grid(_axes(positions, cells, 0.3))
+            ensemble, matters = self._settle(grid, _DEPTH_PER_SURVEY * number)
+            positions = self._terrain.positions(self.rows)
+            reach = np.ptp(positions, axis=0)
+            if self._work <= 0 or np.all((before / 1.7 <= reach) & (reach <= 1.15 * before)):
+                break
+        count, cells = 2 if reach[1] else 1, [1, 1]
+        for axis in range(count):
+            cells[axis] = min(_cells_needed(ensemble, grid, matters, axis), _MOST_CELLS[count])
+        if bins is not None:
+            first = bins if count == 1 else math.isqrt(bins)
+            cells = [first, bins // first]
+        axes = _axes(positions, cells, 0.0)
+        centres = np.stack(np.meshgrid(*(axis.centres for axis in axes), indexing="ij"), -1)
+        return self._strata(_grid(axes), centres.reshape(-1, 2)[:, :count])
 
+    def of_given_bins(self, centres: np.ndarray) -> Strata:
+        """For a terrain whose first coordinate is the number of a state's bin."""
+        return self._strata(_grid([Cells(-0.5, 1.0, len(centres)), Cells(0.0, 1.0, 1)]), centres)
 
-def survey_of_given_bins(
-    terrain: Terrain, centres: np.ndarray, stream: np.random.Generator
-) -> Strata:
-    """For a terrain whose first coordinate is the number of a state's bin."""
-    grid = _grid([Cells(-0.5, 1.0, len(centres)), Cells(0.0, 1.0, 1)])
-    return _strata(Course(terrain, grid, 4.0), centres, _first_crowd(terrain, stream), stream)[0]
+    def _settle(self, grid: Grid, depth: float) -> tuple[Ensemble, np.ndarray]:
+        """Warm up until flights are about as long as they should be. Says which bins matter."""
+        crowd = Crowd.placed(self._terrain, grid, self._crowd.rows, self._crowd.weights)
+        for _ in range(_MOST_TRIES):
+            course = Course(self._terrain, grid, self._steps)
+            ensemble, _, work = course.warm_up(crowd, _SURVEY_PARTICLES, self._stream)
+            crowd, self._steps = ensemble.crowd, _better_steps(course, ensemble)
+            self._work -= work
+            if self._work <= 0 or 1 / 2 < self._steps / course.steps < 2:
+                break
+        matters = _mattering(self._terrain, ensemble, depth)
+        chosen = matters[crowd.bins]
+        self._crowd, self.rows = crowd, crowd.rows[chosen] if chosen.any() else crowd.rows
+        return ensemble, matters
 
-
-def _strata(
-    course: Course, centres: np.ndarray, crowd: Crowd, stream: np.random.Generator
-) -> tuple[Strata, np.ndarray]:
-    terrain, (course, ensemble) = course.terrain, _settled(course, crowd, stream)
-    flows = course.fly(ensemble.crowd, np.full(bin_count(course.grid), 8), 0.0, [2], stream)[1]
-    duration = flows.by_bin[TIME].sum() / flows.by_bin[LAUNCHED].sum()
-    crowd, solution = ensemble.crowd, ensemble.solution
-    particles = quotas(terrain, solution, 1000)[solution.weights > 0].sum() / 1000
-    load = particles * (course.steps + terrain.flight_overhead(crowd.rows))
-    rows = crowd.rows[_mattering(terrain, ensemble, 30.0)[crowd.bins]]
-    return Strata(course.grid, centres, course.steps, float(duration), float(load)), rows
+    def _strata(self, grid: Grid, centres: np.ndarray) -> Strata:
+        terrain, solution = self._terrain, self._settle(grid, _DEPTH_PER_SURVEY)[0].solution
+        course, few = Course(terrain, grid, self._steps), np.full(len(centres), 32)
+        flows = course.fly(self._crowd, few, 0.0, [1], self._stream)[1]
+        duration = flows.by_bin[TIME].sum() / flows.by_bin[LAUNCHED].sum()
+        full_bins = quotas(terrain, solution, 1000)[solution.weights > 0].sum() / 1000
+        load = full_bins * course.flight_cost(self._crowd)
+        return Strata(grid, centres, self._steps, float(duration), float(load))

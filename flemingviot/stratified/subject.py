@@ -20,7 +20,7 @@ _LUMPING_TOLERANCE = 0.1
 class StratifiedModel:
     """The `Subject` of a `MatrixModel` or an `UnlistedModel`. A row is a particle in every bin."""
 
-    members, first_rows = 1, 128
+    members = 1
     # Even spreading makes noise fall as fast as bias, so a bias of no account could stay plain.
     resolution = 0.002
     alternative = "give more --bins, or a --progress that follows the way out more closely"
@@ -33,7 +33,8 @@ class StratifiedModel:
         self.level_rate = strata.load / strata.duration
         self.shortest_batch = _FEWEST_FLIGHTS * strata.duration
         self.tally_size = 3 + count + inner.tally_size
-        self.row_bytes = count * (inner.row_bytes + 12) // 4
+        self.row_bytes = count * (inner.row_bytes + 12) // 2
+        self.first_rows = inner.first_rows // 2
 
     def tally(
         self, rate: float, weights: np.ndarray, snapshots: Crowd, stranded: bool

@@ -54,7 +54,7 @@ class StratifiedSystem:
         terrain, grid, _ = course = self.course
         rows = terrain.starts(8 * len(self.model.strata.centres), order.replica, stream)
         crowd = Crowd.placed(terrain, grid, rows, np.ones(len(rows)))
-        ensemble, events = course.warm_up(crowd, min(order.rows, _WARM_UP_PARTICLES), stream)
+        ensemble, events, _ = course.warm_up(crowd, min(order.rows, _WARM_UP_PARTICLES), stream)
         return Replica(ensemble, ensemble.history, STAGE_FLIGHTS, 0.0, 0.0), events
 
     def _round(
