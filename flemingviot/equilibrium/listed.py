@@ -12,7 +12,7 @@ from flemingviot.equilibrium.terrain import Site, Stretch, Walkers
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.reversibility import log_stationary_law
 from flemingviot.quasistationary.problem import Given, Problem
-from mcmc.tempering.graph import Graph, basins, deepest_trap
+from mcmc.tempering.graph import Graph, basins, passes
 from mcmc.tempering.sweeps import Climbers, Ladder, Swept, run_sweeps
 
 # The height in kT of the highest barrier, at the hottest rung.
@@ -57,7 +57,8 @@ def listed_site(given: Given, energies: np.ndarray | None = None) -> Site:
         f"without killing, so the weights of the chain's {parts:,} parts are undefined. Sample one "
         "part at a time, with the others left out or absorbing.",
     )
-    barrier = deepest_trap(_graph(chain, log_law))
+    graph = _graph(chain, log_law)
+    barrier = float((passes(graph) - graph.energies).max())
     return Site(given, _MELTED / max(barrier, 2 * _MELTED), log_law, barrier)
 
 

@@ -28,8 +28,9 @@ def _law(result: GibbsResult, axes: Axes) -> None:
     draw_steps(axes, places, result.law, result.law_se)
     if len(places) <= _MOST_MARKED_STATES:
         axes.plot(places, result.law_exact, "k.", markersize=3, label="by detailed balance")
-        axes.set_ylim(top=max(axes.get_ylim()[1], 1.2 * result.law_exact.max()))
-        axes.legend(frameon=False)
+        headroom = 10 if axes.get_yscale() == "log" else 1.25
+        axes.set_ylim(top=headroom * max(result.law.max(), result.law_exact.max()))
+        axes.legend(frameon=False, loc="upper center", ncols=2)
     label_states(axes, result.state)
     axes.set_ylabel("probability")
 

@@ -14,14 +14,14 @@ import numpy as np
 from cluster.compiling import fingerprint, tight_kernel
 from cluster.streams import Stream, pick, uniform
 from flemingviot.models.pairs import members
-from flemingviot.models.pairs.members import RETURN, _channel, _rate_between
+from flemingviot.models.pairs.members import TARGET, _rise
 from flemingviot.particles.interface import Process
 from mcmc.tempering import sweeps
 from mcmc.tempering.sweeps import Climbers, Ladder, sweep
 
-SPARE, OBSERVED, FAULT, TWINS_SEEN = range(4)
-"""`Pool.notes`: the free slot, the draws so far, and two flags."""
-FROM, TO = RETURN - 2, RETURN - 1
+OBSERVED, FAULT, TWINS_SEEN = range(3)
+"""`Pool.notes`: the draws so far, and two flags."""
+FROM, TO = TARGET - 2, TARGET - 1
 """The rows of `Pool.states` that hold the ends of a faulty jump. Those after them are scratch."""
 
 
@@ -46,34 +46,40 @@ class Jumps(NamedTuple):
     pool: Pool
 
     def energy(self, walker: int) -> float:
-        return self.pool.energies[np.uint64(walker)]
+        return self.pool.energies[walker]
 
     def propose(self, walker: int, bits: np.uint64) -> tuple[int, np.uint64]:
         process, pool = self
         place, bits = pick(bits, len(pool.menu))
-        number, spare = pool.menu[place], pool.notes[SPARE]
-        pool.energies[spare] = math.inf
-        there = _channel(process, pool.states[walker], number, pool.states[spare])
-        if there == 0:
-            return spare, bits
-        if pool.twins[0]:
-            own, there = there, _rate_between(process, pool, walker, spare, number)
-            pool.notes[TWINS_SEEN] |= own != there
-            level = uniform(bits) * there / own
-            if level >= 1:
-                return spare, bits
-            bits = np.uint64(level * 2.0**64)
-        back = _rate_between(process, pool, spare, walker, number)
-        if 0 < there < math.inf and 0 < back < math.inf:
-            pool.energies[spare] = pool.energies[walker] + math.log(back) - math.log(there)
-        else:
+        number, twins = pool.menu[place], pool.twins[0]
+        pool.energies[TARGET] = math.inf
+        rate = process.channel(pool.states[walker], number, pool.states[TARGET])
+        if rate == 0:
+            return TARGET, bits
+        # π(z) / π(x), and the part of it that is due to the other channels from x to z.
+        ratio = others = 0.0
+        for turn in range(1 + twins):
+            others, ratio = ratio, _rise(process, pool, walker, number, rate * (turn == twins))
+        if not 0 <= ratio < math.inf:
             pool.notes[FAULT] = 1
             process.copy_row(pool.states[walker], pool.states[FROM])
-            process.copy_row(pool.states[spare], pool.states[TO])
-        return spare, bits
+            process.copy_row(pool.states[TARGET], pool.states[TO])
+            return TARGET, bits
+        if others > 0:
+            pool.notes[TWINS_SEEN] = 1
+            level = uniform(bits) * ratio / (ratio - others)
+            if level >= 1:
+                return TARGET, bits
+            bits = np.uint64(level * 2.0**64)
+        pool.energies[TARGET] = pool.energies[walker] - math.log(ratio)
+        return TARGET, bits
 
-    def discard(self, walker: int) -> None:
-        self.pool.notes[SPARE] = walker
+    def settle(self, walker: int, candidate: int, accepted: bool) -> int:
+        process, pool = self
+        if accepted:
+            process.copy_row(pool.states[candidate], pool.states[walker])
+            pool.energies[walker] = pool.energies[candidate]
+        return walker
 
     def observe(self, walker: int, weight: float) -> None:
         process, pool = self

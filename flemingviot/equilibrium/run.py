@@ -14,13 +14,10 @@ from flemingviot.equilibrium.gibbs_run import RULES, GibbsRun
 from flemingviot.equilibrium.listed import listed_site
 from flemingviot.equilibrium.result import GibbsResult
 from flemingviot.equilibrium.sampling import Sampling
-from flemingviot.equilibrium.terrain import Site
 from flemingviot.matrices.reading import read_chain
 from flemingviot.models.sources import is_described, is_sbml, named, resolve
-from flemingviot.quasistationary.problem import Given, Problem
+from flemingviot.quasistationary.problem import Given
 from flemingviot.runs import execute
-
-_UNSEEN = 20.0
 
 
 def gibbs(
@@ -80,7 +77,9 @@ def gibbs(
                 require(
                     value is None, f"--{name} is for a matrix. Drop it: the model says all that."
                 )
-            site, problem = _surveyed(source, seed)
+            from flemingviot.equilibrium.models import model_site
+
+            site, problem = model_site(source, generator(seed))
         else:
             site, problem = (
                 listed_site(Given(read_chain(source, absorbing=absorbing, **reading))),
@@ -88,26 +87,6 @@ def gibbs(
             )
         run = GibbsRun(site, options, problem)
         return cast(GibbsResult, execute(run, resources or Resources(), out, overwrite))
-
-
-def _surveyed(model: Any, seed: int) -> tuple[Site, Problem]:
-    from flemingviot.models.measures import histogram_cells
-
-    space = model.space()
-    listing = space.listing(space.most_cheap_states)
-    if listing is None:
-        from flemingviot.equilibrium.survey import unlisted_site
-
-        site = unlisted_site(space, model.histograms, generator(seed))
-    else:
-        chain, rows = listing
-        site = listed_site(Given(chain, rows, space.description), space.energies(rows))
-        assert site.log_law is not None
-        # Far tails, which no draw will reach, would stretch the histograms.
-        likely = rows[site.log_law > site.log_law.max() - _UNSEEN]
-        cells = histogram_cells(space, model.histograms, likely, 0.0)
-        site = site._replace(given=site.given._replace(histograms=cells))
-    return site, Problem.of(site.given, space)
 
 
 @contextmanager

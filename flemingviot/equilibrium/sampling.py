@@ -33,7 +33,7 @@ class Sampling:
             object.__setattr__(self, name, _whole(name, getattr(self, name), most))
         require(
             (self.chains or 0) >= 2,
-            f"--chains is {self.chains}: a chain that is stuck needs another to tell. Give 2 or more.",
+            f"--chains is {self.chains}: only another can tell if one is stuck. Give 2 or more.",
         )
         require(self.rungs != 1, "--rungs is 1. Give 2 or more, or use --method metropolis.")
         require(

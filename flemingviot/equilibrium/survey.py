@@ -19,7 +19,7 @@ from flemingviot.quasistationary.assessment import LARGEST_RHAT, _diagnose
 from flemingviot.quasistationary.problem import Given
 from mcmc.tempering.sweeps import ALONE, STEPS_IN_A_SWEEP, Ladder
 
-_WALKERS, _LOOKS, _PROJECTIONS = 16, 48, 4
+_WALKERS, _LOOKS, _PROJECTIONS, _CHECKED_STARTS = 16, 48, 4, 4
 _COOLING, _FLATTEST = 4.0, 1e-5
 # The work of one part of the survey, as in `Terrain.cost`: the usual, and the most.
 _WORK, _MOST_WORK = 2e8, 2e9
@@ -101,10 +101,9 @@ def unlisted_site(
     """Refuses a model that is seen not to be reversible."""
     starts, channels = _dispersed(space, stream)
     stepper = Stepper.of(space, channels)
-    # Each check follows every channel from three times as many states as there are channels.
-    for row in starts.rows[
-        : int(_MOST_WORK / ((512 + 3 * space.channels) * space.channels * stepper.cost))
-    ][:4]:
+    # A check follows every channel from over three times as many states as there are channels.
+    affordable = _MOST_WORK / (3 * space.channels**2 * stepper.cost)
+    for row in starts.rows[: int(min(affordable, _CHECKED_STARTS))]:
         check_around(space, row)
     hottest, molten = _hottest(stepper, starts, stream)
     starts.rows[1::2], starts.energies[1::2] = molten.rows[1::2], molten.energies[1::2]

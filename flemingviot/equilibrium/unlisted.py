@@ -40,17 +40,17 @@ class Stepper(NamedTuple):
     @property
     def cost(self) -> float:
         """As `Terrain.cost`."""
-        return (60 + 1.5 * self.space.width) * (1 + self.channels.twins * self.space.channels)
+        return (60 + 1.5 * self.space.width) * (1 + 2 * self.channels.twins * self.space.channels)
 
     def _pool(self, walkers: Walkers, draws: int) -> proposals.Pool:
-        spare = np.zeros((1 - proposals.FROM, self.space.width), np.int32)
+        spare = np.zeros((-proposals.FROM, self.space.width), np.int32)
         return proposals.Pool(
             np.concatenate([walkers.rows, spare], dtype=np.int32),
             self.channels.reverses[None].copy(),
             np.array([self.channels.twins]),
-            np.append(walkers.energies, 0.0),
+            np.append(walkers.energies, np.zeros(len(spare))),
             self.menu.copy(),
-            np.array([len(walkers.rows), 0, 0, 0]),
+            np.zeros(3, np.int64),
             np.zeros((draws, self.space.width), np.int32),
             np.empty(draws),
         )
@@ -81,8 +81,13 @@ class Stepper(NamedTuple):
 
     def _refuse(self, ends: np.ndarray) -> NoReturn:
         self.space.rates(ends)  # A rate that is negative or infinite has a message of its own.
-        x, z = (_text(self.space, row) for row in ends)
-        raise InputError(f"the chain is not reversible: it jumps from {x} to {z}, but never back.")
+        before, after = self.space.decode(ends)
+        k = int((before != after).argmax())
+        raise InputError(
+            f"the chain is not reversible: it jumps from {_text(self.space, ends[0])}, so that "
+            f"{self.space.component_dimension} {self.space.components[k]} goes from {before[k]:g} "
+            f"to {after[k]:g}, but never back."
+        )
 
 
 class UnlistedTerrain:

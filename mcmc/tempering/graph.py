@@ -45,8 +45,9 @@ class Graph(NamedTuple):
         offset, bits = pick(bits, self.firsts[_index(walker + 1)] - first)
         return np.int64(self.neighbours[_index(first) + offset]), bits  # type: ignore[return-value]
 
-    def discard(self, walker: int) -> None:
-        pass
+    def settle(self, walker: int, candidate: int, accepted: bool) -> int:
+        # Arithmetic, as a branch here could not be predicted.
+        return walker + (candidate - walker) * accepted
 
     def observe(self, walker: int, weight: float) -> None:
         self.tally[_index(walker)] += weight
@@ -57,8 +58,8 @@ def _edges(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return origins, graph.neighbours.astype(np.int32)
 
 
-def deepest_trap(graph: Graph) -> float:
-    """The most that a walker at any state has to climb, on its easiest way to the lowest one.
+def passes(graph: Graph) -> np.ndarray:
+    """The highest energy on the easiest way from each state to the lowest one.
 
     The easiest ways all lie on the spanning tree whose edges are lowest.
     """
@@ -67,10 +68,10 @@ def deepest_trap(graph: Graph) -> float:
     heights = 1 + np.maximum(energies[x], energies[z])  # SciPy takes 0 for no edge.
     tree = csgraph.minimum_spanning_tree(sparse.csr_array((heights, (x, z)), 2 * energies.shape))
     parent = csgraph.breadth_first_order(tree, lowest, directed=False)[1]
-    parent[lowest], passes = lowest, energies
+    parent[lowest], highest = lowest, energies
     while (parent != lowest).any():
-        passes, parent = np.maximum(passes, passes[parent]), parent[parent]
-    return float((passes - energies).max())
+        highest, parent = np.maximum(highest, highest[parent]), parent[parent]
+    return highest
 
 
 def basins(graph: Graph) -> np.ndarray:

@@ -42,8 +42,8 @@ def propose(self: Landscape, walker: int, bits: np.uint64) -> tuple[int, np.uint
 
 
 @_by_method
-def discard(self: Landscape, walker: int) -> None:
-    """Take back whichever of a walker and its candidate was not kept."""
+def settle(self: Landscape, walker: int, candidate: int, accepted: bool) -> int:
+    """The walker after the test of its candidate."""
     raise NotImplementedError
 
 

@@ -3,7 +3,7 @@
 A sweep makes about eight Metropolis steps at each rung, and then exchanges walkers. With `SWAPS`,
 neighbours exchange with probability min(1, exp((β_k − β_k+1)(U_k − U_k+1))), the even pairs in one
 sweep and the odd pairs in the next, which carries walkers along the ladder like a conveyor. With
-`PERMUTATIONS`, blocks of rungs are permuted at equilibrium, and the borders of the blocks alternate.
+`PERMUTATIONS`, blocks of rungs are permuted at equilibrium, and the blocks' borders alternate.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from cluster.compiling import inline, tight_kernel
 from cluster.streams import Stream, next_bits, pick
 from mcmc.tempering.acceptance import accepts
-from mcmc.tempering.landscape import Landscape, discard, energy, observe, propose
+from mcmc.tempering.landscape import Landscape, energy, observe, propose, settle
 from mcmc.tempering.permutations import BLOCK, Block, permute
 
 ALONE, SWAPS, PERMUTATIONS = range(3)
@@ -75,10 +75,7 @@ def _move(landscape: Landscape, betas: np.ndarray, climbers: Climbers, stream: S
         candidate, bits = propose(landscape, walker, bits)
         rise = energy(landscape, candidate) - energy(landscape, walker)
         accepted = accepts(betas[rung] * rise, bits)
-        # Arithmetic, as a branch here could not be predicted.
-        shift = (candidate - walker) * accepted
-        climbers.walkers[rung] = walker + shift
-        discard(landscape, candidate - shift)
+        climbers.walkers[rung] = settle(landscape, walker, candidate, accepted)
         climbers.moves[rung] += accepted
     return stream
 

@@ -1,0 +1,132 @@
+"""`fv.gibbs` on described models. All that are not listed share one compiled process."""
+
+import numpy as np
+import pytest
+from numba import cloudpickle
+from scipy import special
+
+import flemingviot as fv
+from flemingviot.equilibrium import survey
+from flemingviot.equilibrium.unlisted import UnlistedTerrain
+from flemingviot.models.custom.space import CustomSpace
+from flemingviot.models.space import Space
+from tests.test_gibbs import ONE_THREAD, run
+
+SPINS = 16
+
+
+def rate(spins, move, coupling, field, drive):
+    """Every spin feels all the others. Any further moves are other ways to turn a spin up."""
+    site = move % len(spins)
+    pull = coupling * (spins.sum() - spins[site]) / len(spins) + field + drive * spins[site - 1]
+    flips = 1 / (1 + np.exp(2 * spins[site] * pull))
+    return flips if move < len(spins) else flips * (spins[site] < 0)
+
+
+def flip(spins, move):
+    spins[move % len(spins)] *= -1
+
+
+def total(spins):
+    return spins.sum()
+
+
+def magnet(coupling=3.0, field=0.03, drive=0.0, spins=SPINS, ways=1):
+    return fv.Custom(
+        initial=np.ones(spins, int),
+        moves=ways * spins,
+        rate=rate,
+        jump=flip,
+        observables={"total": total},
+        parameters={"coupling": coupling, "field": field, "drive": drive},
+    )
+
+
+def mean_total(coupling, field, spins=SPINS):
+    up = np.arange(spins + 1)
+    total = 2 * up - spins
+    energy = -coupling * total**2 / (2 * spins) - field * total
+    return special.softmax(np.log(special.comb(spins, up)) - energy) @ total
+
+
+def score(result, name, truth):
+    return abs(result.observables[name]["mean"] - truth) / result.observables[name]["se"]
+
+
+@pytest.fixture
+def unlisted(monkeypatch):
+    """Small models take the way of large ones, with a shorter survey."""
+    monkeypatch.setattr(CustomSpace, "most_cheap_states", 8)
+    monkeypatch.setattr(survey, "_WORK", 2e7)
+
+
+@pytest.mark.parametrize("method", ["tempering", "infinite"])
+def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method, tmp_path):
+    result = run(magnet(), method, out=tmp_path / "run", draws=30_000)
+    assert result.verdict == "converged"
+    assert "law" not in result.variables
+    assert score(result, "total", mean_total(3.0, 0.03)) < 4
+    assert result.observables["total"]["se"] < 0.5
+    assert result.total_histogram.sum() == pytest.approx(1)
+    longer = fv.resume(tmp_path / "run", draws=32_000, model=magnet(), resources=ONE_THREAD)
+    assert longer.draws >= 32_000 > result.draws
+
+
+def test_channels_that_make_the_same_jump_are_summed(unlisted):
+    result = run(magnet(0.5, -0.2, spins=4, ways=3), "metropolis", draws=10_000)
+    assert result.verdict == "converged"
+    assert score(result, "total", mean_total(0.5, -0.2 + np.log(3) / 2, 4)) < 4
+    assert result.observables["total"]["se"] < 0.06
+
+
+def test_tempering_exposes_metropolis_chains_that_are_stuck_alike(unlisted, monkeypatch):
+    def in_one_well(self, chain, rungs, stream):
+        return self._starts.taken(np.full(rungs, self._starts.rows.sum(axis=1).argmax()))
+
+    monkeypatch.setattr(UnlistedTerrain, "start", in_one_well)
+    result = run(magnet(), "metropolis", draws=20_000)
+    assert result.rhat_max < 1.1
+    assert "where a run of tempering gives" in result.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(magnet(drive=0.3), r"cycle through the edge from \["), (magnet(field=-1e3), "never back")],
+)
+def test_a_model_that_is_not_reversible_is_refused(unlisted, model, message):
+    with pytest.raises(fv.InputError, match=f"not reversible.*{message}.*use `qsd`"):
+        run(model)
+
+
+def test_a_run_can_be_sent_to_workers(unlisted, monkeypatch):
+    def through_a_pickle(run, *arguments):
+        run.program = cloudpickle.loads(cloudpickle.dumps(run.program))
+        return fv.runs.execute(run, *arguments)
+
+    direct = run(magnet(), draws=400)
+    monkeypatch.setattr("flemingviot.equilibrium.run.execute", through_a_pickle)
+    assert run(magnet(), draws=400).summary == direct.summary
+
+
+def test_a_listed_diffusion_has_its_boltzmann_law_however_steep():
+    axes = {"x": {"from": -3, "to": 3, "cells": 60, "boundary": "reflecting"}}
+    potential = "30 * (x**2 - 1)**2 + x / 4 + x**10"
+    model = fv.Diffusion(potential=potential, noise=2, axes=axes, observables={"position": "x"})
+    x = np.linspace(-2.95, 2.95, 60)
+    law = special.softmax(-(30 * (x**2 - 1) ** 2 + x / 4 + x**10))
+    result = run(model, draws=300_000)
+    assert result.verdict == "converged"
+    assert result.law_exact == pytest.approx(law)
+    assert score(result, "position", law @ x) < 4
+    assert result.observables["position"]["se"] < 0.03
+
+
+def test_endless_states_are_truncated_where_the_energy_is_high(monkeypatch):
+    monkeypatch.setattr(Space, "most_cheap_states", 2000)
+    reactions = [{"equation": "0 -> X", "rate": 5}, {"equation": "X -> 0", "rate": 1}]
+    result = run(fv.Reactions(initial={"X": 3}, reactions=reactions), draws=50_000)
+    assert result.verdict == "converged"
+    assert "truncated" in result.warnings[0]
+    assert result.law_exact[:2] == pytest.approx(np.exp(-5) * np.array([1, 5]))
+    assert score(result, "X", 5) < 4
+    assert result.observables["X"]["se"] < 0.05
