@@ -13,9 +13,9 @@ from mcmc.reading.labels import distinct_labels, label_array, labels_of, sorted_
 from mcmc.reading.states import name_states
 from mcmc.reading.tables import Table
 
-_FROM = {"from", "source", "src", "origin", "start", "i", "row", "initial", "reactant", "current"}
-_TO = {"to", "target", "dst", "dest", "destination", "end", "j", "col", "column", "final"}
-_TO |= {"product", "next", "tgt"}
+FROM_NAMES = {"from", "source", "src", "origin", "start", "i", "row", "initial", "reactant", "current"}
+TO_NAMES = {"to", "target", "dst", "dest", "destination", "end", "j", "col", "column", "final"}
+TO_NAMES |= {"product", "next", "tgt"}
 _QUANTITIES = {
     "probability": {"probability", "probabilities", "prob", "p"},
     "rate": {"rate", "rates", "intensity"},
@@ -34,8 +34,8 @@ def matrix_of_table(table: Table, counts: bool) -> Entries:
     first_words = set(words_of(" ".join(x[0] for x in table.columns if isinstance(x[0], str))))
     if (
         not table.header
-        and first_words & _FROM
-        and first_words & _TO
+        and first_words & FROM_NAMES
+        and first_words & TO_NAMES
         and not any(is_number(str(x[0])) for x in table.columns)
     ):
         table = table.with_first_row_as_header()
@@ -56,7 +56,7 @@ def matrix_of_table(table: Table, counts: bool) -> Entries:
 
 def _named_roles(table: Table) -> tuple[int, int, int] | None:
     """The columns of origins, destinations and values, if the header names the first two."""
-    origins, ends = set(table.named(_FROM)), set(table.named(_TO))
+    origins, ends = set(table.named(FROM_NAMES)), set(table.named(TO_NAMES))
     origins, ends = origins - ends, ends - origins
     if len(origins) != 1 or len(ends) != 1:
         return None
@@ -84,7 +84,7 @@ def _unnamed_roles(table: Table, counts: bool) -> tuple[int, int, int] | None:
         origin, end, value = 0, 1, 2
     else:
         return None
-    if origin in table.named(_TO) or end in table.named(_FROM):
+    if origin in table.named(TO_NAMES) or end in table.named(FROM_NAMES):
         origin, end = end, origin
     if words[origin] or words[end]:
         row_labels = len(table) == 2 and not words[1]

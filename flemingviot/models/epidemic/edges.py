@@ -9,10 +9,10 @@ import numpy as np
 from cluster.errors import InputError, require
 from mcmc.reading.cells import is_number, label_of, words_of
 from mcmc.reading.labels import check_spellings, distinct_labels, label_array, sorted_labels
-from mcmc.reading.matrix_tables import _FROM, _TO
+from mcmc.reading.matrix_tables import FROM_NAMES, TO_NAMES
 from mcmc.reading.tables import Table
 
-_TAILS, _HEADS = _FROM | {"u", "ego", "sender"}, _TO | {"v", "alter", "receiver", "recipient"}
+_TAILS, _HEADS = FROM_NAMES | {"u", "ego", "sender"}, TO_NAMES | {"v", "alter", "receiver", "recipient"}
 _WEIGHTS = {"weight", "weights", "w", "wt", "strength"}
 _NOT_WEIGHTS = {"t", "time", "timestamp", "ts", "unixts", "date", "day", "year"}
 _NOT_WEIGHTS |= {"id", "index", "key", "type", "label", "layer"}
