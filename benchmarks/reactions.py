@@ -1,5 +1,7 @@
 """Events a second of `plain` on reaction networks, against rebop, and the cost of compiling.
 
+Run as python -m benchmarks.reactions. Our time is that of the whole `fv.qsd` call.
+
 rebop runs one path that nothing kills, returns a thousand points of it, and is given the quicker of
 its dense and sparse modes. Its events are the mean total rate at those points, times the time.
 """
@@ -15,7 +17,7 @@ import rebop
 import flemingviot as fv
 from benchmarks import harness
 
-EVENTS = 3e7
+EVENTS = 5e8
 
 
 def ring(species):
@@ -85,7 +87,7 @@ def theirs(initial, reactions, events):
 def ours(network, events):
     model, particles = fv.Reactions(**keys(*network)), 500
     span = events / total_rate(network[1], network[0]) / (8 * particles)
-    for share in 1e-2, 1.0:  # The first run compiles.
+    for share in 1e-3, 1.0:  # The first run compiles.
         effort = fv.Effort(particles=particles, time=share * span)
         start = time.process_time()
         result = fv.qsd(
@@ -118,8 +120,8 @@ def main():
     for name, network in NETWORKS.items():
         size = len(network[1])
         first, second = starts(network)
-        events = EVENTS * min(1, 10 / size)
-        mine, other = ours(network, 5 * events), theirs(*network[:2], events / 2)
+        events = EVENTS * min(1, 10 / size)  # About five seconds' worth.
+        mine, other = ours(network, events), theirs(*network[:2], events / 30)
         times = (f"{value:.1f}" for value in (first, second, 1e9 / mine, 1e9 / other, mine / other))
         harness.row(name, size, *times)
 

@@ -32,9 +32,11 @@ class _Reader:
         self.rules = {rule.getVariable(): rule for rule in model.getListOfRules()}
         self.assigned = {part.getSymbol(): part for part in model.getListOfInitialAssignments()}
         self.species = {species.getId(): species for species in model.getListOfSpecies()}
-        self.fixed = {p.getId(): p.getValue() if p.isSetValue() else None for p in model.parameters}
+        self.fixed = {
+            p.getId(): p.getValue() if p.isSetValue() else math.nan for p in model.parameters
+        }
         self.fixed |= {
-            c.getId(): c.getSize() if c.isSetSize() else None for c in model.compartments
+            c.getId(): c.getSize() if c.isSetSize() else math.nan for c in model.compartments
         }
         self.reactions = {reaction.getId(): reaction for reaction in model.getListOfReactions()}
         self.references = {
@@ -111,7 +113,7 @@ class _Reader:
         if name in self.species:
             species = self.species[name]
             return species.isSetInitialAmount() or species.isSetInitialConcentration()
-        return self.fixed[name] is not None and math.isfinite(self.fixed[name])
+        return math.isfinite(self.fixed[name])
 
     def _translated(
         self, part: Any, place: str, at_start: bool, bound: dict[str, str] | None = None
@@ -197,7 +199,9 @@ class _Reader:
         else:
             is_amount = species.isSetInitialAmount()
             value = repr(species.initial_amount if is_amount else species.initial_concentration)
-        return value if is_amount else f"{value} * {self._symbol(species.getCompartment(), True)}"
+        if is_amount:
+            return value
+        return f"{value} * {self._symbol(self.species[name].getCompartment(), True)}"
 
     def _law(self, name: str, at_start: bool) -> str:
         law, place = self.reactions[name].getKineticLaw(), f"the kinetic law of {name}"

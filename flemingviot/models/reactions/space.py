@@ -73,7 +73,7 @@ class ReactionSpace(Space):
         return truncation.solve(self.on_tables(), self.network.initial, cheap_only)
 
     def flight_overhead(self, rows: np.ndarray) -> float:
-        return 4.0 if self._unrolled else 2 + (self.channels + self.width) / 20
+        return 6.0 if self._unrolled else 2 + (self.channels + self.width) / 20
 
     def explain(self, row: np.ndarray) -> str:
         counts = self.network.counts(row)

@@ -15,7 +15,7 @@ from flemingviot.models.formulas import Formula, apply, fold, number, variable
 from flemingviot.models.generated import Body
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, guard
 
-_MOST_CHANNELS, _MOST_SPECIES, _MOST_TERMS, _MOST_LINES = 40, 32, 3000, 1000
+_MOST_CHANNELS, _MOST_SPECIES, _MOST_TERMS, _MOST_LINES = 40, 32, 2000, 650
 _FEW_CHANNELS = 4
 # LLVM has to see the zero of a choice to make it a mask.
 _ZERO, _UNIFORM = variable("the zero"), variable("the uniform")
