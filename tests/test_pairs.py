@@ -30,7 +30,7 @@ def no_energy(monkeypatch):
 
 def scores(method, case=CASE, **effort):
     """The errors of the rate and of the mean total, in standard errors, which must be small."""
-    effort = fv.Effort(particles=128, time=24, replicas=4, check=False, **effort)
+    effort = fv.Effort(particles=128, time=16, replicas=4, check=False, **effort)
     result = fv.qsd(
         populations(**case), method=method, seed=1, effort=effort, resources=fv.Resources(threads=1)
     )

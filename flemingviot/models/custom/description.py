@@ -31,13 +31,13 @@ class Stored(Model):
     digest: str
     origin: dict[str, str] | None
 
-    def keys(self) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
         return {"kind": self.kind, **self.model_dump(by_alias=True)}
 
     def space(self) -> CustomSpace:
         from flemingviot.models.custom.space import CustomSpace
 
-        return CustomSpace(self.keys())
+        return CustomSpace(self.description())
 
 
 class Custom(Model):
@@ -133,4 +133,4 @@ class Custom(Model):
             digest=whole.digest,
             origin=self._origin,
         )
-        return CustomSpace(stored.keys(), program)
+        return CustomSpace(stored.description(), program)

@@ -9,7 +9,7 @@ import enum
 import hashlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
@@ -21,6 +21,7 @@ from cluster.errors import InputError, require
 _LIBRARIES = {"numba", "numpy", "scipy", *sys.stdlib_module_names}
 _RANDOM = "random", "numpy.random"
 _PLAIN = bool | int | float | complex | str | bytes | np.generic | np.dtype | types.EllipsisType
+_OPTIONS = OPTIONS | {"_nrt": True, "forceinline": True, "boundscheck": True}
 
 Uses = dict[str, "Uses"]
 """Names, each with the attributes that are read from it."""
@@ -61,12 +62,12 @@ def _meaning(code: Any) -> Any:
 
 
 def _library_name(value: Any) -> str | None:
+    """The full name of a module of a library, or of something that is found in one."""
     if isinstance(value, types.ModuleType):
         name = value.__name__
-    elif callable(value) and hasattr(value, "__name__"):
-        name = f"{getattr(value, '__module__', None) or type(value).__module__}.{value.__name__}"
     else:
-        return None
+        module, own = (str(getattr(value, key, "")) for key in ("__module__", "__name__"))
+        name = f"{module}.{own}" if getattr(sys.modules.get(module), own, None) is value else ""
     return name if name.partition(".")[0] in _LIBRARIES else None
 
 
@@ -87,8 +88,10 @@ class Copier:
 
     def copy(self, value: Any, place: str, uses: Uses | None = None) -> Any:
         """`place` names the value in a message, and `uses` are the attributes read from it."""
-        if value is None or isinstance(value, _PLAIN):
-            self._note(type(value).__name__, value.tobytes() if hasattr(value, "flat") else value)
+        if value is None or isinstance(value, _PLAIN | numba.types.Type):
+            self._note(
+                type(value).__name__, value.item() if isinstance(value, np.generic) else value
+            )
             return value
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._note(value.dtype, value.shape)
@@ -116,14 +119,15 @@ class Copier:
             self.copy(type(value), place)
             return value
         if isinstance(value, enum.EnumType):
-            self.copy(tuple((k, one.value) for k, one in dict(value.__members__).items()), place)
+            members: Mapping[str, enum.Enum] = value.__members__
+            self.copy(tuple((name, one.value) for name, one in members.items()), place)
             return value
         if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
             self._note(value._fields, vars(value).get("_field_defaults"))
             return value
         raise InputError(
-            f"{place} is a {type(value).__name__}. Compiled code takes only numbers, NumPy arrays, "
-            "tuples and functions: use one of those."
+            f"{place} is of type {type(value).__name__}. Compiled code takes only numbers, NumPy "
+            "arrays, tuples and functions: use one of those."
         )
 
     def _copy_names(self, known: dict[str, Any], uses: Uses, place: str) -> dict[str, Any]:
@@ -162,6 +166,6 @@ def jitted(functions: tuple[Any, ...], digest: str) -> tuple[Any, ...]:
     def finish(function: types.FunctionType) -> Any:
         # Code from the caches of two models is linked by name, in a process that runs both.
         function.__qualname__ += f"_{digest}"
-        return numba.njit(_nrt=True, forceinline=True, boundscheck=True, **OPTIONS)(function)
+        return numba.njit(**_OPTIONS)(function)
 
     return Copier(finish).copy(functions, "")

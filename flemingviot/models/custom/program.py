@@ -50,7 +50,8 @@ Own = Own{digest}
 
 
 def state_text(row: np.ndarray) -> str:
-    return np.array2string(row, 10_000, separator=", ", threshold=64, formatter={"int": str})
+    """A state as messages show it."""
+    return np.array2string(row, 10_000, separator=", ", threshold=128, formatter={"all": str})
 
 
 def _parameter(name: str, value: Any) -> Any:
@@ -63,6 +64,7 @@ def _parameter(name: str, value: Any) -> Any:
         array.dtype.kind in "biuf",
         f"parameters.{name} is {value!r:.60}. Give a number, or an array of numbers.",
     )
+    array.flags.writeable = False  # Threads share it.
     return array.item() if array.ndim == 0 else array
 
 
@@ -71,7 +73,7 @@ def _arguments(role: Role, parameters: Mapping[str, Any]) -> dict[str, Any]:
     function, lead = plain_function(role.function), ["state", "move"][: 1 + role.takes_move]
     usage = f"Define it as a function of ({', '.join(lead)}), followed by any parameters."
     if function is None:
-        raise InputError(f"{role.name} is a {type(role.function).__name__}. {usage}")
+        raise InputError(f"{role.name} is of type {type(role.function).__name__}. {usage}")
     declared = list(inspect.signature(function, follow_wrapped=False).parameters.values())
     require(
         len(declared) >= len(lead)

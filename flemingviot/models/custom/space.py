@@ -102,8 +102,9 @@ class CustomSpace(Space):
 
     def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         process = self.process()
+        kind: type = type(process)
         try:
-            return specialised(kernel, type(process))(process, *arguments)
+            return specialised(kernel, kind)(process, *arguments)
         except own.Unforeseen:
             raise InputError(
                 f"near_absorbing was false one move before the state {state_text(process.state)}, "

@@ -14,9 +14,9 @@ from flemingviot.particles.abroad import alone
 from flemingviot.particles.interface import Method
 from flemingviot.particles.rounds import Flock
 
-# The share 1 − h of log π that backward members still feel, which keeps them from running off.
-_LEAST_FELT = 1 / 16
-_COOLING, _MOST_TRIALS = 0.6, 10
+# The share 1 − h of log π that backward members still feel. With less, they would drift uphill.
+_LEAST_FELT = 0.5
+_COOLING, _MOST_TRIALS = 0.6, 8
 _TRIAL_PAIRS, _TRIAL_WORK = 32, 1_500_000
 _WANTED_OVERLAP = 0.04
 _CHECKED_STARTS = 4

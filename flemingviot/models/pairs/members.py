@@ -1,13 +1,15 @@
 """The `Dynamics` of any reversible `Process`. A particle is the number of a slot with a state.
 
-With a heat h in (0, 1], a backward member jumps from x to z at the rate
+At a heat h, a backward member jumps from x to z at the rate
 
     R(x, z) = Q(x, z)^(1 − h) · Q(z, x)^h,    and is killed or cloned at    d = c + Σ Q − Σ R.
 
 Its law is φ / π^h, so pairs swap by the weights π^h. At h = 1 that is ψ, as for a matrix. But ψ has
-no finite sum on most unbounded spaces, and in many dimensions it lies far from φ.
+no finite sum on most unbounded spaces, and in many dimensions it lies far from φ. Above h = 1/2
+the jumps drift uphill, and a finite number of members can run off for good.
 """
 
+import inspect
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +17,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from cluster.compiling import NO_ALLOCATION, fingerprint, inline, tight_kernel
+from cluster.compiling import NO_ALLOCATION, fingerprint, tight_kernel
 from cluster.streams import Stream, uniform
 from flemingviot.particles import classes
 from flemingviot.particles.abroad import Abroad
@@ -30,6 +32,9 @@ KILLS, OVERLAP = 0, 1
 """What `observe` tallies: ∫ c as forward, and ∫ ν (1 − ν) for each member."""
 
 _REVERSE, _HASH = 0, 1
+# Python never calls the helpers, and entry points for such large arguments are slow to compile.
+_OPTIONS = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_helper = numba.njit(forceinline=True, **_OPTIONS)
 
 
 class Slots(NamedTuple):
@@ -46,7 +51,7 @@ class Slots(NamedTuple):
     """Whether two channels have been seen to make the same jump. All are then summed."""
 
 
-@inline
+@_helper
 def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
     difference = 0
     for word in range(len(first)):
@@ -54,7 +59,7 @@ def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
     return difference == 0
 
 
-@inline
+@_helper
 def _rise(process: Process, slots: Slots, start: int, number: int, rate: float) -> float:
     """π(TARGET) / π(start), where this channel leads from the one to the other at this rate."""
     count, twins, landed = slots.by_channel.shape[1], slots.twins[0], slots.states[LANDED]
@@ -75,7 +80,7 @@ def _rise(process: Process, slots: Slots, start: int, number: int, rate: float) 
     return there / back
 
 
-@numba.njit(forceinline=False, **NO_ALLOCATION)
+@numba.njit(forceinline=False, **_OPTIONS)
 def _refresh(process: Process, slots: Slots, slot: int, move: int) -> None:
     """Work out all the rates of a member, after it makes this `move` if that is not negative."""
     row, target, salt = slots.states[slot], slots.states[TARGET], slots.states[SALT]
@@ -114,7 +119,7 @@ def _refresh(process: Process, slots: Slots, slot: int, move: int) -> None:
     rates[BACKWARD, KILLING], rates[BACKWARD, CEILING] = backward, entering + abs(backward)
 
 
-@inline
+@_helper
 def _forward_share(slots: Slots, x: int, y: int) -> float:
     return 1 / (1 + math.exp(slots.heat * (slots.log_laws[y] - slots.log_laws[x])))
 
@@ -160,7 +165,8 @@ class Members(NamedTuple):
 
 
 # Not the kernels themselves, whose caches would then name every model's class.
-_sort_rows, _run_classes = (inline(one.py_func) for one in (classes.sort_rows, classes.run_classes))
+_sort_rows = _helper(inspect.unwrap(classes.sort_rows))
+_run_classes = _helper(inspect.unwrap(classes.run_classes))
 
 
 def _calling_the_scheduler(function: Any) -> Any:
