@@ -12,6 +12,7 @@ from scipy import sparse, special
 
 import flemingviot as fv
 from cluster.streams import generator, kernel_stream
+from flemingviot.equilibrium import ladders
 from flemingviot.equilibrium.listed import ListedTerrain
 from mcmc.tempering import graph, spacing
 from mcmc.tempering.acceptance import accepts
@@ -79,14 +80,14 @@ def test_a_wrong_swap_rule_is_far_off_and_does_not_converge(monkeypatch, method,
     assert "detailed balance" in result.reasons[0]
 
 
-@pytest.mark.parametrize("method", ["tempering", "infinite"])
-def test_the_defaults_weigh_three_cold_wells(method):
-    result = run(fv.examples.three_wells(0.1), method)
+def test_the_defaults_weigh_three_cold_wells():
+    result = fv.gibbs(fv.examples.three_wells(0.1), seed=1, resources=ONE_THREAD)
     assert result.verdict == "converged"
     assert result.largest_se <= 0.0025
     assert np.abs((result.law - THREE_WELLS).reshape(3, -1).sum(axis=1)).max() < 0.01
     assert result.swap_acceptance[:-1].min() > 0.5
     assert "Killing was ignored" in result.warnings[0]
+    assert "well's weight\nlikeliest of 48 states\n  40 " in str(result)
 
 
 def test_metropolis_exits_3_on_three_cold_wells(command, tmp_path):
@@ -129,17 +130,19 @@ def test_absorbing_states_hold_nothing_and_one_state_holds_all():
     assert run([[-1.0]], draws=5000).law.tolist() == [1]
 
 
-def test_numbers_depend_on_the_seed_alone_and_survive_a_resume(tmp_path):
-    matrix, sampling = uneven()[0], fv.Sampling(rtol=0.0008)
+def test_numbers_depend_on_the_seed_alone_and_survive_a_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr(ladders, "_BATCH_WORK", 5e4)
+    matrix = uneven()[0]
+    first = run(matrix, out=tmp_path / "run")
+    sampling = fv.Sampling(rtol=0.8 * first.largest_se)
     whole = fv.gibbs(matrix, seed=1, sampling=sampling, resources=fv.Resources(2, False))
-    first = run(matrix, out=tmp_path / "run", rtol=0.01)
     assert first.draws < whole.draws
     assert repr(fv.load(tmp_path / "run")) == repr(first)
-    resumed = fv.resume(tmp_path / "run", rtol=0.0008, resources=ONE_THREAD)
+    resumed = fv.resume(tmp_path / "run", rtol=sampling.rtol, resources=ONE_THREAD)
     assert resumed.summary == whole.summary
     assert np.array_equal(resumed.law, whole.law)
     longer = fv.resume(tmp_path / "run", draws=2 * whole.draws, resources=ONE_THREAD)
-    assert longer.draws > whole.draws
+    assert longer.draws >= 2 * whole.draws
     assert np.array_equal(longer.beta, first.beta)
 
 

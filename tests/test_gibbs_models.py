@@ -61,15 +61,14 @@ def unlisted(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["tempering", "infinite"])
-def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method, tmp_path):
-    result = run(magnet(), method, out=tmp_path / "run", draws=30_000)
+def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method):
+    result = run(magnet(), method, draws=30_000)
     assert result.verdict == "converged"
     assert "law" not in result.variables
     assert score(result, "total", mean_total(3.0, 0.03)) < 4
     assert result.observables["total"]["se"] < 0.5
     assert result.total_histogram.sum() == pytest.approx(1)
-    longer = fv.resume(tmp_path / "run", draws=32_000, model=magnet(), resources=ONE_THREAD)
-    assert longer.draws >= 32_000 > result.draws
+    assert set(np.diff(result.total_bin)) == {2}
 
 
 def test_channels_that_make_the_same_jump_are_summed(unlisted):
@@ -98,14 +97,16 @@ def test_a_model_that_is_not_reversible_is_refused(unlisted, model, message):
         run(model)
 
 
-def test_a_run_can_be_sent_to_workers(unlisted, monkeypatch):
+def test_a_run_can_be_sent_to_workers_and_resumed(unlisted, monkeypatch, tmp_path):
     def through_a_pickle(run, *arguments):
         run.program = cloudpickle.loads(cloudpickle.dumps(run.program))
         return fv.runs.execute(run, *arguments)
 
-    direct = run(magnet(), draws=400)
+    direct = run(magnet(), out=tmp_path / "run", draws=300)
     monkeypatch.setattr("flemingviot.equilibrium.run.execute", through_a_pickle)
-    assert run(magnet(), draws=400).summary == direct.summary
+    assert run(magnet(), draws=300).summary == direct.summary
+    longer = fv.resume(tmp_path / "run", draws=500, model=magnet(), resources=ONE_THREAD)
+    assert longer.draws >= 500 > direct.draws
 
 
 def test_a_listed_diffusion_has_its_boltzmann_law_however_steep():

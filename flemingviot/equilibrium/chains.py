@@ -1,5 +1,6 @@
 """One round of one chain: (state, order, stream) -> (state, report)."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,7 +41,7 @@ class Counts(NamedTuple):
         return cls(0, 0, *np.zeros((3, rungs), np.int64))
 
     def plus(self, other: "Counts") -> "Counts":
-        return Counts(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+        return Counts(*map(operator.add, self, other))
 
     @property
     def acceptance(self) -> np.ndarray:

@@ -60,7 +60,8 @@ class Ladders:
 
     def has_drawn(self, sampling: Sampling) -> bool:
         """Whether a run of fixed size has all its draws."""
-        return self.record is not None and self.record.clock >= (sampling.sweeps or math.inf)
+        record = self.record
+        return record is not None and record.clock - record.burn_in >= (sampling.sweeps or math.inf)
 
     def absorb(self, reports: Reports, terrain: Terrain, sampling: Sampling) -> bool:
         """Returns whether the record has just become fit for a new judgement."""

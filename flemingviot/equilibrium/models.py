@@ -1,4 +1,4 @@
-"""From a described model to its site: on a list of states where one will do, which is far quicker."""
+"""A described model's site: on a list of states if one will do, as that is far quicker."""
 
 from dataclasses import replace
 

@@ -33,14 +33,12 @@ def _walk(
     return stepper.walk(walkers, np.zeros(count), ladder, sweeps, stream)
 
 
-def _dispersed(space: Space, stream: np.random.Generator) -> tuple[Walkers, Channels]:
+def _dispersed(space: Space, twins: bool, stream: np.random.Generator) -> tuple[Walkers, Channels]:
     """Walks that ignore the energy. Each favours some channels, so that they drift apart."""
     known = np.concatenate([space.starts(_WALKERS, replica, stream) for replica in range(2)])
     energies = space.energies(known[:1])
     home = Walkers(known[:1], np.zeros(1) if energies is None else energies)
-    probe = Stepper.of(space, Channels(np.arange(space.channels), True))
-    twins = _walk(probe, home, 0.0, min(_WORK / probe.cost, 4096), stream).channels.twins
-    stepper = Stepper.of(space, probe.channels._replace(twins=twins))
+    stepper = Stepper.of(space, Channels(np.arange(space.channels), twins))
     distance = np.abs(known - known[0].astype(float)).sum(axis=1).max()
     reach = min(64 + 8 * space.channels + 4 * distance, _MOST_WORK / _WALKERS / stepper.cost)
     ends = [home]
@@ -50,12 +48,14 @@ def _dispersed(space: Space, stream: np.random.Generator) -> tuple[Walkers, Chan
         walk = _walk(stepper._replace(menu=menu), home, 0.0, stream.uniform(1, reach + 1), stream)
         stepper = stepper._replace(channels=walk.channels._replace(twins=twins))
         ends.append(walk.walkers)
-    starts = Walkers(*map(np.concatenate, zip(*ends, strict=True)))
-    steps = min(_WORK / probe.cost / _WALKERS, 256)
-    if not twins and steps >= 1 and _walk(probe, starts, 0.0, steps, stream).channels.twins:
-        # The energies so far may be wrong, and these states are no use.
-        return Walkers(*(np.repeat(part, _WALKERS, 0) for part in home)), probe.channels
-    return starts, stepper.channels
+    return Walkers(*map(np.concatenate, zip(*ends, strict=True))), stepper.channels
+
+
+def _has_twins(space: Space, starts: Walkers, stream: np.random.Generator) -> bool:
+    """Whether a search of all channels finds two that make one jump, near these states."""
+    probe = Stepper.of(space, Channels(np.arange(space.channels), True))
+    sweeps = int(min(_WORK / (probe.cost * STEPS_IN_A_SWEEP * _WALKERS), 64))
+    return _walk(probe, starts, 0.0, sweeps * STEPS_IN_A_SWEEP, stream).channels.twins
 
 
 def _trial(stepper: Stepper, walkers: Walkers, beta: float, stream: np.random.Generator) -> Walkers:
@@ -86,7 +86,8 @@ def _hottest(
     stepper: Stepper, starts: Walkers, stream: np.random.Generator
 ) -> tuple[float, Walkers]:
     """That β, or else the one at which they come closest to meeting; and the walkers there."""
-    beta, trials = max(1 / max(float(np.ptp(starts.energies)), _COOLING), _FLATTEST), []
+    beta = max(1 / max(float(np.ptp(starts.energies)), _COOLING), _FLATTEST)
+    trials: list[tuple[float, float, Walkers]] = []
     while beta < 1 and not (trials and trials[-1][0] <= LARGEST_RHAT):
         seen = _trial(stepper, starts, beta, stream)
         trials.append((_disagreement(stepper.space, seen), beta, seen))
@@ -99,7 +100,9 @@ def unlisted_site(
     space: Space, histograms: dict[str, Histogram], stream: np.random.Generator
 ) -> Site:
     """Refuses a model that is seen not to be reversible."""
-    starts, channels = _dispersed(space, stream)
+    starts, channels = _dispersed(space, False, stream)
+    if _has_twins(space, starts, stream):  # The energies so far are then wrong.
+        starts, channels = _dispersed(space, True, stream)
     stepper = Stepper.of(space, channels)
     # A check follows every channel from over three times as many states as there are channels.
     affordable = _MOST_WORK / (3 * space.channels**2 * stepper.cost)
@@ -108,7 +111,10 @@ def unlisted_site(
     hottest, molten = _hottest(stepper, starts, stream)
     starts.rows[1::2], starts.energies[1::2] = molten.rows[1::2], molten.energies[1::2]
     quenched = _trial(stepper, starts, 1.0, stream)
-    cells = histogram_cells(space, histograms, quenched.rows, 0.75)
+    starts = quenched.taken(np.arange(-_WALKERS, 0))
+    # Frozen walkers alone would not show the spacing of an observable's values.
+    nearby = _walk(stepper, starts, 0.0, 1, stream).walkers.rows
+    cells = histogram_cells(space, histograms, np.concatenate([quenched.rows, nearby]), 0.75)
     # The scale is for particles, and nothing here reads it.
     given = Given(description=space.description, histograms=cells, scale=(1.0, 1.0))
-    return Site(given, hottest, starts=quenched.taken(np.arange(-_WALKERS, 0)), channels=channels)
+    return Site(given, hottest, starts=starts, channels=channels)

@@ -93,7 +93,7 @@ class Stepper(NamedTuple):
 class UnlistedTerrain:
     """A `Terrain` whose chains start from the wells that a survey found."""
 
-    exact_law = None
+    exact_law: np.ndarray | None = None
 
     def __init__(self, site: Site, problem: Problem) -> None:
         assert site.channels is not None

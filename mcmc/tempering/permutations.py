@@ -36,8 +36,8 @@ class Block(NamedTuple):
 
     @classmethod
     def new(cls) -> "Block":
-        places, numbers = np.zeros((2, BLOCK), np.int64), np.zeros((2, BLOCK))
-        return cls(numbers[0], *places, numbers[1], np.zeros((BLOCK, BLOCK)), np.zeros(1 << BLOCK))
+        (energies, coldest), (ranked, drawn) = np.zeros((2, BLOCK)), np.zeros((2, BLOCK), np.int64)
+        return cls(energies, ranked, drawn, coldest, np.zeros((BLOCK, BLOCK)), np.zeros(1 << BLOCK))
 
 
 @inline

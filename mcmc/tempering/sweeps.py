@@ -54,8 +54,9 @@ class Climbers(NamedTuple):
 
     @classmethod
     def new(cls, walkers: np.ndarray, headings: np.ndarray) -> "Climbers":
-        counts = np.zeros((3, len(walkers)), np.int64)
-        return cls(walkers.astype(np.int64), headings.astype(np.int64), *counts, Block.new())
+        walkers, headings = walkers.astype(np.int64), headings.astype(np.int64)
+        moves, offers, swaps = np.zeros((3, len(walkers)), np.int64)
+        return cls(walkers, headings, moves, offers, swaps, Block.new())
 
 
 class Swept(NamedTuple):
@@ -132,12 +133,12 @@ def sweep(
 ) -> tuple[int, int, float]:
     """Make so many sweeps, each of which observes one draw. Returns the fields of `Swept`."""
     bits, stream = next_bits(stream)
-    odd, steps, trips, total = np.int64(bits >> np.uint64(63)), 0, 0, 0.0
+    odd, steps, trips, total = int(np.int64(bits >> np.uint64(63))), 0, 0, 0.0
     headings, top = climbers.headings, len(ladder.betas) - 1
     for _ in range(sweeps):
         # A fixed number of steps could see only half of a flat landscape whose walk has period 2.
         bits, stream = next_bits(stream)
-        length = STEPS_IN_A_SWEEP - 1 + np.int64(pick(bits, 3)[0])
+        length = STEPS_IN_A_SWEEP - 1 + int(np.int64(pick(bits, 3)[0]))
         for _ in range(length):
             stream = _move(landscape, ladder.betas, climbers, stream)
         steps, odd = steps + length, 1 - odd
