@@ -180,7 +180,7 @@ def main(scale: float = 1.0) -> None:
         ("Mueller–Brown", surface(10**6), coupled),
         ("Ornstein–Uhlenbeck", changed("ornstein-uhlenbeck"), gillespie(bowl, bowl_killing)),
         ("ring of double wells", cube(10, 100, "{beads}"), gillespie(necklace, bowl_killing)),
-        ("Mexican hat", cube(5, 100, "({squares} - 1)**2 / 4"), gillespie(hat, bowl_killing)),
+        ("Mexican hat", cube(10, 100, "({squares} - 1)**2 / 4"), gillespie(hat, bowl_killing)),
     ]
     harness.header("model", "cells", "ours", "Gillespie", "ratio")
     for name, model, run in cases:

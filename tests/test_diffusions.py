@@ -138,8 +138,20 @@ def test_energies_are_minus_log_pi_even_where_rates_are_capped():
     axes = {"x": axis(-3, 3, 40), "y": axis(0, "2*pi", 9, "periodic")}
     space = fv.Diffusion(potential="x**4 + x * sin(y)", noise=0.2, axes=axes).space()
     chain, rows = space.listing(1000)
-    assert chain.rates.max() == pytest.approx(space.chain.flat_rate(0) * math.exp(30))
+    assert chain.rates.max() == pytest.approx(space.chain.flat_rate(0) * math.exp(6))
     assert np.ptp(log_stationary_law(chain) + space.energies(rows)) < 1e-8
+
+
+def test_a_hard_core_changes_nothing_and_stalls_no_particles():
+    def bond(shortest):
+        axes = {"r": axis(shortest, 3, round(20 * (3 - shortest)), ["reflecting", "absorbing"])}
+        return fv.Diffusion(potential="4 * (r**-12 - r**-6)", noise=1, axes=axes)
+
+    truth = fv.qsd(bond(0.8), method="exact").decay_rate
+    assert fv.qsd(bond(0), method="exact").decay_rate == pytest.approx(truth, rel=1e-9)
+    found = fv.qsd(bond(0), method="plain", seed=1)
+    assert found.verdict == "converged"
+    assert abs(found.decay_rate - truth) < 4 * found.decay_rate_se < 0.05 * truth
 
 
 def test_a_potential_need_not_be_defined_where_particles_are_absorbed():

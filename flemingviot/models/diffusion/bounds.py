@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flemingviot.models.diffusion.chain import GridChain
+from flemingviot.models.diffusion.edges import boltzmann
 from flemingviot.models.diffusion.intervals import Interval, enclose
-from flemingviot.models.diffusion.walk import AXIS, BOUND, LINK, boltzmann
+from flemingviot.models.diffusion.walk import AXIS, BOUND, LINK
 
 MOST_BLOCKS = 1 << 16
 _MOST_BLOCKS_IN_ALL = 1 << 18
@@ -84,7 +85,7 @@ def _bounds(chain: GridChain, k: int, blocks: _Blocks, trackable: bool) -> tuple
             return _paired(blocks, rest, rest), True
     # Looser bounds waste more in idle steps than it costs to evaluate every rate that changes.
     low, high = Interval(low, high).unless(~(high - low < 1 + math.log(len(blocks.shifts))))
-    rates = [chain.flat_rate(k) * boltzmann.py_func(end) for end in (-high, -low, low, high)]
+    rates = [chain.flat_rate(k) * boltzmann(end) for end in (-high, -low, low, high)]
     return _paired(blocks, rates[:2], rates[2:]), False
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from cluster.errors import InputError, require
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models.diffusion.derivatives import derivative
-from flemingviot.models.diffusion.walk import HALVINGS, ROUNDING, SHORTEST_EDGE, boltzmann
+from flemingviot.models.diffusion.edges import HALVINGS, ROUNDING, SHORTEST_EDGE, boltzmann
 from flemingviot.models.formulas import Formula, apply, number
 from flemingviot.models.space import Listing
 
@@ -97,7 +97,7 @@ class GridChain:
                 far = field.evaluate(points | {axis.name: axis.at(centres + step)})
                 fall = field.evaluate(points) - far
             length = np.maximum(np.abs(step), SHORTEST_EDGE)
-            return self.flat_rate(k) * boltzmann.py_func(fall / self.noise) / length
+            return self.flat_rate(k) * boltzmann(fall / self.noise) / length
 
     def edges(self, rows: np.ndarray, points: Points, k: int, side: int) -> tuple[np.ndarray, ...]:
         """The rates of jumping and of being absorbed, down (0) or up (1) an axis."""

@@ -11,20 +11,12 @@ Where many axes are coupled, blocks are too large to say much about the drift b.
 
 from typing import Any, NamedTuple, Protocol
 
-import numba
 import numpy as np
 
-from cluster.compiling import NO_ALLOCATION, inline
+from cluster.compiling import inline
 from cluster.streams import Stream, next_bits, uniform
+from flemingviot.models.diffusion.edges import ROUNDING, cold, evaluate, hot
 from flemingviot.particles.interface import IDLE, KILLED, MOVED, _compile_as_method
-
-HALVINGS = 30
-"""Of an edge, in search of where the absorbing region cuts it."""
-SHORTEST_EDGE = 1e-6
-"""In cells. A centre may lie on the region's very boundary."""
-ROUNDING = 1e-12
-"""A killing rate that is no further below 0 than this is 0."""
-STEEPEST = 30.0
 
 ENERGY, EXIT, NOTHING = -1, -2, -3
 """The progress coordinates that are not axes."""
@@ -47,11 +39,6 @@ AXIS = _record(
 PLACE = _record(f8="point drift down up leak total below", i8="cell entry")
 """The walker along an axis, with the rates last evaluated. `total` sums the axis's two ceilings,
 and `below` those of the axes before it."""
-
-# Python calls none of these, and wrappers for it would take longer to compile than they do.
-_UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-# Left unsaid, `forceinline` would be inherited from the caller.
-_hot, _cold = (numba.njit(forceinline=folded, **_UNWRAPPED) for folded in (True, False))
 
 Walker = tuple[float, float, bool]
 """The sum of the ceilings, the hazard, and whether the absorbing region may be an edge away."""
@@ -82,73 +69,24 @@ for _name, _member in vars(Formulas).items():
         _compile_as_method(_member)
 
 
-@inline
-def boltzmann(exponent: Any) -> Any:
-    """exp δ. Past `STEEPEST`, both directions are slowed alike, so that neither overflows."""
-    return np.exp(np.minimum(np.minimum(exponent, STEEPEST), 2 * exponent + STEEPEST))
-
-
-@_hot
-def _at(axis: Any, place: float) -> float:
-    if axis.periodic:
-        place += axis.cells * (np.float64(place < 0) - np.float64(place >= axis.cells))
-    return axis.high if place == axis.cells else axis.low + place * axis.width
-
-
-@_hot
+@hot
 def _put(axis: Any, place: Any, cell: int) -> None:
     place.cell, place.point = cell, axis.low + (cell + 0.5) * axis.width
 
 
-@_hot
+@hot
 def _neighbour(axis: Any, cell: int, side: int) -> int:
     cell += 2 * side - 1
     return axis.cells - 1 if cell < 0 else 0 if cell == axis.cells else cell
 
 
-@_hot
-def _edge(walk: Any, axis: Any, place: Any, side: int) -> tuple[float, bool, bool]:
-    """How many cells it goes, with their sign; whether it is a jump; and whether it kills."""
-    walled = place.cell == side * (axis.cells - 1) and not axis.periodic
-    step = (2 * side - 1) * (0.5 if walled else 1.0)
-    inside, stride = 0.0 if axis.meets_region else step, step
-    for _ in range(HALVINGS + 1):
-        if inside == step:
-            absorbs = axis.absorbs_above if side else axis.absorbs_below
-            return step, not walled, walled and absorbs
-        place.point = _at(axis, place.cell + 0.5 + (inside + stride))
-        inside += stride if walk.absorbed_here() == 0 else 0.0
-        stride /= 2
-    return inside, False, True
-
-
-@_cold
-def _evaluate(walk: Any, k: int) -> None:
-    """`GridChain.edges`, into the walker's place. The centre is side −1, to spare a copy of V."""
-    axis, place = walk.axes[k], walk.places[k]
-    home, here, place.leak = place.point, 0.0, 0.0
-    for side in range(-1 if walk.has_potential else 0, 2):
-        step, jumps, kills = (0.0, False, False) if side < 0 else _edge(walk, axis, place, side)
-        place.point = _at(axis, place.cell + 0.5 + (step if walk.has_potential else step / 2))
-        field = walk.field_here(k)
-        if side < 0:
-            here = field
-            continue
-        fall = here - field if walk.has_potential else step * axis.width * field
-        rate = axis.flat_rate * boltzmann(fall / walk.noise)
-        place.down, place.up = place.up, rate if jumps else 0.0
-        if kills:
-            place.leak += rate / max(abs(step), SHORTEST_EDGE)
-    place.point = home
-
-
-@_hot
+@inline
 def _bracket(bound: Any, flat_rate: float, low: float, high: float) -> None:
     """Bounds on the rate, from bounds on δ that lie within ±1."""
     bound.floor, bound.ceiling = flat_rate * (1 + low), flat_rate * (1 + high + 0.72 * high * high)
 
 
-@_hot
+@hot
 def _settle(walk: Any, k: np.uint32, near: bool) -> None:
     """Bring the bounds on an axis's two jumps up to date."""
     axis, place = walk.axes[k], walk.places[k]
@@ -165,19 +103,19 @@ def _settle(walk: Any, k: np.uint32, near: bool) -> None:
         bounded = first.ceiling + second.ceiling >= 0
     place.leak, at_end = 0.0, np.uint64(place.cell - 1) >= np.uint64(axis.cells - 2)
     if at_end or not bounded or (near and axis.meets_region):
-        _evaluate(walk, np.int64(k))
+        evaluate(walk, np.int64(k))
         down.floor = down.ceiling = place.down
         up.floor = up.ceiling = place.up
     place.total = down.ceiling + up.ceiling
 
 
-@_hot
+@hot
 def _rate(walk: Any, k: int, side: int) -> float:
-    _evaluate(walk, k)
+    evaluate(walk, k)
     return walk.places[k].up if side else walk.places[k].down
 
 
-@_hot
+@hot
 def _look_around(walk: Any) -> bool:
     """After a move, before any axis is settled. Returns whether the region is near."""
     if walk.tracks:
@@ -185,7 +123,7 @@ def _look_around(walk: Any) -> bool:
     return not walk.margin_here() > walk.reach
 
 
-@_hot
+@hot
 def _summed(walk: Any, near: bool) -> Walker:
     total, hazard = 0.0, walk.killing_here()
     hazard = max(hazard, 0.0) if hazard >= -ROUNDING else np.nan
@@ -196,7 +134,7 @@ def _summed(walk: Any, near: bool) -> Walker:
     return total, hazard, near
 
 
-@_cold
+@cold
 def _coordinate(walk: Any, choice: int) -> float:
     if choice == ENERGY:
         return walk.field_here(choice)
@@ -257,7 +195,7 @@ class Walk(NamedTuple):
         axis, place = self.axes[np.uint64(k)], self.places[np.uint64(k)]
         level -= place.below
         down = self.bounds[np.uint64(2 * k)].ceiling
-        side = np.int64(level >= down)
+        side = int(level >= down)
         level -= side * down
         floor = self.bounds[np.uint64(2 * k + side)].floor
         if level >= floor and level >= _rate(self, k, side):
@@ -285,6 +223,6 @@ class Walk(NamedTuple):
         for k in range(len(row)):
             _put(self.axes[k], self.places[k], np.int64(row[k]))
             target[k] = row[k]
-        k, side = np.int64(number) >> 1, np.int64(number) & 1
-        target[k] = _neighbour(self.axes[k], self.places[k].cell, side)
-        return _rate(self, k, side)
+        along, side = np.int64(number) >> 1, np.int64(number) & 1
+        target[along] = _neighbour(self.axes[along], self.places[along].cell, side)
+        return _rate(self, along, side)
