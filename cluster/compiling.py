@@ -67,6 +67,19 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic
+def likely(context: Any, condition: Any) -> Any:
+    """The condition, marked as nearly always true, so that the other branch costs no registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bit = ir.IntType(1)
+        kind = ir.FunctionType(bit, [bit, bit])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(function, [arguments[0], bit(1)])
+
+    return numba.types.boolean(numba.types.boolean), generate
+
+
+@intrinsic
 def prefetch(context: Any, array: Any, index: Any) -> Any:
     """Ask for `array[index]` to be brought into the cache, without waiting for it."""
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cluster.compiling import inline
+from cluster.compiling import inline, likely
 from cluster.streams import Stream, next_bits, uniform
 
 _LAYERS = 256
@@ -54,7 +54,7 @@ def exponential(stream: Stream) -> tuple[float, Stream]:
         bits, stream = next_bits(stream)
         layer = bits & np.uint64(_LAYERS - 1)
         x = uniform(bits) * _EXPONENTIAL_WIDTHS[layer]
-        if x < _EXPONENTIAL_WIDTHS[layer + np.uint64(1)]:
+        if likely(x < _EXPONENTIAL_WIDTHS[layer + np.uint64(1)]):
             return x, stream
         bits, stream = next_bits(stream)
         if layer == 0:

@@ -15,6 +15,9 @@ _QSD = "qsd egg-crate --method plain --particles 2000 --seed 1"
 RUNS = {
     "shards": f"{_QSD} --time 150 --replicas 2 --shards 3".split(),
     "replicas": f"{_QSD} --time 100 --replicas 5".split(),
+    "strata": (
+        "qsd endemic --method stratified --particles 32 --time 2 --replicas 1 --shards 2 --seed 1"
+    ).split(),
     "chains": [
         *("committor", WELLS, "--source", 6, "--target", 36, "--lag", 2, "--seed", 1),
         *("--sampler", "reversible", "--draws", 2000),

@@ -38,6 +38,8 @@ RUNS = {
     "plain": particles(particles=200, time=20),
     "ins in shards": particles("ins", particles=200, time=5, shards=3, replicas=2),
     "self-tuned": particles("ins", rtol=0.1),
+    "stratified": particles("stratified", particles=16, time=20, replicas=2),
+    "stratified in shards": particles("stratified", particles=16, time=5, shards=2, replicas=1),
     "dirichlet": draws(paths=True, extras=fv.Extras(50, coordinates=np.eye(4)[:, :2])),
     "reversible": draws(sampler="reversible"),
     "known law": draws(sampler=fv.Reversible([0.2, 0.3, 0.3, 0.2])),

@@ -14,7 +14,7 @@ from flemingviot.equilibrium.ladders import Ladders
 from flemingviot.equilibrium.terrain import Terrain
 from flemingviot.quasistationary import assessment
 from flemingviot.quasistationary.assessment import LARGEST_DRIFT_SCORE, LARGEST_RHAT, SMALLEST_ESS
-from flemingviot.quasistationary.estimate import _error_of_mean
+from flemingviot.quasistationary.estimate import error_of_mean
 from flemingviot.quasistationary.record import BATCHES_PER_BLOCK, Record
 from mcmc.tempering.sweeps import ALONE
 
@@ -53,12 +53,12 @@ def estimates(terrain: Terrain, record: Record) -> Weights:
     model, blocks = terrain.model, record.kept_blocks()
     values = model.estimates(assessment.pooled_tally(record))
     parts = [row for block in blocks for row in block], list(sum(blocks[1:], blocks[0]))
-    return Weights(values[0], np.fmax(*(_error_of_mean(model, part, values) for part in parts))[0])
+    return Weights(values[0], np.fmax(*(error_of_mean(model, part, values) for part in parts))[0])
 
 
 def _regions(record: Record) -> Weights:
     series = record.kept_batches()[1:]
-    return Weights(series.mean(axis=(1, 2)), assessment._diagnose(series)[2])
+    return Weights(series.mean(axis=(1, 2)), assessment.diagnose(series)[2])
 
 
 def _slowest_set(series: np.ndarray) -> np.ndarray:
@@ -80,9 +80,9 @@ def judge(ladders: Ladders) -> Judgement:
     if record is None or len(record.batches) < BATCHES_PER_BLOCK:
         return Judgement([f"The run was too short to judge. {_LONGER}."])
     series = record.kept_batches()
-    slow = assessment._slow_series(series)
-    rhat, ess, _ = assessment._diagnose(slow)
-    errors = assessment._diagnose(np.concatenate([series[1:], _slowest_set(series[1:])]))[2]
+    slow = assessment.slow_series(series)
+    rhat, ess, _ = assessment.diagnose(slow)
+    errors = assessment.diagnose(np.concatenate([series[1:], _slowest_set(series[1:])]))[2]
     found = Judgement([], float(errors.max()), np.fmax.reduce(rhat), np.fmin.reduce(ess))
     found.stuck, trips = bool(found.rhat > _STUCK_RHAT), ladders.counts.round_trips
     if found.rhat > LARGEST_RHAT:
@@ -94,7 +94,7 @@ def judge(ladders: Ladders) -> Judgement:
         found.reasons.append(
             f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {remedy}"
         )
-    elif assessment._drift_score(slow) > LARGEST_DRIFT_SCORE:
+    elif assessment.drift_score(slow) > LARGEST_DRIFT_SCORE:
         found.reasons.append(f"The estimate still drifts after the warm-up. {remedy}")
     if ladders.rule != ALONE and trips < FEWEST_ROUND_TRIPS:
         found.reasons.append(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from cluster.errors import require
-from flemingviot.quasistationary.effort import DEFAULT_SECONDS, MOST_REPLICAS, Effort, _whole
+from flemingviot.quasistationary.effort import DEFAULT_SECONDS, MOST_REPLICAS, Effort, whole_number
 from mcmc.tempering.spacing import MOST_RUNGS
 
 _MOST_DRAWS = 10**15
@@ -30,7 +30,7 @@ class Sampling:
     def __post_init__(self) -> None:
         Effort(self.rtol, self.seconds)
         for name, most in ("draws", _MOST_DRAWS), ("chains", MOST_REPLICAS), ("rungs", MOST_RUNGS):
-            object.__setattr__(self, name, _whole(name, getattr(self, name), most))
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), most))
         require(
             (self.chains or 0) >= 2,
             f"--chains is {self.chains}: only another can tell if one is stuck. Give 2 or more.",

@@ -15,7 +15,7 @@ from flemingviot.models.description import Histogram
 from flemingviot.models.measures import histogram_cells
 from flemingviot.models.pairs.balance import audit, check_around
 from flemingviot.models.space import Space
-from flemingviot.quasistationary.assessment import LARGEST_RHAT, _diagnose
+from flemingviot.quasistationary.assessment import LARGEST_RHAT, diagnose
 from flemingviot.quasistationary.problem import Given
 from mcmc.tempering.sweeps import ALONE, STEPS_IN_A_SWEEP, Ladder
 
@@ -79,7 +79,7 @@ def _disagreement(space: Space, seen: Walkers) -> float:
     observables = space.observables(seen.rows).values()
     series = np.array([seen.energies.round(6), *observables, *(components @ mixtures).T])
     series = series[np.isfinite(series).all(axis=1)].reshape(-1, _LOOKS, _WALKERS)
-    return float(np.nan_to_num(_diagnose(series.transpose(0, 2, 1))[0], nan=1.0).max())
+    return float(np.nan_to_num(diagnose(series.transpose(0, 2, 1))[0], nan=1.0).max())
 
 
 def _hottest(

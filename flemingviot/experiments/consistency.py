@@ -28,7 +28,7 @@ QUANTITIES = "worst", "stationary", "noise", "bias"
 DRIFTING_WALK = np.eye(4, k=-1) + np.eye(4, k=1) / 4 - np.diag([1.25, 1.25, 1.25, 1.0])
 _COUNTS = 10, 30, 100, 300, *(10**power for power in range(3, 9))
 _FEWEST_RUNS, _FEWEST_LOOKS, _REPLICAS = 4, 8, 4
-_RESOLVED = 3.0
+_RESOLVED = 4.0
 # The standard deviation of |Z| over its mean, for a normal Z.
 _HALF_NORMAL = math.sqrt(math.pi / 2 - 1)
 
@@ -102,6 +102,8 @@ class Consistency:
         watched = Watched(system, [solved.qsd], point.particles, stream, point.shards)
         errors = watched.looks(solved.tests, looks + 1, spacing)[1:] - solved.tests @ solved.qsd
         bias, bias_se = mean_and_error(errors[:, 0] * np.ptp(solved.chain.killing) / 2)
+        if np.ptp(errors[:, 0]) == 0:  # No look saw the killing rate vary, so 0 ± 0 says nothing.
+            bias = bias_se = math.nan
         noise = bias_se * math.sqrt(looks)
         found = {"noise": noise, "noise_se": noise / math.sqrt(2 * looks - 2)}
         return _distances(errors) | found | {"bias": bias, "bias_se": bias_se}
@@ -171,8 +173,8 @@ def _distances(errors: np.ndarray) -> Measurement:
 
 
 def resolved(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The sizes before the first whose bias is lost in its error. Later ones pass only by luck."""
-    return np.logical_and.accumulate((abs(values) > _RESOLVED * errors) & (errors > 0))
+    """Where the bias stands too far above its error to have got there by luck."""
+    return (abs(values) > _RESOLVED * errors) & (errors > 0)
 
 
 def _fit(rows: list[dict[str, Any]], quantity: str) -> PowerLaw:

@@ -54,10 +54,11 @@ def fit_power_law(sizes: ArrayLike, values: ArrayLike, errors: ArrayLike = 0.0) 
         return best, np.sqrt(covariance.diagonal()), weights @ (logs - design @ best) ** 2
 
     excess, quantile = 0.0, special.ndtri(0.975)
-    if freedom and solve(0.0)[2] > freedom:
+    if freedom and (misfit := solve(0.0)[2]) > freedom:
         most = 2 * logs.var() * len(logs) / freedom
         excess = optimize.brentq(lambda tried: solve(tried)[2] - freedom, 0.0, most)
-        quantile = special.stdtrit(freedom, 0.975)
+        if misfit > special.chdtri(freedom, 0.1):  # The errors are refuted: only scatter is left.
+            quantile = special.stdtrit(freedom, 0.975)
     best, spread, _ = solve(excess)
     scale, exponent = (best + quantile * np.outer([0, -1, 1], spread)).T
     with np.errstate(over="ignore"):

@@ -21,7 +21,7 @@ _THIRD, _ALONG = np.divmod(np.arange(SITES), SITES // WELLS)
 _WELL_OF = np.where(np.minimum(_ALONG, SITES // WELLS - _ALONG) > _TOP_REACH, _THIRD, _NOWHERE)
 # Where this share of the sightings are hops, others are missed between the looks.
 _CROWDED = 0.1
-_WATCHED_FLIGHTS, _WARM_UP_PARTICLES = 100, 32
+_FEWEST_FLIGHTS, _FLIGHTS_PER_BIN, _WARM_UP_PARTICLES = 100, 5000, 32
 
 
 def _sight(sites: np.ndarray, last: np.ndarray) -> tuple[int, np.ndarray]:
@@ -70,6 +70,7 @@ def stratified_hops(
         now.rows[:, 0] = wells * SITES + sites
         counts.append(hops)
 
-    wanted, legs = quotas(terrain, solution, per_bin), [1] * _WATCHED_FLIGHTS
+    wanted = quotas(terrain, solution, per_bin)
+    legs = [1] * max(_FEWEST_FLIGHTS, _FLIGHTS_PER_BIN // per_bin)
     flown = course.fly(crowd, wanted, solution.rate, legs, stream, look)[2]
     return {"hops": round(sum(counts) * events / flown), "hops_missed": False}

@@ -105,7 +105,8 @@ def _relax(
     moves = (chain.rates.T / bound).tocsr()
     products, entries = _LIMITS[size]
     most = max(_FEWEST_STEPS, int(min(products, entries / (chain.rates.nnz + 10 * chain.size))))
-    law, sums = (np.arange(chain.size) == start) * 1.0, []
+    law = (np.arange(chain.size) == start) * 1.0
+    sums: list[list[float]] = []
     steps, settled = most, False
     while len(sums) < steps + 8 * math.sqrt(steps) + 10:
         if not settled and _FEWEST_STEPS <= len(sums) <= most:

@@ -176,8 +176,8 @@ class Torsion:
             f"Data: {given['name']}; {given['frames']:,} frames in {len(variance)} boxes. The "
             f"source is the box at {_place(source)}, and the target that at {_place(target)}.",
             f"The committor of the estimated generator lies within {gap.max():.3g} of the discrete "
-            f"one, and {np.median(gap):.2g} from it in the median box. The generator took "
-            f"{generator['iterations']} iterations.",
+            f"one, and {np.median(gap):.2g} from it in the median box. Iterations of its fit: "
+            f"{generator['iterations']}.",
             f"The rank correlation of variance with free energy is {rank:.2f}. The largest "
             f"variance, {variance[worst]:.3g}, is at "
             f"{_place(angles.centre_of(given['boxes'][worst]))}, {energy[worst]:.1f} kT up.",

@@ -77,7 +77,7 @@ class Watched:
         """Of each shard. Under infinite swapping they are drawn with their chances ν."""
         if not isinstance(self._system.method, InfiniteSwap):
             return [part[:, 0] for part in self._parts]
-        logs = self._system.model.log_law  # type: ignore[attr-defined]
+        logs = self._system.model.log_law
         return [
             np.where(self._stream.logistic(size=len(x)) < logs[x] - logs[y], x, y)
             for x, y in (part.T for part in self._parts)

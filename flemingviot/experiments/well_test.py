@@ -54,8 +54,8 @@ def _reach(rows: list[dict[str, Any]]) -> str:
         counts = ", ".join(str(row["particles"]) for row in right if row["barrier"] == highest)
         reach = f"is right up to {highest:g} kT, with N = {counts}"
     top = max(row["barrier"] for row in rows)
-    hops = [row["hops"] for row in rows if row["barrier"] == top]
-    return f"{reach}. At {top:g} kT it makes {min(hops):,} to {max(hops):,} hops."
+    hops = max(row["hops"] for row in rows if row["barrier"] == top)
+    return f"{reach}. At {top:g} kT it makes at most {hops:,} hops."
 
 
 class WellTest:

@@ -12,7 +12,7 @@ import numpy as np
 import pydantic
 
 from cluster.errors import InputError
-from flemingviot.models.parsing import suggestion
+from flemingviot.models.parsing import check_name, suggestion
 
 if TYPE_CHECKING:
     from flemingviot.models.space import Space
@@ -67,6 +67,8 @@ class Model(Table):
             super().__init__(**keys)
         except pydantic.ValidationError as error:
             raise InputError(_explain(type(self), error)) from None
+        for name in getattr(self, "observables", ()):  # They come to name arrays.
+            check_name(name, f"observables.{name}")
 
     def with_progress(self, progress: Any) -> Model:
         """The same model, with another `progress`."""

@@ -30,7 +30,7 @@ KILLING, MASS, MEASURES = 0, 1, slice(2, None)
 
 _SNAPSHOT_ATTEMPTS = 150_000
 _SNAPSHOT_WORDS = 1 << 20
-_RATE_SAMPLE = 64
+_RATE_SAMPLE, _SAMPLES = 64, 128
 _SURVEY_ROWS, _SURVEY_ATTEMPTS = 32, 2_000_000
 
 
@@ -62,9 +62,9 @@ class UnlistedModel:
         self, rows: np.ndarray, weights: np.ndarray | None, stream: np.random.Generator
     ) -> np.ndarray:
         """A few of these states, drawn by their weights if they have any."""
-        count = int(np.clip(_SNAPSHOT_WORDS // len(self.space.components), 1, 128))
+        count = min(max(_SNAPSHOT_WORDS // len(self.space.components), 1), _SAMPLES)
         if weights is None:
-            return rows[stream.choice(len(rows), min(count, len(rows)), replace=False)]
+            return rows[:count].copy()  # Equal particles are in no order.
         return rows[stream.choice(len(rows), count, p=weights / weights.sum())]
 
     def mass(self, tally: np.ndarray) -> float:

@@ -112,7 +112,7 @@ def bias_of(value: np.ndarray, other: np.ndarray, main: Level, check: Level) -> 
     return (other - value) / (main.rows / check.rows - 1)
 
 
-def _diagnose(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def diagnose(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """R-hat, effective size and standard error of each series of (series, replica, batch)."""
     # In units of each series' own size, so that no square underflows.
     scale = np.abs(series).max(axis=(1, 2)) + np.finfo(float).tiny
@@ -127,10 +127,10 @@ def _diagnose(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _measure(model: Subject, record: Record) -> _Measured:
     tally = pooled_tally(record)
-    return _Measured(tally, model.summarise(tally), _diagnose(record.kept_batches())[2])
+    return _Measured(tally, model.summarise(tally), diagnose(record.kept_batches())[2])
 
 
-def _slow_series(series: np.ndarray) -> np.ndarray:
+def slow_series(series: np.ndarray) -> np.ndarray:
     """The rate, and the regions' weights along the directions in which batches differ most.
 
     Averaging over a batch has damped the fast directions, so these are the slow ones.
@@ -142,11 +142,11 @@ def _slow_series(series: np.ndarray) -> np.ndarray:
     return np.concatenate([series[:1], np.tensordot(leading.T, weights, 1)])
 
 
-def _drift_score(series: np.ndarray) -> float:
+def drift_score(series: np.ndarray) -> float:
     """How far the first quarter lies from the rest, in standard errors taken from the rest."""
     cut = series.shape[2] // 4
     early, late = series[:, :, :cut], series[:, :, cut:]
-    error = _diagnose(late)[2] * math.sqrt(series.shape[2] / cut)
+    error = diagnose(late)[2] * math.sqrt(series.shape[2] / cut)
     return _largest_score(early.mean(axis=(1, 2)) - late.mean(axis=(1, 2)), error)
 
 
@@ -196,8 +196,8 @@ def _check_visits(model: Subject, measured: _Measured, found: Assessment) -> Non
 
 
 def _check_mixing(model: Subject, record: Record, found: Assessment) -> None:
-    series = _slow_series(record.kept_batches())
-    rhat, ess, _ = _diagnose(series)
+    series = slow_series(record.kept_batches())
+    rhat, ess, _ = diagnose(series)
     if np.isnan(rhat).all():
         return
     found.rhat, found.ess = float(np.nanmax(rhat)), float(np.nanmin(ess))
@@ -210,7 +210,7 @@ def _check_mixing(model: Subject, record: Record, found: Assessment) -> None:
         found.reasons.append(
             f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {_longer(model)}"
         )
-    elif _drift_score(series) > LARGEST_DRIFT_SCORE:
+    elif drift_score(series) > LARGEST_DRIFT_SCORE:
         found.reasons.append(f"The estimate still drifts after the burn-in. {_longer(model)}")
 
 

@@ -11,7 +11,7 @@ MOST_REPLICAS = MOST_SHARDS = 4096
 MOST_BINS = 2048
 
 
-def _whole(name: str, value: float | None, most: int) -> int | None:
+def whole_number(name: str, value: float | None, most: int) -> int | None:
     require(
         value is None or (1 <= value <= most and value == int(value)),
         f"--{name} is {value}. Give a positive whole number, at most {most:,}.",
@@ -20,7 +20,7 @@ def _whole(name: str, value: float | None, most: int) -> int | None:
 
 
 def checked_bins(bins: float | None) -> int | None:
-    return _whole("bins", bins, MOST_BINS)
+    return whole_number("bins", bins, MOST_BINS)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Effort:
             ("replicas", MOST_REPLICAS),
             ("shards", MOST_SHARDS),
         ):
-            object.__setattr__(self, name, _whole(name, getattr(self, name), most))
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), most))
         require(
             self.particles is None or self.particles >= 2 * self.shards,
             f"--shards is {self.shards}, and each needs two particles. Give fewer shards.",

@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
     clock: float
 
 
-def _error_of_mean(model: Subject, tallies: list[np.ndarray], laws: np.ndarray) -> np.ndarray:
+def error_of_mean(model: Subject, tallies: list[np.ndarray], laws: np.ndarray) -> np.ndarray:
     """The standard error of `laws`, taking the tallies that make it up as independent."""
     masses = np.array([model.mass(tally) for tally in tallies])
     if np.count_nonzero(masses) < 2:
@@ -48,8 +48,8 @@ def estimate(model: Subject, main: Level, check: Level | None) -> Estimate:
     look_for_blind_spots(model, main, found)
     record, tally = main.record, pooled_tally(main.record)
     blocks, laws = record.kept_blocks(), model.estimates(tally)
-    by_block = _error_of_mean(model, [row for block in blocks for row in block], laws)
-    by_replica = _error_of_mean(model, list(sum(blocks[1:], blocks[0])), laws)
+    by_block = error_of_mean(model, [row for block in blocks for row in block], laws)
+    by_replica = error_of_mean(model, list(sum(blocks[1:], blocks[0])), laws)
     errors = np.fmax(by_block, by_replica)
     if check is not None and can_judge(check):
         bias = bias_of(laws, model.estimates(pooled_tally(check.record)), main, check)

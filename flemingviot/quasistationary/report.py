@@ -1,7 +1,9 @@
 """From what a method found to a result, in the terms of the user's matrix or model."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from cluster.streams import generator
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.quasistationary.problem import Problem
 from flemingviot.quasistationary.result import QsdResult
+
+if TYPE_CHECKING:
+    from flemingviot.stratified.strata import Strata
 
 _SAMPLES = 1024
 
@@ -32,17 +37,23 @@ class Findings(NamedTuple):
     samples: list[np.ndarray]
 
     @classmethod
-    def unknown(cls, problem: Problem, summary: dict[str, Any]) -> "Findings":
+    def unknown(cls, problem: Problem, summary: dict[str, Any]) -> Findings:
         nothing = np.full((1, sum(_lengths(problem))), math.nan)
         return cls(summary, nothing, nothing, {}, [])
 
 
-def _by_state(chain: KilledChain, laws: np.ndarray, errors: np.ndarray) -> dict[str, Variable]:
+def _by_state(
+    chain: KilledChain, strata: Strata | None, laws: np.ndarray, errors: np.ndarray
+) -> dict[str, Variable]:
     variables = {"state": Variable(("state",), chain.labels)}
+    bins = np.zeros(chain.size, int) if strata is None else strata.bins_of_states()
     for name, law, error in zip(("qsd", "psi"), np.maximum(laws, 0), errors, strict=False):
-        if error.any():
+        if error.any() and (seen := law > 0).any():
             # An unseen state is not known to be empty: it could be as likely as the rarest seen.
-            error = np.where((law == 0) & (error == 0), law[law > 0].min(initial=1), error)
+            rarest = np.full(bins.max() + 1, np.inf)
+            np.minimum.at(rarest, bins[seen], law[seen])
+            rarest[np.isinf(rarest)] = rarest.min()
+            error = np.where(seen, error, np.fmax(error, rarest[bins]))
         variables |= with_error(name, ("state",), chain.full_length(law), chain.full_length(error))
     return variables | {
         "absorbing": Variable(("state",), chain.full_length(np.ones(chain.size)) == 0)
@@ -84,7 +95,7 @@ def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> Qs
         "observables": {},
     }
     if chain is not None:
-        variables |= _by_state(chain, *parts[0])
+        variables |= _by_state(chain, strata, *parts[0])
     if measures is not None:
         means, errors = parts[1][:, 0]
         summary["observables"] = measures.observables(means, errors)

@@ -12,11 +12,24 @@ from flemingviot.stratified.coarse import Flows, Solution, solve
 from flemingviot.stratified.terrain import Terrain
 
 _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
+# So many full bins are spread as φ is, for the sake of the observables.
+_BINS_FOR_THE_LAW = 3
 STAGE_FLIGHTS = 24
 _LARGEST_FACTOR = 1e4
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
-_FEWEST_STAGES, _MOST_STAGES = 4, 40
+_FEWEST_STAGES, _MOST_STAGES, _STEADY_RANGE = 4, 60, 1.7
 _NOTICEABLE_IMPORTANCE = 0.02
+
+
+def _writable(grid: Grid) -> Grid:
+    """Ray's arrays are read-only, for which Numba would compile again."""
+    return Grid(*(np.require(part, requirements="W") for part in grid))
+
+
+def bins_at(grid: Grid, positions: np.ndarray) -> np.ndarray:
+    bins = np.empty(len(positions), np.uint32)
+    locate(_writable(grid), np.require(positions, requirements=["C", "W"]), bins)
+    return bins
 
 
 class Crowd(NamedTuple):
@@ -26,9 +39,7 @@ class Crowd(NamedTuple):
 
     @classmethod
     def placed(cls, terrain: Terrain, grid: Grid, rows: np.ndarray, weights: np.ndarray) -> "Crowd":
-        bins = np.empty(len(rows), np.uint32)
-        locate(grid, np.ascontiguousarray(terrain.positions(rows)), bins)
-        return cls(rows, weights, bins)
+        return cls(rows, weights, bins_at(grid, terrain.positions(rows)))
 
     def part(self, chosen: np.ndarray | slice) -> "Crowd":
         return Crowd(*(field[chosen] for field in self))
@@ -58,7 +69,7 @@ def quotas(terrain: Terrain, solution: Solution, most: int) -> np.ndarray:
     noise = solution.noise
     # Particles in proportion to the noise give the least variance, but it is itself an estimate.
     best = noise * noise.sum() / (noise @ noise or 1.0)
-    safe = _SAFE_SHARE * np.minimum(solution.importance, 1.0)
+    safe = _SAFE_SHARE * np.minimum(solution.importance, 1.0) + _BINS_FOR_THE_LAW * solution.weights
     shares = np.clip(np.maximum(best, safe), 1.0 if searching else _SMALLEST_SHARE, 1.0)
     return np.maximum(np.ceil(most * shares), 2).astype(np.int64)
 
@@ -98,10 +109,9 @@ class Course(NamedTuple):
         swarm.rows[0, :count], swarm.weights[:count], swarm.bins[:count] = crowd
         swarm.holds[:count] = 1.0
         whole = Crowd(swarm.rows[0], swarm.weights, swarm.bins)
-        grid = Grid(*(np.require(part, requirements="W") for part in self.grid))
         fluxes, events = Fluxes(np.zeros((bins, bins)), np.zeros((4, bins))), 0
         for flights in legs:
-            arguments = grid, wanted, Flight(self.steps, rate), flights, fluxes
+            arguments = _writable(self.grid), wanted, Flight(self.steps, rate), flights, fluxes
             count, flown = self.terrain.call(
                 run_hops, swarm, count, *arguments, kernel_stream(stream)
             )
@@ -123,6 +133,7 @@ class Course(NamedTuple):
         """
         count, work = int(self.grid.bins.max()) + 1, 0.0
         wanted, ensemble, rate = np.full(count, most), None, 0.0
+        rates: list[float] = []
         known, quiet, events = np.zeros(count, bool), 0, 0
         for _ in range(_MOST_STAGES):
             cost = self.flight_cost(crowd)
@@ -136,7 +147,9 @@ class Course(NamedTuple):
                 flows = flows.plus(ensemble.history.reweighted(fading))
             ensemble, events = Ensemble.balanced(crowd, flows), events + flown
             crowd, solution = ensemble.crowd, ensemble.solution
-            is_steady = rate / 3 <= solution.rate <= rate * 3
+            rates.append(solution.rate)
+            # The wrong laws that bins start with make λ far too high, and it falls for a while.
+            is_steady = max(rates[-_FEWEST_STAGES - 1 :]) <= _STEADY_RANGE * solution.rate
             wanted, rate = quotas(self.terrain, solution, most), solution.rate
             searching = rate == 0 and self.terrain.can_be_killed
             fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))

@@ -11,7 +11,7 @@ import numpy as np
 
 from flemingviot.models.ranges import Cells, cover
 from flemingviot.particles.hops import KILLS, LAUNCHED, TIME, Grid
-from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, quotas
+from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, bins_at, quotas
 from flemingviot.stratified.terrain import Terrain
 
 _SURVEY_PARTICLES, _STARTS = 24, 256
@@ -21,7 +21,8 @@ _DEPTH_PER_SURVEY = 30.0
 _SURVEY_CELLS, _MOST_CELLS = {1: 96, 2: 30}, {1: 400, 2: 30}
 _FEWEST_CELLS = 12
 _RISE_PER_BIN = 0.8
-_CROSSING_SHARE, _KILLED_SHARE = 0.42, 0.25
+# Bins in two coordinates are coarser, so flights must cross fewer.
+_CROSSING_SHARE, _KILLED_SHARE = {1: 0.58, 2: 0.42}, 0.25
 # At the least a flight has one step, and now and then none.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 1000.0
 _MATTERS = 2e-3
@@ -39,6 +40,10 @@ class Strata(NamedTuple):
     """The cost in steps of one flight of all particles, over the most that a bin holds."""
     positions: np.ndarray | None = None
     """For a table of rates, each state's progress."""
+
+    def bins_of_states(self) -> np.ndarray:
+        assert self.positions is not None
+        return bins_at(self.grid, self.positions)
 
 
 def _grid(axes: list[Cells]) -> Grid:
@@ -64,13 +69,14 @@ def _mattering(terrain: Terrain, ensemble: Ensemble, depth: float) -> np.ndarray
 
 
 def _better_steps(course: Course, ensemble: Ensemble) -> float:
-    """Nearly half of the flights that matter should end in another bin, and few be killed."""
+    """About half of the flights that matter should end in another bin, and few be killed."""
     history, care = ensemble.history, np.minimum(ensemble.solution.importance, 1.0)
     launched = history.by_bin[LAUNCHED] + 1e-300
     crossed = (history.moves.sum(axis=1) - history.moves.diagonal()) / launched
     share = care @ crossed / care.sum()
     killed = history.by_bin[KILLS].sum() / launched.sum()
-    change = np.clip((_CROSSING_SHARE / (share + 1e-9)) ** 2, 1 / 4, 4) if share else 2.0
+    wanted = _CROSSING_SHARE[1 + (course.grid.bins.shape[1] > 1)]
+    change = np.clip((wanted / (share + 1e-9)) ** 2, 1 / 4, 4) if share else 2.0
     change = min(change, max(_KILLED_SHARE / (killed + 1e-9), 1 / 4))
     overhead = course.terrain.flight_overhead(ensemble.crowd.rows)
     fewest = max(_FEWEST_STEPS, math.sqrt(overhead) - 1)

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from flemingviot.matrices.blind_spots import unexplored
-from flemingviot.particles.hops import locate
 from flemingviot.stratified.ensemble import Crowd
 from flemingviot.stratified.strata import Strata
 from flemingviot.stratified.terrain import Terrain
 
 _RATE, _MASS, _STRANDED = 0, 1, 2
-_FEWEST_FLIGHTS = 32
+_FIRST_ROWS, _FEWEST_FLIGHTS = 32, 32
 _GROUPS_OF_BINS = 16
 # The law within bins comes from snapshots, and is noisier than the rate.
 _LUMPING_TOLERANCE = 0.1
@@ -34,7 +33,7 @@ class StratifiedModel:
         self.shortest_batch = _FEWEST_FLIGHTS * strata.duration
         self.tally_size = 3 + count + inner.tally_size
         self.row_bytes = count * (inner.row_bytes + 12) // 2
-        self.first_rows = inner.first_rows // 2
+        self.first_rows = min(inner.first_rows // 2, _FIRST_ROWS)
 
     def tally(
         self, rate: float, weights: np.ndarray, snapshots: Crowd, stranded: bool
@@ -71,8 +70,7 @@ class StratifiedModel:
 
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         if self.strata.positions is not None:
-            bins, inner = np.empty(len(self.strata.positions), np.uint32), self.inner
-            locate(self.strata.grid, self.strata.positions, bins)
+            bins, inner = self.strata.bins_of_states(), self.inner
             law = np.maximum(inner.laws(tally[self._own])[0], 0)
             tolerance = 4 * error + _LUMPING_TOLERANCE * (law @ inner.killing)
             doubt = unexplored(inner.chain, inner.killing, law, bins, tolerance)

@@ -21,7 +21,7 @@ from flemingviot.stratified.subject import StratifiedModel
 _WARM_UP_PARTICLES = 32
 _FADING_POWER = 3
 _MOST_TRAVELLERS = 4096
-_FLIGHTS_PER_SNAPSHOT, _MOST_SNAPSHOTS, _SNAPSHOT_WORDS = 32, 8, 1 << 20
+_FLIGHTS_PER_SNAPSHOT, _MOST_SNAPSHOTS, _SNAPSHOT_WORDS = 12, 32, 1 << 19
 
 
 class Replica(NamedTuple):

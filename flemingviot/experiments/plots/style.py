@@ -27,9 +27,9 @@ def boxes(axes: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, **style:
 
 
 def mark_ends(axes: Axes, source: Any, target: Any) -> None:
-    for letter, place in ("A", source), ("B", target):
+    for letter, (x, y) in ("A", source), ("B", target):
         box = {"boxstyle": "circle,pad=0.12", "facecolor": "white", "linewidth": 0.6}
-        axes.text(*place, letter, ha="center", va="center", fontsize=8, bbox=box)
+        axes.text(x, y, letter, ha="center", va="center", fontsize=8, bbox=box)
 
 
 def draw_fit(axes: Axes, fit: dict[str, Any], name: str = "", **style: Any) -> None:

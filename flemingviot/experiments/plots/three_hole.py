@@ -10,7 +10,7 @@ from flemingviot.experiments.three_hole import PUBLISHED_ACCEPTANCE, PUBLISHED_C
 
 def draw(result: ExperimentResult, figure: Figure) -> None:
     figure.set_size_inches(13, 9.2)
-    above, below = figure.subfigures(2, height_ratios=[1.75, 1])
+    above, below = figure.subfigures(2, height_ratios=[1.75, 1], squeeze=False)[:, 0]
     _maps(result, above)
     _trends(result, below)
     figure.suptitle(f"The three-hole chain: flat prior, {result.draws:,} draws at each length N")

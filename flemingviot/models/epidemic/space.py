@@ -21,7 +21,7 @@ from flemingviot.models.epidemic.process import Contagion, new_scratch
 from flemingviot.models.epidemic.strong import STRONG, StiffContagion, strong_edges
 from flemingviot.models.epidemic.tokens import DETOUR, MOVE, deal_tokens
 from flemingviot.models.formulas import Formula, number, variable
-from flemingviot.models.parsing import Scope, check_name
+from flemingviot.models.parsing import Scope
 from flemingviot.models.space import Listing, Marginal, Space
 from flemingviot.particles.interface import Process
 
@@ -87,7 +87,6 @@ class EpidemicSpace(Space):
         self._observables = {"infected": variable("infected")}
         for name, text in model.observables.items():
             place = f"observables.{name}"
-            check_name(name, place)
             formula = scope.formula(text, place)
             require(
                 self._observables.setdefault(name, formula) == formula,

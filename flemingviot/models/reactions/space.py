@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cluster.compiling import fingerprint
-from flemingviot import particles
 from flemingviot.matrices.exact import Eigenpair
 from flemingviot.models import generated, listing, truncation
 from flemingviot.models.formulas import Formula
@@ -27,8 +25,7 @@ _FARTHEST_START = 10_000
 
 @functools.cache
 def _process_class(source: str) -> Any:
-    source += "".join(f"# {fingerprint(folder)}\n" for folder in Path(__file__).parents[:2])
-    return generated.load(source, Path(particles.__file__).parent, {"Tabled": Tabled}).Network
+    return generated.load(source, Path(__file__).parent, {"Tabled": Tabled}).Network
 
 
 class ReactionSpace(Space):

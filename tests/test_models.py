@@ -1,0 +1,163 @@
+"""What all kinds of model share: files, results, rare exits, shards and resuming."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray
+
+import flemingviot as fv
+from tests import epidemic_oracles
+from tests.crashes import assert_same
+from tests.test_resume import EVERY_ROUND, Crash, fail_in_round
+
+WELL = """\
+kind = "diffusion"
+potential = "x**2 / 2"
+killing = "x**2"
+noise = 1
+[axes]
+x = { from = -4, to = 4, cells = 40 }
+[observables]
+spread = "x**2"
+"""
+RING = fv.Epidemic(graph=epidemic_oracles.ring_edges(8), infection=1.5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("killing", "kiling", "well.toml: kiling is not a known key. Did you mean killing"),
+        ("cells", "cels", "axes.x.cels is not a known key. Did you mean cells"),
+        ('"diffusion"', '"difusion"', "Did you mean diffusion"),
+        ('kind = "diffusion"', "", "kind is missing"),
+        ("noise = 1", "noise = true", "noise is True: give a number"),
+        ("noise = 1", "noise = 1\nnoise = 2", "not valid TOML.*line 5"),
+        ("= 40 }", "= 40 }\nprogress = 'x'", "progress"),
+        ("x**2 / 2", "k * x**2", "potential, at character 1 .*k is not a known name"),
+        ("x**2 / 2", "open('made', 'w')", "potential.*open is not a listed function"),
+        ("spread =", '"a/b" =', "cannot be a name"),
+        (
+            "[observables]",
+            "[histograms]\ny = {from = 0, to = 1}\n[observables]",
+            "not an observable",
+        ),
+    ],
+)
+def test_a_fault_in_a_file_is_named_with_its_place(old, new, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "well.toml").write_text(WELL.replace(old, new, 1))
+    with pytest.raises(fv.InputError, match=message):
+        fv.qsd("well.toml")
+    assert [path.name for path in tmp_path.iterdir()] == ["well.toml"]
+
+
+def test_a_file_saved_on_windows_means_the_same(tmp_path):
+    (tmp_path / "a.toml").write_text(WELL)
+    (tmp_path / "B.TOML").write_text(WELL, encoding="utf-8-sig", newline="\r\n")
+    assert fv.qsd(tmp_path / "a.toml").decay_rate == fv.qsd(tmp_path / "B.TOML").decay_rate
+
+
+def test_options_for_matrices_are_not_ignored():
+    with pytest.raises(fv.InputError, match="--absorbing is for a matrix"):
+        fv.qsd(RING, absorbing=[3])
+
+
+@pytest.mark.parametrize("method", ["plain", "stratified"])
+def test_observables_histograms_marginals_and_samples_follow_the_exact_law(method):
+    truth = fv.qsd(RING, method="exact")
+    result = fv.qsd(RING, method=method, seed=1, effort=fv.Effort(rtol=0.02, replicas=4))
+    assert result.verdict == "converged"
+    assert "qsd" not in result.variables
+    assert abs(result.decay_rate - truth.decay_rate) < 4 * result.decay_rate_se
+    found, mean = result.observables["infected"], truth.observables["infected"]["mean"]
+    assert abs(found["mean"] - mean) < 4 * found["se"] < 0.02 * mean
+    for name in "infected_histogram", "infection_probability":
+        errors = getattr(result, f"{name}_se")
+        assert np.all(np.abs(getattr(result, name) - getattr(truth, name)) < 4 * errors)
+        assert errors.max() < 0.01
+    counts = result.samples.sum(axis=1)
+    assert counts.min() >= 1
+    assert abs(counts.mean() - mean) < 4 * 2 * counts.std() / np.sqrt(len(counts))  # Relatives.
+    nearby = fv.qsd(fv.Epidemic(graph=epidemic_oracles.ring_edges(8), infection=1.55))
+    assert abs(found["mean"] - nearby.observables["infected"]["mean"]) > 4 * found["se"]
+
+
+def test_a_histogram_can_be_given_and_what_it_misses_is_reported(tmp_path):
+    (tmp_path / "well.toml").write_text(
+        WELL + "[histograms]\nspread = {from = 0, to = 1, bins = 4}"
+    )
+    result = fv.qsd(tmp_path / "well.toml")
+    inside = result.qsd[result.configuration[:, 0] ** 2 < 1].sum()
+    assert result.spread_bin.tolist() == [0.125, 0.375, 0.625, 0.875]
+    assert result.spread_histogram.sum() == pytest.approx(inside)
+    assert f"{1 - inside:.0%} of the law lies outside" in " ".join(result.warnings)
+
+
+def _double_well_along_x():
+    model = fv.examples.named("double-well")
+    keys = {name: getattr(model, name) for name in ("absorbing", "noise", "parameters")}
+    return fv.Diffusion(potential="barrier * (x**2 - 1)**2", axes={"x": model.axes["x"]}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("model", "solvable"),
+    [
+        pytest.param(
+            lambda: fv.Epidemic(graph=epidemic_oracles.star_edges(40), infection=2.0),
+            lambda: epidemic_oracles.star(40, 2.0).generator,
+            id="star",
+        ),
+        pytest.param(lambda: "toggle-switch", lambda: "toggle-switch", id="two species"),
+        pytest.param(lambda: "double-well", _double_well_along_x, id="five dimensions"),
+    ],
+)
+def test_stratified_finds_its_own_bins_for_a_rare_exit(model, solvable):
+    effort = fv.Effort(rtol=0.1, replicas=4, particles=128, check=False, seconds=200)
+    result = fv.qsd(model(), method="stratified", seed=1, effort=effort)
+    truth = fv.qsd(solvable()).decay_rate
+    assert truth < 1e-6
+    assert result.verdict == "unchecked"
+    assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se
+
+
+@pytest.mark.parametrize(("method", "shards"), [("plain", 1), ("plain", 3), ("stratified", 2)])
+def test_a_model_resumes_without_its_files_to_the_same_numbers(
+    method, shards, tmp_path, monkeypatch
+):
+    graph, model, store = tmp_path / "graph.txt", tmp_path / "sis.toml", tmp_path / "run.zarr"
+    graph.write_text("a b\nb c\nc a\nc d\n")
+    model.write_text('kind = "sis"\ngraph = "graph.txt"\ninfection = 2')
+    effort = fv.Effort(particles=300, time=20, replicas=2, shards=shards, check=False)
+    options = {"method": method, "seed": 1, "effort": effort}
+    unbroken, truth = fv.qsd(model, resources=fv.Resources(1), **options), fv.qsd(model)
+    assert abs(unbroken.decay_rate - truth.decay_rate) < 4 * unbroken.decay_rate_se < 0.02
+    fail_in_round(monkeypatch, 4)
+    with pytest.raises(Crash):
+        fv.qsd(model, out=store, resources=EVERY_ROUND, **options)
+    graph.unlink()
+    model.unlink()
+    assert fv.load(store).interrupted
+    assert_same(fv.resume(store), unbroken)
+
+
+def test_one_command_gives_each_nodes_probability_with_a_store_and_a_plot(command, tmp_path):
+    options = "--rtol", 0.05, "--seed", 1, "--out", "run.zarr", "--plot", "run.png", "--json"
+    ran = command("qsd", "epidemic", *options)
+    assert ran.returncode == 0, ran.stderr
+    summary, data = (
+        json.loads(ran.stdout),
+        xarray.open_zarr(tmp_path / "run.zarr", consolidated=False),
+    )
+    assert data.infection_probability.sizes == {"node": 1000}
+    assert float(data.infection_probability.sum()) == pytest.approx(
+        summary["observables"]["infected"]["mean"]
+    )
+    assert float(data.infection_probability_se.min()) > 0
+    assert (tmp_path / "run.png").stat().st_size > 10_000
+
+
+def test_a_notebook_shows_labels_as_text():
+    shown = fv.qsd(fv.Epidemic(graph=[("<b>", "$x$")], infection=1))._repr_html_()
+    assert "&lt;b&gt;" in shown
+    assert "<b>" not in shown
