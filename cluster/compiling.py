@@ -1,12 +1,13 @@
 """How this project compiles with Numba.
 
 Numba's cache notices a change only in a kernel's own file. Here the cache key also covers every
-compiled file in the kernel's folder and in this one, so compiled code may call nothing else.
+compiled file in the kernel's folder, and those that they import by `from module import name`.
 """
 
 import functools
 import hashlib
 import inspect
+import re
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -21,20 +22,34 @@ from numba.extending import intrinsic
 OPTIONS = {"error_model": "numpy"}
 # Without its runtime Numba counts no references, which otherwise dominates tight loops.
 NO_ALLOCATION = OPTIONS | {"_nrt": False}
+# For large arguments, an entry point from Python takes longer to compile than the function.
+_UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from ((?:cluster|mcmc|flemingviot)\.[\w.]+) import", re.MULTILINE)
+
+
+@functools.cache
+def _read(file: Path) -> tuple[bytes, tuple[Path, ...]]:
+    """A file's text if it has compiled code, and the files of this project that it imports."""
+    text = file.read_bytes()
+    stems = (_ROOT.joinpath(*name.decode().split(".")) for name in _IMPORT.findall(text))
+    imported = (stem.with_suffix(".py") for stem in stems)
+    return text * (b"cluster.compiling" in text), tuple(filter(Path.is_file, imported))
 
 
 @functools.cache
 def fingerprint(folder: Path) -> str:
-    """Changes with any compiled file in this folder or in `cluster`."""
-    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    sources = [text for text in map(Path.read_bytes, files) if b"cluster.compiling" in text]
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:8]
+    """Changes with any compiled file in this folder, or among those that these import."""
+    files = [file for file in sorted(folder.glob("*.py")) if _read(file)[0]]
+    for file in files:
+        files += [other for other in dict.fromkeys(_read(file)[1]) if other not in files]
+    return hashlib.sha256(b"".join(_read(file)[0] for file in files)).hexdigest()[:8]
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
     # Numba names its cache files after the qualified name.
     function.__qualname__ += "_" + fingerprint(Path(inspect.getfile(function)).parent)
-    return numba.njit(cache=True, nogil=True, **options)(function)
+    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,7 +78,18 @@ def specialised(compiled: Any, kind: type) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper that allocates nothing, and that LLVM folds into its compiled callers."""
-    return numba.njit(forceinline=True, **NO_ALLOCATION)(function)
+    return numba.njit(forceinline=True, no_cfunc_wrapper=True, **NO_ALLOCATION)(function)
+
+
+def hot(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inline` helper that Python cannot call, and that is quicker to compile."""
+    return numba.njit(forceinline=True, **_UNWRAPPED)(function)
+
+
+def cold(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper that Python cannot call, and that stays out of its callers' loops."""
+    # Left unsaid, `forceinline` would be inherited from the caller.
+    return numba.njit(forceinline=False, **_UNWRAPPED)(function)
 
 
 @intrinsic

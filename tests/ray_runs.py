@@ -11,13 +11,12 @@ from tests.ray_network import FLEMINGVIOT, ROOT, ended
 from tests.ray_processes import eventually
 
 WELLS = ROOT / "examples" / "committor_wells.txt"
+_STRATA = "qsd endemic --method stratified --particles 32 --seed 1"
 _QSD = "qsd egg-crate --method plain --particles 2000 --seed 1"
 RUNS = {
     "shards": f"{_QSD} --time 150 --replicas 2 --shards 3".split(),
     "replicas": f"{_QSD} --time 100 --replicas 5".split(),
-    "strata": (
-        "qsd endemic --method stratified --particles 32 --time 2 --replicas 1 --shards 2 --seed 1"
-    ).split(),
+    "strata": f"{_STRATA} --time 1 --replicas 1 --shards 2".split(),
     "chains": [
         *("committor", WELLS, "--source", 6, "--target", 36, "--lag", 2, "--seed", 1),
         *("--sampler", "reversible", "--draws", 2000),

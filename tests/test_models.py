@@ -101,24 +101,24 @@ def _double_well_along_x():
 
 
 @pytest.mark.parametrize(
-    ("model", "solvable"),
+    ("model", "solvable", "time"),
     [
         pytest.param(
             lambda: fv.Epidemic(graph=epidemic_oracles.star_edges(40), infection=2.0),
             lambda: epidemic_oracles.star(40, 2.0).generator,
+            20,
             id="star",
         ),
-        pytest.param(lambda: "toggle-switch", lambda: "toggle-switch", id="two species"),
-        pytest.param(lambda: "double-well", _double_well_along_x, id="five dimensions"),
+        pytest.param(lambda: "toggle-switch", lambda: "toggle-switch", 15, id="two species"),
+        pytest.param(lambda: "double-well", _double_well_along_x, 1, id="five dimensions"),
     ],
 )
-def test_stratified_finds_its_own_bins_for_a_rare_exit(model, solvable):
-    effort = fv.Effort(rtol=0.1, replicas=4, particles=128, check=False, seconds=200)
+def test_stratified_finds_its_own_bins_for_a_rare_exit(model, solvable, time):
+    effort = fv.Effort(time=time, replicas=4, particles=64, check=False)
     result = fv.qsd(model(), method="stratified", seed=1, effort=effort)
     truth = fv.qsd(solvable()).decay_rate
     assert truth < 1e-6
-    assert result.verdict == "unchecked"
-    assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se
+    assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.5 * truth
 
 
 @pytest.mark.parametrize(("method", "shards"), [("plain", 1), ("plain", 3), ("stratified", 2)])

@@ -46,6 +46,10 @@ def test_replicas_agree_with_threads(network):
     survives(network, "replicas", network.environment["RAY_ADDRESS"])
 
 
+def test_stratified_shards_of_a_model_agree_with_threads(network):
+    survives(network, "strata", "auto")
+
+
 def test_code_that_workers_lack_gives_a_message(network):
     (network.folder / "only_here.py").write_text("def advance(state, order, stream): ...")
     failed = network.run(sys.executable, "-c", _UNINSTALLED, codes=[1])

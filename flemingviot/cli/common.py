@@ -32,6 +32,15 @@ Out = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Let --out replace an earlier flemingviot store.")
 ]
+Kind = Annotated[
+    str | None, typer.Option(metavar="rates|transition|general", help="How to read the matrix.")
+]
+Origins = Annotated[
+    str | None, typer.Option(metavar="rows|columns", help="Which of them the jumps start from.")
+]
+Seconds = Annotated[
+    float | None, typer.Option(help="Stop after this long in any case. [default: 60]")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the figure (.png, .svg or .pdf).")

@@ -19,18 +19,12 @@ def gibbs(
     absorbing: Annotated[
         list[str] | None, Option(metavar="STATES", help="Leave these out: 3,7,10-14 or @file.")
     ] = None,
-    kind: Annotated[
-        str | None, Option(metavar="rates|transition|general", help="How to read the matrix.")
-    ] = None,
-    origins: Annotated[
-        str | None, Option(metavar="rows|columns", help="Which of them the jumps start from.")
-    ] = None,
+    kind: common.Kind = None,
+    origins: common.Origins = None,
     rtol: Annotated[
         float, Option(help="Stop when each well's standard error is below this share of the law.")
     ] = 0.0025,
-    seconds: Annotated[
-        float | None, Option(help="Stop after this long in any case. [default: 60]")
-    ] = None,
+    seconds: common.Seconds = None,
     draws: Annotated[
         float | None,
         Option(metavar="M", help="Draws in all; turns off --rtol and the default --seconds."),

@@ -35,18 +35,12 @@ def qsd(
     killing: Annotated[
         Path | None, Option(metavar="FILE", help="A killing rate per state; ignores the diagonal.")
     ] = None,
-    kind: Annotated[
-        str | None, Option(metavar="rates|transition|general", help="How to read the matrix.")
-    ] = None,
-    origins: Annotated[
-        str | None, Option(metavar="rows|columns", help="Which of them the jumps start from.")
-    ] = None,
+    kind: common.Kind = None,
+    origins: common.Origins = None,
     rtol: Annotated[
         float, Option(help="Stop when the rate's standard error is below this share of it.")
     ] = 0.01,
-    seconds: Annotated[
-        float | None, Option(help="Stop after this long in any case. [default: 60]")
-    ] = None,
+    seconds: common.Seconds = None,
     particles: Annotated[
         float | None,
         Option(

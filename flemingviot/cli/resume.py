@@ -10,10 +10,16 @@ from flemingviot.cli import common
 
 def resume(
     store: common.StorePath,
-    rtol: Annotated[float | None, Option(help="For qsd: a new goal for the rate's error.")] = None,
-    seconds: Annotated[float | None, Option(help="For qsd: go on for at most this long.")] = None,
+    rtol: Annotated[
+        float | None, Option(help="For qsd and gibbs: a new goal for the error.")
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(help="For qsd and gibbs: go on for at most this long.")
+    ] = None,
     time: Annotated[float | None, Option(help="For qsd: a new total model time.")] = None,
-    draws: Annotated[int | None, Option(help="For committor: a new total of draws.")] = None,
+    draws: Annotated[
+        int | None, Option(help="For committor and gibbs: a new total of draws.")
+    ] = None,
     threads: common.Threads = None,
     ray: common.Ray = None,
     checkpoint_seconds: common.CheckpointSeconds = None,

@@ -6,17 +6,14 @@ channels make one jump, each proposes it only with its share of their rate.
 """
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cluster.compiling import fingerprint, tight_kernel
+from cluster.compiling import tight_kernel
 from cluster.streams import Stream, pick, uniform
-from flemingviot.models.pairs import members
-from flemingviot.models.pairs.members import TARGET, _rise
+from flemingviot.models.pairs.members import TARGET, law_ratio
 from flemingviot.particles.interface import Process
-from mcmc.tempering import sweeps
 from mcmc.tempering.sweeps import Climbers, Ladder, sweep
 
 OBSERVED, FAULT, TWINS_SEEN = range(3)
@@ -59,7 +56,7 @@ class Jumps(NamedTuple):
         # π(z) / π(x), and the part of it that is due to the other channels from x to z.
         ratio = others = 0.0
         for turn in range(1 + twins):
-            others, ratio = ratio, _rise(process, pool, walker, number, rate * (turn == twins))
+            others, ratio = ratio, law_ratio(process, pool, walker, number, rate * (turn == twins))
         if not 0 <= ratio < math.inf:
             pool.notes[FAULT] = 1
             process.copy_row(pool.states[walker], pool.states[FROM])
@@ -88,13 +85,8 @@ class Jumps(NamedTuple):
         pool.notes[OBSERVED] += 1
 
 
-def _run_jumps(
+@tight_kernel
+def run_jumps(
     process: Any, pool: Pool, ladder: Ladder, climbers: Climbers, count: int, stream: Stream
 ) -> tuple[int, int, float]:
     return sweep(Jumps(process, pool), ladder, climbers, count, stream)
-
-
-# It holds the code of two other folders, of which its cache would otherwise know nothing.
-for _module in sweeps, members:
-    _run_jumps.__qualname__ += "_" + fingerprint(Path(str(_module.__file__)).parent)
-run_jumps = tight_kernel(_run_jumps)

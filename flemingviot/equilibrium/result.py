@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cluster.store import Variable
+from flemingviot.law_lines import law_lines
 from flemingviot.quasistationary.result import QsdResult
 from flemingviot.result import NOT_CONVERGED, Result
 
@@ -15,10 +16,6 @@ if TYPE_CHECKING:
 
 _OF_KILLING = "decay_rate", "eigenvalue"
 _NAMES = {"qsd": "law", "qsd_se": "law_se"}
-
-
-def _renamed(variables: dict[str, Variable], names: dict[str, str]) -> dict[str, Variable]:
-    return {names.get(name, name): variable for name, variable in variables.items()}
 
 
 class GibbsResult(Result):
@@ -31,7 +28,8 @@ class GibbsResult(Result):
         """From the same law as a quasi-stationary one, with the arrays of the ladder."""
         summary = {key: value for key, value in shared.summary.items() if key not in _OF_KILLING}
         summary["warnings"] = [note for note in shared.warnings if "decay rate" not in note]
-        return cls(summary, _renamed(shared.variables, _NAMES) | arrays, shared.options)
+        variables = {_NAMES.get(name, name): array for name, array in shared.variables.items()}
+        return cls(summary, variables | arrays, shared.options)
 
     def describe(self) -> list[str]:
         lines = [
@@ -50,14 +48,7 @@ class GibbsResult(Result):
         if self.largest_se is not None:
             caution = " (not to be trusted)" if self.verdict == NOT_CONVERGED else ""
             lines.append(f"error        {self.largest_se:.2g} in any well's weight{caution}")
-        return lines + self._law_lines()
-
-    def _law_lines(self) -> list[str]:
-        """Those of a quasi-stationary law, after the two on its method and its rate."""
-        unkilled = {"method": "", "kind": "rates", "decay_rate": 0, "decay_rate_se": 0}
-        sizes = dict.fromkeys(["replicas", "particles", "events"], 0)
-        variables = _renamed(self.variables, {ours: theirs for theirs, ours in _NAMES.items()})
-        return QsdResult(self.summary | unkilled | sizes, variables, {}).describe()[2:]
+        return lines + law_lines(self, "law")
 
     def draw(self, figure: Figure) -> None:
         from flemingviot.equilibrium.plot import draw

@@ -2,11 +2,9 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast
 
-from cluster.errors import InputError, require
+from cluster.errors import require
 from cluster.resources import Resources
 from cluster.store import Location, Store
 from cluster.streams import checked_seed, generator
@@ -14,10 +12,12 @@ from flemingviot.equilibrium.gibbs_run import RULES, GibbsRun
 from flemingviot.equilibrium.listed import listed_site
 from flemingviot.equilibrium.result import GibbsResult
 from flemingviot.equilibrium.sampling import Sampling
-from flemingviot.matrices.reading import read_chain
-from flemingviot.models.sources import is_described, is_sbml, named, resolve
+from flemingviot.matrices.reversibility import NotReversible
+from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.problem import Given
 from flemingviot.runs import execute
+
+_WITHOUT_ENERGY = "It has no energy. Use `qsd`, which gives the stationary law if nothing kills."
 
 
 def gibbs(
@@ -68,37 +68,16 @@ def gibbs(
     }
     if out is not None:
         Store(out).check_destination(overwrite)
-    source, reading = resolve(model, absorbing), {"kind": kind, "origins": origins}
-    with named(model), _own_remedy():
-        if is_described(source):
-            for name, value in (
-                reading | {"absorbing": None if is_sbml(model) else absorbing}
-            ).items():
-                require(
-                    value is None, f"--{name} is for a matrix. Drop it: the model says all that."
-                )
-            from flemingviot.equilibrium.models import model_site
+    source = read_source(model, absorbing=absorbing, kind=kind, origins=origins)
+    with named(model):
+        try:
+            if is_described(source):
+                from flemingviot.equilibrium.models import model_site
 
-            site, problem = model_site(source, generator(seed))
-        else:
-            site, problem = (
-                listed_site(Given(read_chain(source, absorbing=absorbing, **reading))),
-                None,
-            )
-        run = GibbsRun(site, options, problem)
-        return cast(GibbsResult, execute(run, resources or Resources(), out, overwrite))
-
-
-@contextmanager
-def _own_remedy() -> Iterator[None]:
-    """The checks of reversibility are shared with `qsd`, whose remedy is of no use here."""
-    try:
-        yield
-    except InputError as error:
-        if "the chain is not reversible" in str(error):
-            cause = str(error).partition(" Swapping is wrong")[0]
-            error.args = (
-                f"{cause} It has no energy, so use `qsd`, which gives the stationary law of any "
-                "chain that is not killed.",
-            )
-        raise
+                site, problem = model_site(source, generator(seed))
+            else:
+                site, problem = listed_site(Given(source)), None
+            run = GibbsRun(site, options, problem)
+            return cast(GibbsResult, execute(run, resources or Resources(), out, overwrite))
+        except NotReversible as error:
+            raise NotReversible(error.cause, _WITHOUT_ENERGY) from None

@@ -4,11 +4,11 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from cluster.errors import InputError
 from cluster.streams import kernel_stream
 from flemingviot.equilibrium import proposals
 from flemingviot.equilibrium.terrain import Channels, Site, Stretch, Walkers
-from flemingviot.models.pairs.balance import _text, audit
+from flemingviot.matrices.reversibility import NotReversible
+from flemingviot.models.pairs.balance import audit, state_name
 from flemingviot.models.space import Space
 from flemingviot.quasistationary.problem import Problem
 from mcmc.tempering.sweeps import Climbers, Ladder, Swept
@@ -83,10 +83,10 @@ class Stepper(NamedTuple):
         self.space.rates(ends)  # A rate that is negative or infinite has a message of its own.
         before, after = self.space.decode(ends)
         k = int((before != after).argmax())
-        raise InputError(
-            f"the chain is not reversible: it jumps from {_text(self.space, ends[0])}, so that "
+        raise NotReversible(
+            f"it jumps from {state_name(self.space, ends[0])}, so that "
             f"{self.space.component_dimension} {self.space.components[k]} goes from {before[k]:g} "
-            f"to {after[k]:g}, but never back."
+            f"to {after[k]:g}, but never back"
         )
 
 

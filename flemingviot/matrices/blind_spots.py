@@ -66,7 +66,9 @@ def unexplored(
     flow = share[edges.row] * edges.data
     kept = (origin != end) & (flow > 0)
     rates = sparse.csr_array((flow[kept], (origin[kept], end[kept])), (size, size))
-    lumped = KilledChain(rates, np.bincount(place, share * killing), *2 * [np.arange(size)])
+    lumped = KilledChain(
+        rates, np.bincount(place, share * killing), np.arange(size), np.arange(size)
+    )
     found = exact.solve(lumped, cheap_only=True)
     if found is None:
         return None

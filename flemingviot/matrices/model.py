@@ -21,7 +21,7 @@ _FEWEST_VISITS = 5
 
 
 class MatrixModel:
-    """The `particles.listed.Model` and the `Subject` of a matrix, for single particles or for pairs."""
+    """The `listed.Model` and the `Subject` of a matrix, for singles or for pairs."""
 
     first_rows, shortest_batch, resolution = 256, 0.0, 0.0
     alternative = "use --method exact or stratified"

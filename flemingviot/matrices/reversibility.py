@@ -9,7 +9,18 @@ from flemingviot.matrices.chain import KilledChain
 
 # Rates printed to six digits are each off by up to 5e-6, and such errors add like a random walk.
 _TOLERANCE_PER_EDGE = 2e-5
-_REMEDY = "Swapping is wrong for such a chain: use --method plain or exact."
+_FOR_PAIRS = "Swapping is wrong for such a chain: use --method plain, stratified or exact."
+
+
+class NotReversible(InputError):
+    """Names a jump or a cycle that fails. By default the remedy is for `swap` and `ins`."""
+
+    def __init__(self, cause: str, remedy: str = _FOR_PAIRS) -> None:
+        super().__init__(f"the chain is not reversible: {cause}. {remedy}")
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.cause,)
 
 
 def log_stationary_law(chain: KilledChain) -> np.ndarray:
@@ -21,9 +32,7 @@ def log_stationary_law(chain: KilledChain) -> np.ndarray:
         and np.array_equal(chain.rates.indices, reverse.indices)
     ):
         x, z = (chain.label(ends[0]) for ends in ((chain.rates > 0) > (reverse > 0)).nonzero())
-        raise InputError(
-            f"the chain is not reversible: it jumps from {x} to {z}, but never back. {_REMEDY}"
-        )
+        raise NotReversible(f"it jumps from {x} to {z}, but never back")
     rise = np.log(there.data) - np.log(reverse.data)
     parent = _spanning_forest(chain.rates)
     log_law, depth = np.zeros(chain.size), (parent != np.arange(chain.size)) * 1.0
@@ -37,11 +46,11 @@ def log_stationary_law(chain: KilledChain) -> np.ndarray:
     excess = mismatch / np.sqrt(depth[there.row] + depth[there.col] + 1)
     if excess.max(initial=0.0) > _TOLERANCE_PER_EDGE:
         worst = int(excess.argmax())
-        raise InputError(
-            f"the chain is not reversible: on a cycle through the edge from "
+        raise NotReversible(
+            f"on a cycle through the edge from "
             f"{chain.label(there.row[worst])} to {chain.label(there.col[worst])}, the rates one "
             f"way round multiply to {np.exp(min(mismatch[worst], 700)):.6g} times those the other "
-            f"way. {_REMEDY}"
+            "way"
         )
     return log_law
 

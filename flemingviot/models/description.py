@@ -21,7 +21,7 @@ _KINDS = {
     "diffusion": "diffusion.description.Diffusion",
     "reactions": "reactions.description.Reactions",
     "sis": "epidemic.description.Epidemic",
-    "custom": "custom.description.Custom",
+    "custom": "custom.description.Stored",
 }
 
 

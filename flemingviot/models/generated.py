@@ -20,7 +20,6 @@ import platformdirs
 
 from cluster.compiling import fingerprint
 from flemingviot.models.formulas import COMPARISONS, Formula, numpy_name
-from flemingviot.particles import interface
 
 _PREAMBLE = """\
 from typing import NamedTuple
@@ -111,15 +110,19 @@ def _cache_folder() -> Path:
     return folder.resolve()
 
 
+@functools.lru_cache(maxsize=64)
+def _digest(source: str, uses: Path) -> str:
+    prints = map(fingerprint, (uses, Path(__file__).parent))
+    return hashlib.sha256("".join([_PREAMBLE, source, *prints]).encode()).hexdigest()[:20]
+
+
 def load(source: str, uses: Path, given: Mapping[str, Any] | None = None) -> types.ModuleType:
     """Make a module of generated source, in a file of its own beside which Numba can cache.
 
-    It may call the compiled code in the folder that it `uses`, this one and `particles`, and the objects that it is `given`.
+    It may call the compiled code in the folder that it `uses`, and the objects that it is `given`.
     The source must then change whenever one of those objects does.
     """
-    source = _PREAMBLE + source
-    folders = uses, Path(__file__).parent, Path(interface.__file__).parent
-    digest = hashlib.sha256("".join([source, *map(fingerprint, folders)]).encode()).hexdigest()[:20]
+    source, digest = _PREAMBLE + source, _digest(source, uses)
     module = types.ModuleType(f"flemingviot_model_{digest}")
     if module.__name__ not in sys.modules:
         path = _cache_folder() / digest / "model.py"

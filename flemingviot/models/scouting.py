@@ -68,7 +68,8 @@ class Scouts:
         """The trail of so many steps from this row, its kills and its time."""
         trail = np.tile(row.astype(np.int32), (_MARKS, 1))
         strides, stream = steps // (_STRIDE * _MARKS), kernel_stream(self.stream)
-        return trail, *self.space.call(_roam, trail[0].copy(), trail, strides, stream)
+        kills, time = self.space.call(_roam, trail[0].copy(), trail, strides, stream)
+        return trail, kills, time
 
     def heading(self, trail: np.ndarray) -> int:
         """1 if a trail leads steadily away from home, −1 if towards it, and otherwise 0."""

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cluster.errors import InputError, require
+from cluster.store import WriteError
 from flemingviot import examples
+from flemingviot.matrices.reading import read_chain
 from mcmc.reading.files import is_path, open_text
 
 _IN_PYTHON_FILE = re.compile(r".*\.py(:[^/\\]*)?", re.IGNORECASE)
@@ -25,9 +27,22 @@ def named(source: Any) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if type(error) is InputError and is_path(source) and str(source) not in str(error):
+        if not isinstance(error, WriteError) and is_path(source) and str(source) not in str(error):
             error.args = (f"{source}: {error}",)
         raise
+
+
+def read_source(model: Any, **reading: Any) -> Any:
+    """A `description.Model`, or else the `KilledChain` that the options of `read_chain` give."""
+    source = resolve(model, reading.get("absorbing"))
+    if not is_described(source):
+        return read_chain(source, **reading)
+    for name, value in reading.items():
+        require(
+            value is None or (name == "absorbing" and _is_sbml(model)),
+            f"--{name} is for a matrix. Drop it: the model says all that.",
+        )
+    return source
 
 
 def resolve(source: Any, absorbing: Any = None) -> Any:
@@ -39,7 +54,7 @@ def resolve(source: Any, absorbing: Any = None) -> Any:
         from flemingviot.models.custom.loading import from_file
 
         return from_file(str(source))
-    if is_sbml(source):
+    if _is_sbml(source):
         from flemingviot.models.description import described
 
         with named(source):
@@ -57,7 +72,7 @@ def resolve(source: Any, absorbing: Any = None) -> Any:
     return examples.named(name)
 
 
-def is_sbml(source: Any) -> bool:
+def _is_sbml(source: Any) -> bool:
     return is_path(source) and Path(source).suffix.lower() in (".xml", ".sbml")
 
 

@@ -115,7 +115,7 @@ class Method(Protocol):
         """Exchange the members, or not."""
 
 
-def _compile_as_method(declared: Callable[..., Any]) -> None:
+def compile_as_method(declared: Callable[..., Any]) -> None:
     """Let compiled code call this method on any named tuple."""
 
     @functools.wraps(declared)  # Numba reads the signature.
@@ -130,4 +130,4 @@ def _compile_as_method(declared: Callable[..., Any]) -> None:
 for _protocol in Process, Dynamics, Method:
     for _name, _member in vars(_protocol).items():
         if callable(_member) and not _name.startswith("_"):
-            _compile_as_method(_member)
+            compile_as_method(_member)

@@ -36,9 +36,13 @@ class Tally(NamedTuple):
     """States drawn from the system's law, where that has no list."""
 
     def plus(self, shard: "Tally") -> "Tally":
-        counts = (mine + other for mine, other in zip(self[3:6], shard[3:6], strict=True))
-        total = Tally(self.occupation + shard.occupation, None, self.time, *counts)
-        return total._replace(samples=self.samples)
+        return self._replace(
+            occupation=self.occupation + shard.occupation,
+            features=None,
+            events=self.events + shard.events,
+            attempts=self.attempts + shard.attempts,
+            resamplings=self.resamplings + shard.resamplings,
+        )
 
 
 @dataclass(frozen=True)

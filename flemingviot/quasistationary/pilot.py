@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from cluster.program import Plan
+from cluster.program import Unit
 from cluster.resources import Resources
 from cluster.rounds import Stop, drive
 from flemingviot.quasistationary.assessment import assess, look_for_blind_spots
@@ -23,7 +23,7 @@ _MOST_OVERHEAD = 1000
 class _Pilot(ParticleJob):
     """It ends as soon as it has enough batches to be judged."""
 
-    def plan(self) -> Plan:
+    def plan(self) -> dict[Unit, Any]:
         return {} if self.main.record.ends_block else super().plan()
 
 

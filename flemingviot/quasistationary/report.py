@@ -85,7 +85,8 @@ def _states_of_model(problem: Problem, found: Findings, seed: int) -> dict[str, 
 def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> QsdResult:
     (chain, *_, strata), measures = problem
     parts = np.split(np.array([found.estimates, found.errors]), np.cumsum(_lengths(problem))[:2], 2)
-    kind, variables = "rates" if chain is None else chain.kind, {}
+    kind = "rates" if chain is None else chain.kind
+    variables: dict[str, Variable] = {}
     summary: dict[str, Any] = found.summary | {
         "warnings": [*(() if chain is None else chain.notes), *found.summary["warnings"]],
         "seed": options["seed"],

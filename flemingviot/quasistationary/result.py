@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from flemingviot.law_lines import law_lines, quoted
 from flemingviot.result import NOT_CONVERGED, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_STATES_LISTED, _OBSERVABLES_LISTED, _COMPONENTS_NAMED = 5, 20, 6
-
-
-def quoted(value: float, error: float, fewest: int = 2) -> str:
-    """A value with its error, to the digits that mean something."""
-    known = np.log10(abs(value) / error + 1) + 2.5 if error > 0 else fewest
-    return f"{value:.{int(np.clip(known, fewest, 15))}g} ± {error:.2g}"
 
 
 class QsdResult(Result):
@@ -38,40 +28,7 @@ class QsdResult(Result):
         if self.kind != "general" and self.decay_rate > 0 and not caution:
             steps = " steps" if self.kind == "transition" else ""
             lines.append(f"mean life    {1 / self.decay_rate:.4g}{steps}")
-        width = max(map(len, ["observable", *self.observables]))
-        for name, found in list(self.observables.items())[:_OBSERVABLES_LISTED]:
-            lines.append(f"mean {name:<{width - 3}} {self._with_error(found['mean'], found['se'])}")
-        if "infection_probability" in self.variables:
-            lines.append(f"likeliest to be infected, of {len(self.node):,} nodes")
-            lines += self._largest("infection_probability", self.node.__getitem__)
-        elif "qsd" in self.variables:
-            lines.append(f"likeliest of {len(self.state):,} states")
-            lines += self._largest("qsd", self._state_name)
-        return lines
-
-    def _largest(self, array: str, name_of: Callable[[int], object]) -> list[str]:
-        values, errors = getattr(self, array), getattr(self, f"{array}_se")
-        top = [k for k in np.argsort(-values, kind="stable")[:_STATES_LISTED] if values[k]]
-        width = max([10, *(len(str(name_of(k))) for k in top)])
-        return [f"  {name_of(k)!s:<{width}} {self._with_error(values[k], errors[k])}" for k in top]
-
-    def _state_name(self, place: int) -> str:
-        if "configuration" not in self.variables:
-            return str(self.state[place])
-        labels, values = (
-            getattr(self, self.variables["configuration"].dimensions[1]),
-            self.configuration[place],
-        )
-        if len(labels) > _COMPONENTS_NAMED:
-            return " ".join(f"{value:g}" for value in values)
-        return ", ".join(f"{label} = {v:.6g}" for label, v in zip(labels, values, strict=True))
-
-    def _with_error(self, value: float | None, error: float | None) -> str:
-        if value is None:
-            return "undefined"
-        return (
-            f"{value:.4g}" if error is None or self.method == "exact" else quoted(value, error, 4)
-        )
+        return lines + law_lines(self, "qsd")
 
     @property
     def quoted_rate(self) -> str:

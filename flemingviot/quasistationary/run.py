@@ -11,8 +11,8 @@ from cluster.errors import require
 from cluster.resources import Resources
 from cluster.store import Location, Store
 from cluster.streams import checked_seed
-from flemingviot.matrices.reading import read_chain, read_progress
-from flemingviot.models.sources import is_described, is_sbml, named, resolve
+from flemingviot.matrices.reading import read_progress
+from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.effort import Effort, checked_bins
 from flemingviot.quasistationary.exactly import solved_chain, solved_model
 from flemingviot.quasistationary.preparation import chain_problem, model_problem
@@ -84,21 +84,17 @@ def qsd(
     }
     if out is not None:
         Store(out).check_destination(overwrite)
-    source, resources = resolve(model, absorbing), resources or Resources()
-    reading = {"absorbing": absorbing, "killing": killing, "kind": kind, "origins": origins}
+    source = read_source(model, absorbing=absorbing, killing=killing, kind=kind, origins=origins)
+    resources = resources or Resources()
     if not is_described(source):
-        chain = read_chain(source, **reading)
-        coordinates = read_progress(progress, chain)
-        route = Route(
-            lambda cheap: solved_chain(chain, cheap), partial(chain_problem, chain, coordinates)
+        prepare = partial(chain_problem, source, read_progress(progress, source))
+        return _run(
+            Route(partial(solved_chain, source), prepare), options, resources, out, overwrite
         )
-        return _run(route, options, resources, out, overwrite)
     with named(model):
-        for name, value in (reading | {"absorbing": None if is_sbml(model) else absorbing}).items():
-            require(value is None, f"--{name} is for a matrix. Drop it: the model says all that.")
         space = (source if progress is None else source.with_progress(progress)).space()
         route = Route(
-            lambda cheap: solved_model(space, source.histograms, cheap),
+            partial(solved_model, space, source.histograms),
             partial(model_problem, space, source.histograms),
         )
         return _run(route, options, resources, out, overwrite)

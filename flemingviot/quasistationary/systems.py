@@ -1,11 +1,10 @@
-"""Each particle method on each kind of problem: what reads its tallies, and what runs its rounds."""
+"""Each particle method on each kind of problem: its reader of tallies, and its rounds."""
 
 from typing import Any
 
 import numpy as np
 
 from cluster.program import Program
-from flemingviot.particles.interface import Method
 from flemingviot.particles.listed import ListedSystem
 from flemingviot.particles.methods import InfiniteSwap, Plain, Swap
 from flemingviot.particles.shards import Shard, exchange
@@ -19,7 +18,7 @@ from flemingviot.stratified.terrain import TableTerrain
 def particle_system(problem: Problem, name: str, swap_rate: float | None = None) -> Any:
     """The `particles.rounds.System` of `plain`, `swap` or `ins`. Its `model` is a `Subject`."""
     model, listed = problem.subject(paired=name != "plain"), problem.given.chain is not None
-    method: Method = Plain() if name == "plain" else InfiniteSwap()
+    method: Any = Plain() if name == "plain" else InfiniteSwap()
     if name == "swap":
         usual = np.median(model.totals[0]) if listed else model.level_rate
         method = Swap(float(usual / 4 if swap_rate is None else swap_rate))

@@ -1,8 +1,8 @@
 """The small chain of the bins, as the flights have measured it.
 
-Bin i sends weight to bin j at the rate (weight moved) / (time spent), and is killed likewise. At the
-true φ these flows balance exactly, however poor the bins, so the chain's own QSD and decay rate are
-the bins' true weights and λ.
+Bin i sends weight to bin j at the rate (weight moved) / (time spent), and is killed likewise. At
+the true φ these flows balance exactly, however poor the bins, so the chain's own QSD and decay rate
+are the bins' true weights and λ.
 """
 
 from typing import NamedTuple

@@ -101,13 +101,16 @@ class Course(NamedTuple):
         count, bins = len(crowd.rows), len(wanted)
         room = max(count, int(wanted.sum())) + 1
         swarm = Swarm(
-            np.empty((2, room, crowd.rows.shape[1]), np.int32),
-            *(np.empty(room, kind) for kind in ("f8", "u4", "f8", "u4", "u4")),
-            np.empty(bins, np.int64),
-            np.empty(bins),
+            rows=np.empty((2, room, crowd.rows.shape[1]), np.int32),
+            weights=np.empty(room),
+            bins=np.empty(room, np.uint32),
+            holds=np.ones(room),
+            order=np.empty(room, np.uint32),
+            parents=np.empty(room, np.uint32),
+            ends=np.empty(bins, np.int64),
+            masses=np.empty(bins),
         )
         swarm.rows[0, :count], swarm.weights[:count], swarm.bins[:count] = crowd
-        swarm.holds[:count] = 1.0
         whole = Crowd(swarm.rows[0], swarm.weights, swarm.bins)
         fluxes, events = Fluxes(np.zeros((bins, bins)), np.zeros((4, bins))), 0
         for flights in legs:
@@ -149,7 +152,8 @@ class Course(NamedTuple):
             crowd, solution = ensemble.crowd, ensemble.solution
             rates.append(solution.rate)
             # The wrong laws that bins start with make λ far too high, and it falls for a while.
-            is_steady = max(rates[-_FEWEST_STAGES - 1 :]) <= _STEADY_RANGE * solution.rate
+            recent = rates[-_FEWEST_STAGES - 1 :]
+            is_steady = max(recent) / _STEADY_RANGE <= solution.rate <= min(recent) * 10
             wanted, rate = quotas(self.terrain, solution, most), solution.rate
             searching = rate == 0 and self.terrain.can_be_killed
             fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))

@@ -1,8 +1,8 @@
 """Bins for a matrix, from its graph and rates alone.
 
-A jump costs the log of how much less likely it is than the likeliest from its state, so the cheapest
-path to a goal gives the order of magnitude of the chance of getting there. The goals are the exit
-and the deepest wells. States share a bin if all these costs are alike.
+A jump costs the log of how much less likely it is than the likeliest from its state, so the
+cheapest path to a goal gives the order of magnitude of the chance of getting there. The goals are
+the exit and the deepest wells. States share a bin if all these costs are alike.
 """
 
 import numpy as np

@@ -12,6 +12,7 @@ import numpy as np
 from flemingviot.models.ranges import Cells, cover
 from flemingviot.particles.hops import KILLS, LAUNCHED, TIME, Grid
 from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, bins_at, quotas
+from flemingviot.stratified.starts import first_crowd
 from flemingviot.stratified.terrain import Terrain
 
 _SURVEY_PARTICLES, _STARTS = 24, 256
@@ -21,11 +22,11 @@ _DEPTH_PER_SURVEY = 30.0
 _SURVEY_CELLS, _MOST_CELLS = {1: 96, 2: 30}, {1: 400, 2: 30}
 _FEWEST_CELLS = 12
 _RISE_PER_BIN = 0.8
-# Bins in two coordinates are coarser, so flights must cross fewer.
-_CROSSING_SHARE, _KILLED_SHARE = {1: 0.58, 2: 0.42}, 0.25
+_CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.6, 0.5, 0.25
 # At the least a flight has one step, and now and then none.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 1000.0
 _MATTERS = 2e-3
+_LOOKS, _LOOK_WORK = 32, 2e6
 
 
 class Strata(NamedTuple):
@@ -69,18 +70,21 @@ def _mattering(terrain: Terrain, ensemble: Ensemble, depth: float) -> np.ndarray
 
 
 def _better_steps(course: Course, ensemble: Ensemble) -> float:
-    """About half of the flights that matter should end in another bin, and few be killed."""
-    history, care = ensemble.history, np.minimum(ensemble.solution.importance, 1.0)
-    launched = history.by_bin[LAUNCHED] + 1e-300
-    crossed = (history.moves.sum(axis=1) - history.moves.diagonal()) / launched
-    share = care @ crossed / care.sum()
+    """Long enough to reach other bins, but not to slide far down a slope, or often to be killed.
+
+    A flight that slides by D in log weight has a rare reverse, whose variance is about exp(2 D).
+    """
+    (crowd, history, solution), steps = ensemble, course.steps
+    launched, moves = history.by_bin[LAUNCHED] + 1e-300, history.moves.tocoo()
+    origin, end, logs = moves.row, moves.col, np.log(solution.weights + 1e-300)
+    chance = moves.data / launched[origin] * (origin != end) * (solution.weights[end] > 0)
+    care = solution.noise[origin] / (solution.noise.sum() or 1.0)
+    crossed, slide = care @ chance, care @ (chance * (logs[end] - logs[origin]))
     killed = history.by_bin[KILLS].sum() / launched.sum()
-    wanted = _CROSSING_SHARE[1 + (course.grid.bins.shape[1] > 1)]
-    change = np.clip((wanted / (share + 1e-9)) ** 2, 1 / 4, 4) if share else 2.0
-    change = min(change, max(_KILLED_SHARE / (killed + 1e-9), 1 / 4))
-    overhead = course.terrain.flight_overhead(ensemble.crowd.rows)
-    fewest = max(_FEWEST_STEPS, math.sqrt(overhead) - 1)
-    return float(np.clip(course.steps * change, fewest, _MOST_STEPS))
+    wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
+    wanted = max(wanted, math.sqrt(course.terrain.flight_overhead(crowd.rows)))
+    wanted = min(wanted, steps / max(slide / _SLIDE, killed / _KILLED_SHARE, 1e-9))
+    return float(np.clip(np.clip(wanted, steps / 4, steps * 4), _FEWEST_STEPS, _MOST_STEPS))
 
 
 def _cells_needed(ensemble: Ensemble, grid: Grid, matters: np.ndarray, axis: int) -> int:
@@ -97,10 +101,11 @@ class Survey:
 
     def __init__(self, terrain: Terrain, stream: np.random.Generator) -> None:
         self._terrain, self._stream, self._steps, self._work = terrain, stream, 4.0, _MOST_WORK
-        rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
-        self._crowd = Crowd(rows, np.ones(len(rows)), np.zeros(len(rows), np.uint32))
-        self.rows = rows
+        self.rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
         """The states that were last seen to matter."""
+        anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
+        self._crowd = first_crowd(terrain, anywhere, self.rows, stream)[0]
+        self.rows = self._crowd.rows
 
     def along_progress(self, bins: int | None) -> Strata:
         """At most so many `bins`, along the terrain's coordinates."""
@@ -139,8 +144,19 @@ class Survey:
             if self._work <= 0 or 1 / 2 < self._steps / course.steps < 2:
                 break
         matters = _mattering(self._terrain, ensemble, depth)
-        chosen = matters[crowd.bins]
-        self._crowd, self.rows = crowd, crowd.rows[chosen] if chosen.any() else crowd.rows
+        # The bins nearest an exit are often empty, so one look would miss them.
+        seen: list[np.ndarray] = []
+        wanted = quotas(self._terrain, ensemble.solution, 4 * _SURVEY_PARTICLES)
+        looks = int(np.clip(_LOOK_WORK / (course.flight_cost(crowd) * wanted.sum()), 1, _LOOKS))
+        self._crowd = course.fly(
+            crowd,
+            wanted,
+            ensemble.solution.rate,
+            [1] * looks,
+            self._stream,
+            lambda now: seen.append(now.rows[matters[now.bins]]),
+        )[0]
+        self.rows = np.concatenate(seen) if any(map(len, seen)) else crowd.rows
         return ensemble, matters
 
     def _strata(self, grid: Grid, centres: np.ndarray) -> Strata:

@@ -1,8 +1,8 @@
 """A round of stratified Fleming–Viot, whole or as a shard.
 
 A replica solves its coarse chain from a history that fades as (age / time)³. When a round's flights
-make up a share g of it and move the solution from z to z′, the round reports z + (z′ − z) / g. These
-values are nearly independent, and yet their mean has only the bias of the long history.
+make up a share g of it and move the solution from z to z′, the round reports z + (z′ − z) / g.
+These values are nearly independent, and yet their mean has only the bias of the long history.
 """
 
 import math
@@ -16,9 +16,10 @@ from flemingviot.particles.rounds import ROUND_ATTEMPTS, Order, Tallies, Tally
 from flemingviot.particles.shards import ShardOrder
 from flemingviot.stratified.coarse import NEGLIGIBLE, Flows
 from flemingviot.stratified.ensemble import STAGE_FLIGHTS, Course, Crowd, Ensemble, quotas
+from flemingviot.stratified.starts import first_crowd
 from flemingviot.stratified.subject import StratifiedModel
 
-_WARM_UP_PARTICLES = 32
+_STARTS, _WARM_UP_PARTICLES = 256, 32
 _FADING_POWER = 3
 _MOST_TRAVELLERS = 4096
 _FLIGHTS_PER_SNAPSHOT, _MOST_SNAPSHOTS, _SNAPSHOT_WORDS = 12, 32, 1 << 19
@@ -52,10 +53,10 @@ class StratifiedSystem:
 
     def _start(self, order: Order, stream: np.random.Generator) -> tuple[Replica, int]:
         terrain, grid, _ = course = self.course
-        rows = terrain.starts(8 * len(self.model.strata.centres), order.replica, stream)
-        crowd = Crowd.placed(terrain, grid, rows, np.ones(len(rows)))
+        rows = terrain.starts(_STARTS + 2 * len(self.model.strata.centres), order.replica, stream)
+        crowd, settling = first_crowd(terrain, grid, rows, stream)
         ensemble, events, _ = course.warm_up(crowd, min(order.rows, _WARM_UP_PARTICLES), stream)
-        return Replica(ensemble, ensemble.history, STAGE_FLIGHTS, 0.0, 0.0), events
+        return Replica(ensemble, ensemble.history, STAGE_FLIGHTS, 0.0, 0.0), settling + events
 
     def _round(
         self, replica: Replica | None, order: Order, flights: int, stream: np.random.Generator

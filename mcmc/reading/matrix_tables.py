@@ -13,7 +13,18 @@ from mcmc.reading.labels import distinct_labels, label_array, labels_of, sorted_
 from mcmc.reading.states import name_states
 from mcmc.reading.tables import Table
 
-FROM_NAMES = {"from", "source", "src", "origin", "start", "i", "row", "initial", "reactant", "current"}
+FROM_NAMES = {
+    "from",
+    "source",
+    "src",
+    "origin",
+    "start",
+    "i",
+    "row",
+    "initial",
+    "reactant",
+    "current",
+}
 TO_NAMES = {"to", "target", "dst", "dest", "destination", "end", "j", "col", "column", "final"}
 TO_NAMES |= {"product", "next", "tgt"}
 _QUANTITIES = {

@@ -73,10 +73,6 @@ class Custom(Model):
 
     _origin: dict[str, str] | None = None
 
-    def __new__(cls, /, **keys: Any) -> Any:
-        """The keys of a store, which hold a digest in place of the functions, make a `Stored`."""
-        return Stored(**keys) if "digest" in keys else super().__new__(cls)
-
     @pydantic.field_validator("initial")
     @classmethod
     def _as_row(cls, given: Any) -> np.ndarray:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from cluster.compiling import NO_ALLOCATION, inline
+from cluster.compiling import cold, hot, inline
 
 HALVINGS = 30
 """Of an edge, in search of where the absorbing region cuts it."""
@@ -15,11 +14,6 @@ ROUNDING = 1e-12
 """A killing rate that is no further below 0 than this is 0."""
 STEEPEST = 6.0
 """No grid resolves a steeper δ. Left as it is, one hard core would make the whole chain stiff."""
-
-# Python calls none of these, and wrappers for it would take longer to compile than they do.
-_UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-# Left unsaid, `forceinline` would be inherited from the caller.
-hot, cold = (numba.njit(forceinline=folded, **_UNWRAPPED) for folded in (True, False))
 
 
 def boltzmann(exponent: Any) -> Any:

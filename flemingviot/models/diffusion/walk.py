@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cluster.compiling import inline
+from cluster.compiling import cold, hot, inline
 from cluster.streams import Stream, next_bits, uniform
-from flemingviot.models.diffusion.edges import ROUNDING, cold, evaluate, hot
-from flemingviot.particles.interface import IDLE, KILLED, MOVED, _compile_as_method
+from flemingviot.models.diffusion.edges import ROUNDING, evaluate
+from flemingviot.particles.interface import IDLE, KILLED, MOVED, compile_as_method
 
 ENERGY, EXIT, NOTHING = -1, -2, -3
 """The progress coordinates that are not axes."""
@@ -66,7 +66,7 @@ class Formulas(Protocol):
 
 for _name, _member in vars(Formulas).items():
     if not _name.startswith("_"):
-        _compile_as_method(_member)
+        compile_as_method(_member)
 
 
 @hot

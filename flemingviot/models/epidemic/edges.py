@@ -12,7 +12,10 @@ from mcmc.reading.labels import check_spellings, distinct_labels, label_array, s
 from mcmc.reading.matrix_tables import FROM_NAMES, TO_NAMES
 from mcmc.reading.tables import Table
 
-_TAILS, _HEADS = FROM_NAMES | {"u", "ego", "sender"}, TO_NAMES | {"v", "alter", "receiver", "recipient"}
+_TAILS, _HEADS = (
+    FROM_NAMES | {"u", "ego", "sender"},
+    TO_NAMES | {"v", "alter", "receiver", "recipient"},
+)
 _WEIGHTS = {"weight", "weights", "w", "wt", "strength"}
 _NOT_WEIGHTS = {"t", "time", "timestamp", "ts", "unixts", "date", "day", "year"}
 _NOT_WEIGHTS |= {"id", "index", "key", "type", "label", "layer"}

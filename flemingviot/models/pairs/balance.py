@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cluster.errors import InputError, require
+from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
-from flemingviot.matrices.reversibility import log_stationary_law
+from flemingviot.matrices.reversibility import NotReversible, log_stationary_law
 from flemingviot.models import listing
 from flemingviot.models.custom.program import state_text
 from flemingviot.models.space import Space
@@ -18,7 +18,7 @@ _EDGE_TOLERANCE, _PATH_TOLERANCE = 1e-4, 0.02
 _NAMED_COMPONENTS = 12
 
 
-def _text(space: Space, row: np.ndarray) -> str:
+def state_name(space: Space, row: np.ndarray) -> str:
     values = space.decode(row[None])[0]
     if space.components.dtype.kind not in "iu" and len(values) <= _NAMED_COMPONENTS:
         return (
@@ -35,7 +35,7 @@ class _Neighbourhood(KilledChain):
 
     def label(self, row: int) -> str:
         assert self.space is not None
-        return _text(self.space, self.labels[row])
+        return state_name(self.space, self.labels[row])
 
 
 def check_around(space: Space, row: np.ndarray) -> None:
@@ -67,8 +67,7 @@ def audit(space: Space, states: np.ndarray, log_laws: np.ndarray) -> None:
     gaps = np.abs(log_laws + energies)
     if not gaps.max() <= _PATH_TOLERANCE:
         check_around(space, states[gaps.argmax()])
-        raise InputError(
-            f"the chain is not reversible: on two paths to {_text(space, states[gaps.argmax()])}, "
-            f"the rates give values of π that differ {np.exp(min(gaps.max(), 700)):.6g}-fold. "
-            "Swapping is wrong for such a chain: use --method plain."
+        raise NotReversible(
+            f"on two paths to {state_name(space, states[gaps.argmax()])}, "
+            f"the rates give values of π that differ {np.exp(min(gaps.max(), 700)):.6g}-fold"
         )

@@ -11,16 +11,14 @@ the jumps drift uphill, and a finite number of members can run off for good.
 
 import inspect
 import math
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from cluster.compiling import NO_ALLOCATION, fingerprint, tight_kernel
+from cluster.compiling import cold, hot, tight_kernel
 from cluster.streams import Stream, uniform
-from flemingviot.particles import classes
 from flemingviot.particles.abroad import Abroad
+from flemingviot.particles.classes import Classes, run_classes, sort_rows
 from flemingviot.particles.interface import BACKWARD, CLONE, FORWARD, KILL, Method, Process
 from flemingviot.particles.methods import signed
 
@@ -32,9 +30,6 @@ KILLS, OVERLAP = 0, 1
 """What `observe` tallies: ∫ c as forward, and ∫ ν (1 − ν) for each member."""
 
 _REVERSE, _HASH = 0, 1
-# Python never calls the helpers, and entry points for such large arguments are slow to compile.
-_OPTIONS = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_helper = numba.njit(forceinline=True, **_OPTIONS)
 
 
 class Slots(NamedTuple):
@@ -51,7 +46,7 @@ class Slots(NamedTuple):
     """Whether two channels have been seen to make the same jump. All are then summed."""
 
 
-@_helper
+@hot
 def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
     difference = 0
     for word in range(len(first)):
@@ -59,8 +54,8 @@ def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
     return difference == 0
 
 
-@_helper
-def _rise(process: Process, slots: Slots, start: int, number: int, rate: float) -> float:
+@hot
+def law_ratio(process: Process, slots: Slots, start: int, number: int, rate: float) -> float:
     """π(TARGET) / π(start), where this channel leads from the one to the other at this rate."""
     count, twins, landed = slots.by_channel.shape[1], slots.twins[0], slots.states[LANDED]
     there, back, other = rate, 0.0, signed(slots.by_channel[_REVERSE, number])
@@ -80,7 +75,7 @@ def _rise(process: Process, slots: Slots, start: int, number: int, rate: float) 
     return there / back
 
 
-@numba.njit(forceinline=False, **_OPTIONS)
+@cold
 def _refresh(process: Process, slots: Slots, slot: int, move: int) -> None:
     """Work out all the rates of a member, after it makes this `move` if that is not negative."""
     row, target, salt = slots.states[slot], slots.states[TARGET], slots.states[SALT]
@@ -102,7 +97,7 @@ def _refresh(process: Process, slots: Slots, slot: int, move: int) -> None:
             for earlier in range(jumps):
                 repeats += hashes[np.uint64(earlier)] == hashes[jumps]
             jumps += 1
-            rise = math.log(_rise(process, slots, slot, number, rate))
+            rise = math.log(law_ratio(process, slots, slot, number, rate))
             leaving += rate if abs(rise) < math.inf else math.nan
             entering += rate * math.exp(-slots.heat * rise)
             if move >= 0 and _is_same(target, slots.states[ORIGIN]):
@@ -119,7 +114,7 @@ def _refresh(process: Process, slots: Slots, slot: int, move: int) -> None:
     rates[BACKWARD, KILLING], rates[BACKWARD, CEILING] = backward, entering + abs(backward)
 
 
-@_helper
+@hot
 def _forward_share(slots: Slots, x: int, y: int) -> float:
     return 1 / (1 + math.exp(slots.heat * (slots.log_laws[y] - slots.log_laws[x])))
 
@@ -165,16 +160,11 @@ class Members(NamedTuple):
 
 
 # Not the kernels themselves, whose caches would then name every model's class.
-_sort_rows = _helper(inspect.unwrap(classes.sort_rows))
-_run_classes = _helper(inspect.unwrap(classes.run_classes))
+_sort_rows = hot(inspect.unwrap(sort_rows))
+_run_classes = hot(inspect.unwrap(run_classes))
 
 
-def _calling_the_scheduler(function: Any) -> Any:
-    function.__qualname__ += "_" + fingerprint(Path(classes.__file__).parent)
-    return tight_kernel(function)
-
-
-@_calling_the_scheduler
+@tight_kernel
 def run_members(
     process: Process,
     slots: Slots,
@@ -183,7 +173,7 @@ def run_members(
     handles: np.ndarray,
     tally: np.ndarray,
     abroad: Abroad,
-    sorting: classes.Classes,
+    sorting: Classes,
     span: float,
     most_attempts: int,
     stream: Stream,

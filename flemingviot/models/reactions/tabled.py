@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cluster.compiling import inline, tight_kernel
+from cluster.compiling import cold, inline
 from cluster.streams import Stream, next_bits, uniform
 from flemingviot.models.reactions.network import LARGEST_COUNT
 from flemingviot.models.reactions.operations import operate
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     positions: int
 
 
-@tight_kernel
+@cold
 def _run(code: np.ndarray, cells: np.ndarray, first: np.uint64, last: np.uint64) -> None:
     """Each line is an operation, the cell that it writes, and the four that it reads."""
     for line in range(first, last):

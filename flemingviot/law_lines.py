@@ -1,0 +1,55 @@
+"""The part of a summary that describes a law: observables, and the likeliest nodes or states."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from flemingviot.result import Result
+
+_STATES_LISTED, _OBSERVABLES_LISTED, _COMPONENTS_NAMED = 5, 20, 6
+
+
+def quoted(value: float, error: float, fewest: int = 2) -> str:
+    """A value with its error, to the digits that mean something."""
+    known = np.log10(abs(value) / error + 1) + 2.5 if error > 0 else fewest
+    return f"{value:.{int(np.clip(known, fewest, 15))}g} ± {error:.2g}"
+
+
+def law_lines(result: Result, law: str) -> list[str]:
+    """`law` names the array that holds it state by state, if there is one."""
+    width = max([7, *map(len, result.observables)])
+    lines = [
+        f"mean {name:<{width}} {_with_error(result, found['mean'], found['se'])}"
+        for name, found in list(result.observables.items())[:_OBSERVABLES_LISTED]
+    ]
+    if "infection_probability" in result.variables:
+        lines.append(f"likeliest to be infected, of {len(result.node):,} nodes")
+        lines += _largest(result, "infection_probability", result.node.__getitem__)
+    elif law in result.variables:
+        lines.append(f"likeliest of {len(result.state):,} states")
+        lines += _largest(result, law, partial(_state_name, result))
+    return lines
+
+
+def _largest(result: Result, array: str, name_of: Callable[[int], object]) -> list[str]:
+    values, errors = getattr(result, array), getattr(result, f"{array}_se")
+    top = [k for k in np.argsort(-values, kind="stable")[:_STATES_LISTED] if values[k]]
+    width = max([10, *(len(str(name_of(k))) for k in top)])
+    return [f"  {name_of(k)!s:<{width}} {_with_error(result, values[k], errors[k])}" for k in top]
+
+
+def _state_name(result: Result, place: int) -> str:
+    if "configuration" not in result.variables:
+        return str(result.state[place])
+    (_, across), table = result.variables["configuration"]
+    if table.shape[1] > _COMPONENTS_NAMED:
+        return " ".join(f"{value:g}" for value in table[place])
+    parts = zip(getattr(result, across), table[place], strict=True)
+    return ", ".join(f"{label} = {value:.6g}" for label, value in parts)
+
+
+def _with_error(result: Result, value: float | None, error: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:.4g}" if error is None or result.method == "exact" else quoted(value, error, 4)
