@@ -1,4 +1,4 @@
-"""Do the error bars hold the truth? python -m benchmarks.qsd_calibration [SEEDS] [FIRST_SEED]
+"""Do the error bars hold the truth? python -m benchmarks.qsd_calibration [SEEDS] [FIRST]
 
 Each run has one core and a few seconds. The truth comes from `exact`. The second group is beyond
 its method's reach, or is given too few particles: there a run should refuse to converge.
@@ -12,6 +12,7 @@ from scipy import sparse
 
 import flemingviot as fv
 from benchmarks.harness import header, row
+from benchmarks.rare_problems import problems
 from flemingviot import examples
 
 
@@ -33,6 +34,7 @@ def queue(size: int, arrival: float) -> np.ndarray:
 
 TWO_STATES = np.array([[-1.0, 1.0], [2.0, -5.0]])
 STIFF = sparse.diags_array(1e4 ** (np.arange(21) % 3 == 1)) @ examples.single_well(2, 21)
+RARE = problems()
 CASES = {
     "two states, `plain`": (TWO_STATES, "plain", {}),
     "two states, `swap`": (TWO_STATES, "swap", {}),
@@ -52,6 +54,14 @@ CASES = {
     "stiff well, `plain`": (STIFF, "plain", {}),
     "queue of 12 drifting to its exit, `plain`": (queue(12, 0.5), "plain", {}),
     "queue of 40 drifting to its exit, `plain`": (queue(40, 0.5), "plain", {}),
+    **{
+        f"{name}, `stratified`": (problem.model, "stratified", {"rtol": 0.05, "seconds": 20})
+        for name, problem in RARE.items()
+    },
+    "`sis(50, 0.7)`, `stratified`": (examples.sis(50, 0.7), "stratified", {}),
+    "random chain of 200 states, `stratified`": (random_chain(200), "stratified", {}),
+    "`logistic`, `plain`": ("logistic", "plain", {"rtol": 0.03}),
+    "`cosine-wells`, `plain`": ("cosine-wells", "plain", {}),
     "`single_well(20)`, `plain`": (examples.single_well(20), "plain", {"seconds": 1}),
     "`single_well(30)`, `ins`, 100 pairs": (
         examples.single_well(30),
@@ -70,11 +80,12 @@ def scores(name: str, seed: int) -> tuple[float, float]:
     result = fv.qsd(matrix, method=method, seed=seed, effort=fv.Effort(**{"seconds": 4} | options))
     if result.verdict != "converged":
         return np.nan, np.nan
-    truth = fv.qsd(matrix)
-    held = np.abs(result.qsd - truth.qsd) <= 2 * result.qsd_se
-    return (result.decay_rate - truth.decay_rate) / result.decay_rate_se, held[
-        truth.qsd > 1e-4
-    ].mean()
+    problem = RARE.get(name.rpartition(",")[0])
+    truth = fv.qsd(matrix if problem is None else problem.solvable)
+    score = (result.decay_rate - truth.decay_rate) / result.decay_rate_se
+    if "qsd" not in result.variables:
+        return score, np.nan
+    return score, np.mean((np.abs(result.qsd - truth.qsd) <= 2 * result.qsd_se)[truth.qsd > 1e-4])
 
 
 def summary(name: str, runs: np.ndarray) -> None:
@@ -84,7 +95,7 @@ def summary(name: str, runs: np.ndarray) -> None:
         cells = [
             f"{np.mean(abs(errors) <= 2):.0%}",
             f"{max(errors, key=abs):+.1f}",
-            f"{held.mean():.0%}",
+            f"{np.nanmean(held):.0%}" if np.isfinite(held).any() else "",
         ]
     row(name, len(runs), len(errors), *cells)
 

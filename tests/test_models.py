@@ -7,6 +7,7 @@ import pytest
 import xarray
 
 import flemingviot as fv
+from benchmarks.rare_problems import problems
 from tests import epidemic_oracles
 from tests.crashes import assert_same
 from tests.test_resume import EVERY_ROUND, Crash, fail_in_round
@@ -94,31 +95,17 @@ def test_a_histogram_can_be_given_and_what_it_misses_is_reported(tmp_path):
     assert f"{1 - inside:.0%} of the law lies outside" in " ".join(result.warnings)
 
 
-def _double_well_along_x():
-    model = fv.examples.named("double-well")
-    keys = {name: getattr(model, name) for name in ("absorbing", "noise", "parameters")}
-    return fv.Diffusion(potential="barrier * (x**2 - 1)**2", axes={"x": model.axes["x"]}, **keys)
-
-
 @pytest.mark.parametrize(
-    ("model", "solvable", "time"),
-    [
-        pytest.param(
-            lambda: fv.Epidemic(graph=epidemic_oracles.star_edges(40), infection=2.0),
-            lambda: epidemic_oracles.star(40, 2.0).generator,
-            20,
-            id="star",
-        ),
-        pytest.param(lambda: "toggle-switch", lambda: "toggle-switch", 15, id="two species"),
-        pytest.param(lambda: "double-well", _double_well_along_x, 1, id="five dimensions"),
-    ],
+    ("name", "time"),
+    [("SIS, star of 101", 20), ("`toggle-switch`", 15), ("`double-well`, 5 dimensions", 1)],
 )
-def test_stratified_finds_its_own_bins_for_a_rare_exit(model, solvable, time):
+def test_stratified_finds_its_own_bins_for_a_rare_exit(name, time):
+    model, solvable, _ = problems()[name]
     effort = fv.Effort(time=time, replicas=4, particles=64, check=False)
-    result = fv.qsd(model(), method="stratified", seed=1, effort=effort)
-    truth = fv.qsd(solvable()).decay_rate
-    assert truth < 1e-6
-    assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.5 * truth
+    result, truth = fv.qsd(model, method="stratified", seed=1, effort=effort), fv.qsd(solvable)
+    assert truth.decay_rate < 1e-7
+    assert abs(result.decay_rate - truth.decay_rate) < 4 * result.decay_rate_se
+    assert result.decay_rate_se < 0.15 * truth.decay_rate
 
 
 @pytest.mark.parametrize(("method", "shards"), [("plain", 1), ("plain", 3), ("stratified", 2)])
