@@ -59,6 +59,14 @@ def test_the_rate_and_the_law_are_exact_within_their_errors(matrix, options):
     assert result.bin_weight.sum() == pytest.approx(1, abs=1e-3)
 
 
+def test_every_short_run_keeps_all_three_wells_connected():
+    """Slopes that few particles climb can break, and leave λ wrong by powers of ten."""
+    effort = fv.Effort(particles=100, time=1000, replicas=1, check=False)
+    for seed in range(8):
+        result = fv.qsd(examples.three_wells(0.1), method="stratified", seed=seed, effort=effort)
+        assert 0.7 < result.decay_rate / 1.56984772e-10 < 1.4
+
+
 def test_without_reweighting_the_wells_keep_the_weights_that_they_began_with(monkeypatch):
     solve = coarse.solve
 

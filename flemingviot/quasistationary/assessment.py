@@ -159,9 +159,9 @@ def assess(model: Subject, main: Level, check: Level | None) -> Assessment:
     record = main.record
     if not can_judge(main):
         rate = model.summarise(pooled_tally(record))[0]
-        return Assessment(rate, reasons=[f"The run was too short to judge. {_longer(model)}"])
+        return Assessment(max(rate, 0.0), reasons=[f"The run was too short to judge. {_longer(model)}"])
     measured = _measure(model, record)
-    found = Assessment(measured.features[0], measured.errors[0])
+    found = Assessment(max(measured.features[0], 0.0), measured.errors[0])
     _check_visits(model, measured, found)
     _check_mixing(model, record, found)
     if not model.is_populous(measured.tally, main.rows):
@@ -183,7 +183,7 @@ def look_for_blind_spots(model: Subject, main: Level, found: Assessment) -> None
 
 
 def _check_visits(model: Subject, measured: _Measured, found: Assessment) -> None:
-    if found.rate <= 0 and model.can_be_killed(measured.tally):
+    if found.rate == 0 and model.can_be_killed(measured.tally):
         found.error = math.nan
         found.reasons.append(
             f"No particle came to a state where it could be killed. {_longer(model)}"

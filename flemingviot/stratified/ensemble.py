@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from cluster.streams import kernel_stream
-from flemingviot.particles.hops import LAUNCHED, Flight, Fluxes, Grid, Swarm, locate, run_hops
+from flemingviot.particles.hops import LAUNCHED, TIME, Flight, Fluxes, Grid, Swarm, locate, run_hops
 from flemingviot.stratified.coarse import Flows, Solution, solve
 from flemingviot.stratified.terrain import Terrain
 
 _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 # So many full bins are spread as φ is, for the sake of the observables.
-_BINS_FOR_THE_LAW = 3
+_FOR_THE_LAW = 3
+_CLIMBERS, _RIVAL_FLOW = 2.0, 1e-3
 STAGE_FLIGHTS = 24
 _LARGEST_FACTOR = 1e4
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
@@ -62,16 +63,30 @@ class Ensemble(NamedTuple):
         weights = np.maximum(crowd.weights * factors[crowd.bins], 1e-290)
         return cls(crowd._replace(weights=weights), history.reweighted(factors), solution)
 
+    def climbs(self) -> np.ndarray:
+        """For each bin, the chance that a flight ends in a lighter one. 0 if none was seen to."""
+        launched, moves = self.history.by_bin[LAUNCHED], self.history.moves.tocoo()
+        is_up = launched[moves.col] < launched[moves.row]
+        return np.bincount(moves.row, moves.data * is_up, len(launched)) / (launched + 1e-300)
 
-def quotas(terrain: Terrain, solution: Solution, most: int) -> np.ndarray:
-    """Bins that matter get the `most` particles, and all do until an exit has been found."""
-    searching = solution.rate == 0 and terrain.can_be_killed
-    noise = solution.noise
-    # Particles in proportion to the noise give the least variance, but it is itself an estimate.
-    best = noise * noise.sum() / (noise @ noise or 1.0)
-    safe = _SAFE_SHARE * np.minimum(solution.importance, 1.0) + _BINS_FOR_THE_LAW * solution.weights
-    shares = np.clip(np.maximum(best, safe), 1.0 if searching else _SMALLEST_SHARE, 1.0)
-    return np.maximum(np.ceil(most * shares), 2).astype(np.int64)
+    def within_reach(self) -> np.ndarray:
+        """The bins through which enough flows to rival the exit, if they should lead anywhere."""
+        launched, time = self.history.by_bin[[LAUNCHED, TIME]]
+        return self.solution.weights * launched > _RIVAL_FLOW * self.solution.rate * time
+
+    def quotas(self, can_be_killed: bool, most: int) -> np.ndarray:
+        """The particles for each bin. All get the `most` until an exit has been found."""
+        solution, climbs = self.solution, self.climbs()
+        if solution.rate == 0 and can_be_killed:
+            return np.full(len(climbs), most)
+        # Particles in proportion to the noise give the least variance, but it is only an estimate.
+        noise = solution.noise
+        best = noise * noise.sum() / (noise @ noise or 1.0)
+        safe = _SAFE_SHARE * np.minimum(solution.importance, 1) + _FOR_THE_LAW * solution.weights
+        # With too few to send one up at every flight, the way over a barrier would break.
+        steep = np.where(climbs > 0, _CLIMBERS / (most * climbs + 1e-300), _SAFE_SHARE)
+        shares = np.max([best, safe, steep * self.within_reach()], axis=0)
+        return np.maximum(np.ceil(most * np.clip(shares, _SMALLEST_SHARE, 1)), 2).astype(np.int64)
 
 
 class Course(NamedTuple):
@@ -154,11 +169,13 @@ class Course(NamedTuple):
             # The wrong laws that bins start with make λ far too high, and it falls for a while.
             recent = rates[-_FEWEST_STAGES - 1 :]
             is_steady = max(recent) / _STEADY_RANGE <= solution.rate <= min(recent) * 10
-            wanted, rate = quotas(self.terrain, solution, most), solution.rate
+            wanted, rate = ensemble.quotas(self.terrain.can_be_killed, most), solution.rate
             searching = rate == 0 and self.terrain.can_be_killed
             fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))
             known, quiet = known | fresh, 0 if fresh.any() else quiet + 1
-            if work > _WARM_UP_WORK or (quiet >= _FEWEST_STAGES and is_steady):
+            if work > _WARM_UP_WORK or (
+                quiet >= _FEWEST_STAGES * (1 + 2 * searching) and is_steady
+            ):
                 break
         assert ensemble is not None
         return ensemble, events, work

@@ -11,11 +11,12 @@ import numpy as np
 
 from flemingviot.models.ranges import Cells, cover
 from flemingviot.particles.hops import KILLS, LAUNCHED, TIME, Grid
-from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, bins_at, quotas
+from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, bins_at
 from flemingviot.stratified.starts import first_crowd
 from flemingviot.stratified.terrain import Terrain
 
-_SURVEY_PARTICLES, _STARTS = 24, 256
+_FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 32, 2048, 5
+_STARTS = 256
 _MOST_SURVEYS, _MOST_TRIES, _MOST_WORK = 10, 6, 4e8
 _DEPTH_PER_SURVEY = 30.0
 # Cells along each coordinate, for one coordinate and for two.
@@ -25,6 +26,7 @@ _RISE_PER_BIN = 0.8
 _CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.6, 0.5, 0.25
 # At the least a flight has one step, and now and then none.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 1000.0
+_LONGEST_SLIDE = 10.0
 _MATTERS = 2e-3
 _LOOKS, _LOOK_WORK = 32, 2e6
 
@@ -39,6 +41,8 @@ class Strata(NamedTuple):
     """The model time that those steps take on average."""
     load: float
     """The cost in steps of one flight of all particles, over the most that a bin holds."""
+    particles: int
+    """Enough in a bin for a few to climb the steeper slopes at every flight."""
     positions: np.ndarray | None = None
     """For a table of rates, each state's progress."""
 
@@ -78,13 +82,21 @@ def _better_steps(course: Course, ensemble: Ensemble) -> float:
     launched, moves = history.by_bin[LAUNCHED] + 1e-300, history.moves.tocoo()
     origin, end, logs = moves.row, moves.col, np.log(solution.weights + 1e-300)
     chance = moves.data / launched[origin] * (origin != end) * (solution.weights[end] > 0)
-    care = solution.noise[origin] / (solution.noise.sum() or 1.0)
-    crossed, slide = care @ chance, care @ (chance * (logs[end] - logs[origin]))
+    care = np.minimum(solution.importance, 1.0)
+    care = care[origin] / care.sum()
+    slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
+    crossed, slide = care @ chance, care @ (chance * slides)
     killed = history.by_bin[KILLS].sum() / launched.sum()
     wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(course.terrain.flight_overhead(crowd.rows)))
     wanted = min(wanted, steps / max(slide / _SLIDE, killed / _KILLED_SHARE, 1e-9))
     return float(np.clip(np.clip(wanted, steps / 4, steps * 4), _FEWEST_STEPS, _MOST_STEPS))
+
+
+def _particles_needed(ensemble: Ensemble) -> int:
+    climbs = ensemble.climbs()[ensemble.within_reach()]
+    rare = np.quantile(climbs[climbs > 0], 0.2) if climbs.any() else 1.0
+    return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, _MOST_PARTICLES))
 
 
 def _cells_needed(ensemble: Ensemble, grid: Grid, matters: np.ndarray, axis: int) -> int:
@@ -101,6 +113,7 @@ class Survey:
 
     def __init__(self, terrain: Terrain, stream: np.random.Generator) -> None:
         self._terrain, self._stream, self._steps, self._work = terrain, stream, 4.0, _MOST_WORK
+        self._particles = _FEWEST_PARTICLES
         self.rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
         """The states that were last seen to matter."""
         anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
@@ -138,15 +151,17 @@ class Survey:
         crowd = Crowd.placed(self._terrain, grid, self._crowd.rows, self._crowd.weights)
         for _ in range(_MOST_TRIES):
             course = Course(self._terrain, grid, self._steps)
-            ensemble, _, work = course.warm_up(crowd, _SURVEY_PARTICLES, self._stream)
+            ensemble, _, work = course.warm_up(crowd, self._particles, self._stream)
             crowd, self._steps = ensemble.crowd, _better_steps(course, ensemble)
             self._work -= work
-            if self._work <= 0 or 1 / 2 < self._steps / course.steps < 2:
+            before, self._particles = self._particles, _particles_needed(ensemble)
+            is_apt = 2 / 3 < self._steps / course.steps < 2 and self._particles < 2 * before
+            if self._work <= 0 or is_apt:
                 break
         matters = _mattering(self._terrain, ensemble, depth)
         # The bins nearest an exit are often empty, so one look would miss them.
         seen: list[np.ndarray] = []
-        wanted = quotas(self._terrain, ensemble.solution, 4 * _SURVEY_PARTICLES)
+        wanted = ensemble.quotas(self._terrain.can_be_killed, 2 * self._particles)
         looks = int(np.clip(_LOOK_WORK / (course.flight_cost(crowd) * wanted.sum()), 1, _LOOKS))
         self._crowd = course.fly(
             crowd,
@@ -160,10 +175,11 @@ class Survey:
         return ensemble, matters
 
     def _strata(self, grid: Grid, centres: np.ndarray) -> Strata:
-        terrain, solution = self._terrain, self._settle(grid, _DEPTH_PER_SURVEY)[0].solution
+        terrain, ensemble = self._terrain, self._settle(grid, _DEPTH_PER_SURVEY)[0]
         course, few = Course(terrain, grid, self._steps), np.full(len(centres), 32)
         flows = course.fly(self._crowd, few, 0.0, [1], self._stream)[1]
         duration = flows.by_bin[TIME].sum() / flows.by_bin[LAUNCHED].sum()
-        full_bins = quotas(terrain, solution, 1000)[solution.weights > 0].sum() / 1000
+        wanted = ensemble.quotas(terrain.can_be_killed, self._particles)
+        full_bins = wanted[ensemble.solution.weights > 0].sum() / self._particles
         load = full_bins * course.flight_cost(self._crowd)
-        return Strata(grid, centres, self._steps, float(duration), float(load))
+        return Strata(grid, centres, self._steps, float(duration), float(load), self._particles)

@@ -10,7 +10,7 @@ from flemingviot.stratified.strata import Strata
 from flemingviot.stratified.terrain import Terrain
 
 _RATE, _MASS, _STRANDED = 0, 1, 2
-_FIRST_ROWS, _FEWEST_FLIGHTS = 32, 32
+_FEWEST_FLIGHTS = 32
 _GROUPS_OF_BINS = 16
 # The law within bins comes from snapshots, and is noisier than the rate.
 _LUMPING_TOLERANCE = 0.1
@@ -33,7 +33,7 @@ class StratifiedModel:
         self.shortest_batch = _FEWEST_FLIGHTS * strata.duration
         self.tally_size = 3 + count + inner.tally_size
         self.row_bytes = count * (inner.row_bytes + 12) // 2
-        self.first_rows = min(inner.first_rows // 2, _FIRST_ROWS)
+        self.first_rows = strata.particles
 
     def tally(
         self, rate: float, weights: np.ndarray, snapshots: Crowd, stranded: bool

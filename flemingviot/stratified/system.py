@@ -15,11 +15,11 @@ from flemingviot.particles.hops import KILLS
 from flemingviot.particles.rounds import ROUND_ATTEMPTS, Order, Tallies, Tally
 from flemingviot.particles.shards import ShardOrder
 from flemingviot.stratified.coarse import NEGLIGIBLE, Flows
-from flemingviot.stratified.ensemble import STAGE_FLIGHTS, Course, Crowd, Ensemble, quotas
+from flemingviot.stratified.ensemble import STAGE_FLIGHTS, Course, Crowd, Ensemble
 from flemingviot.stratified.starts import first_crowd
 from flemingviot.stratified.subject import StratifiedModel
 
-_STARTS, _WARM_UP_PARTICLES = 256, 32
+_STARTS = 256
 _FADING_POWER = 3
 _MOST_TRAVELLERS = 4096
 _FLIGHTS_PER_SNAPSHOT, _MOST_SNAPSHOTS, _SNAPSHOT_WORDS = 12, 32, 1 << 19
@@ -51,17 +51,20 @@ class StratifiedSystem:
     def course(self) -> Course:
         return Course(self.model.terrain, self.model.strata.grid, self.model.strata.steps)
 
-    def _start(self, order: Order, stream: np.random.Generator) -> tuple[Replica, int]:
+    def start(self, order: Order, stream: np.random.Generator) -> tuple[Replica, int]:
+        """A replica that has warmed up, and the events that this took."""
         terrain, grid, _ = course = self.course
         rows = terrain.starts(_STARTS + 2 * len(self.model.strata.centres), order.replica, stream)
         crowd, settling = first_crowd(terrain, grid, rows, stream)
-        ensemble, events, _ = course.warm_up(crowd, min(order.rows, _WARM_UP_PARTICLES), stream)
+        ensemble, events, _ = course.warm_up(
+            crowd, min(order.rows, self.model.strata.particles), stream
+        )
         return Replica(ensemble, ensemble.history, STAGE_FLIGHTS, 0.0, 0.0), settling + events
 
     def _round(
         self, replica: Replica | None, order: Order, flights: int, stream: np.random.Generator
     ) -> tuple[Replica, Tally]:
-        replica, events = (replica, 0) if replica else self._start(order, stream)
+        replica, events = (replica, 0) if replica else self.start(order, stream)
         crowd, history, old = replica.ensemble
         age = replica.age + replica.flights
         fading = (replica.age / age) ** _FADING_POWER
@@ -71,7 +74,7 @@ class StratifiedSystem:
         new, leverage = ensemble.solution, memory / replica.flights
 
         seen: list[Crowd] = []
-        wanted = quotas(self.model.terrain, new, order.rows)
+        wanted = ensemble.quotas(self.model.terrain.can_be_killed, order.rows)
         room = _SNAPSHOT_WORDS // crowd.rows.size
         count = int(np.clip(min(flights // _FLIGHTS_PER_SNAPSHOT, room), 1, _MOST_SNAPSHOTS))
         legs = np.diff(np.linspace(0, flights, count + 1).astype(int)).tolist()
