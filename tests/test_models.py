@@ -108,6 +108,29 @@ def test_stratified_finds_its_own_bins_for_a_rare_exit(name, time):
     assert result.decay_rate_se < 0.15 * truth.decay_rate
 
 
+def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
+    reactions = [
+        {"equation": "X -> 2 X", "propensity": "max(0, 2 * X * (1 - X / 100))"},
+        {"equation": "X -> 0", "rate": 1},
+        {"equation": "X -> X + Y", "rate": 1e-9},
+        {"equation": "Y -> 2 Y", "rate": 2},
+        {"equation": "Y -> 0", "rate": 1},
+    ]
+    model = fv.Reactions(
+        initial={"X": 50, "Y": 0}, absorbing="X == 0 or Y >= 5", reactions=reactions
+    )
+    effort = fv.Effort(particles=128, time=60, replicas=4, check=False)
+    result = fv.qsd(model, method="stratified", seed=1, effort=effort)
+    assert result.decay_rate < fv.qsd(model).decay_rate / 2
+    assert "too rare to have been sampled" in " ".join(result.reasons)
+
+
+def test_a_progress_that_is_undefined_is_refused(tmp_path):
+    (tmp_path / "well.toml").write_text(WELL)
+    with pytest.raises(fv.InputError, match="progress is infinite or undefined"):
+        fv.qsd(tmp_path / "well.toml", progress="log(x)")
+
+
 @pytest.mark.parametrize(("method", "shards"), [("plain", 1), ("plain", 3), ("stratified", 2)])
 def test_a_model_resumes_without_its_files_to_the_same_numbers(
     method, shards, tmp_path, monkeypatch

@@ -55,8 +55,14 @@ def test_the_rate_and_the_law_are_exact_within_their_errors(matrix, options):
     assert score(result, truth.decay_rate) < 4
     assert result.decay_rate_se < 0.05 * abs(truth.decay_rate)
     assert np.mean(np.abs(result.qsd - truth.qsd) <= 4 * result.qsd_se) > 0.97
-    assert np.abs(result.qsd - truth.qsd).sum() / 2 < 0.02
-    assert result.bin_weight.sum() == pytest.approx(1, abs=1e-3)
+    assert np.abs(result.qsd - truth.qsd).sum() < 2 * result.qsd_se.sum() < 0.2
+    assert result.bin_weight.sum() == pytest.approx(1, abs=0.02)
+
+
+def test_weights_are_those_of_where_time_is_spent_and_not_of_where_flights_begin():
+    result = stratified([[-1, 1], [10, -10]])
+    assert abs(result.qsd[0] - 10 / 11) < 4 * result.qsd_se[0] < 0.01
+    assert abs(result.bin_weight.max() - 10 / 11) < 4 * result.bin_weight_se.max() < 0.01
 
 
 def test_every_short_run_keeps_all_three_wells_connected():

@@ -43,13 +43,17 @@ def trap(chain: KilledChain, occupation: np.ndarray, time: float) -> str | None:
 
 
 def unexplored(
-    chain: KilledChain, killing: np.ndarray, law: np.ndarray, groups: np.ndarray, tolerance: float
+    chain: KilledChain,
+    killing: np.ndarray,
+    law: np.ndarray,
+    groups: np.ndarray,
+    claim: tuple[float, float],
 ) -> str | None:
     """States or jumps that the particles have hardly seen, but that would change the answer.
 
     They may hold an exit, or a well that outlasts the rest. States that were seen are lumped by
     their `groups`, and weighted by the estimated `law`. The others, of group −1, stay as they are.
-    That chain is solved exactly, and its rate should be within the `tolerance`.
+    That chain is solved exactly, and its rate should bear out the `claim`: a rate and a tolerance.
     """
     seen = (groups >= 0) & (law > 0)
     others = np.flatnonzero(~seen)
@@ -72,7 +76,7 @@ def unexplored(
     found = exact.solve(lumped, cheap_only=True)
     if found is None:
         return None
-    rate, extra = law @ killing, found.qsd[place] * share - law
+    (rate, tolerance), extra = claim, found.qsd[place] * share - law
     if extra[others].sum() > _MOST_MISSED_MASS:
         culprit, fault = others[extra[others].argmax()], "where survivors would gather"
     elif abs(found.decay_rate - rate) > tolerance + 1e-9 * rate:

@@ -125,7 +125,8 @@ class MatrixModel:
         # A state that is seldom left is still well seen if some particle is always in it.
         seen = (tally * self.totals.max(axis=0) >= _FEWEST_VISITS) | (tally >= time)
         law = self.laws(tally)[0]
-        doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen - 1, 2 * error)]
+        claim = law @ self.killing, 2 * error
+        doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen - 1, claim)]
         if self.members == 1:
             doubts.append(blind_spots.trap(self.chain, tally, time))
         return [f"{doubt} To get past this, {self.alternative}." for doubt in doubts if doubt]

@@ -92,6 +92,10 @@ class Space(abc.ABC):
         """−log π up to a constant, if the model's description gives it."""
         return None
 
+    def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each channel's rate and end at each row, if a channel can be far rarer than the rest."""
+        return None
+
     def flight_overhead(self, rows: np.ndarray) -> float:
         """The cost of entering and leaving a typical one of these rows, in steps."""
         return 3.0

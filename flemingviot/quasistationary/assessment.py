@@ -159,7 +159,9 @@ def assess(model: Subject, main: Level, check: Level | None) -> Assessment:
     record = main.record
     if not can_judge(main):
         rate = model.summarise(pooled_tally(record))[0]
-        return Assessment(max(rate, 0.0), reasons=[f"The run was too short to judge. {_longer(model)}"])
+        return Assessment(
+            max(rate, 0.0), reasons=[f"The run was too short to judge. {_longer(model)}"]
+        )
     measured = _measure(model, record)
     found = Assessment(max(measured.features[0], 0.0), measured.errors[0])
     _check_visits(model, measured, found)

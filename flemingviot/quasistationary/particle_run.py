@@ -24,6 +24,7 @@ from flemingviot.quasistationary.tuning import ParticleJob
 from flemingviot.result import CONVERGED, NOT_CONVERGED, UNCHECKED
 from flemingviot.stratified.coarse import Flows, Solution
 from flemingviot.stratified.ensemble import Crowd, Ensemble
+from flemingviot.stratified.rare_jumps import RareJump
 from flemingviot.stratified.strata import Strata
 from flemingviot.stratified.system import Parcel, Replica
 
@@ -34,7 +35,7 @@ class ParticleRun:
     kind: ClassVar = "qsd"
     records: ClassVar[Sequence[type]] = (
         *(Given, KilledChain, Cells, Level, Record, Pace, Estimate, Assessment, Inbox),
-        *(Strata, Grid, Replica, Ensemble, Crowd, Flows, Solution, Parcel),
+        *(Strata, Grid, Replica, Ensemble, Crowd, Flows, Solution, Parcel, RareJump),
     )
 
     def __init__(self, given: Problem | Given | KilledChain, options: dict[str, Any]) -> None:

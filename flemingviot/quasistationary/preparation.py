@@ -33,6 +33,7 @@ def model_problem(
 ) -> Problem:
     from flemingviot.models import unlisted
     from flemingviot.models.measures import histogram_cells
+    from flemingviot.stratified.rare_jumps import rare_jumps
     from flemingviot.stratified.strata import Survey
 
     method, stream = options["method"], generator(options["seed"])
@@ -48,7 +49,10 @@ def model_problem(
         return Problem.of(given, space)
     if method == "stratified":
         survey = Survey(space, stream)
-        given, rows = given._replace(strata=survey.along_progress(options["bins"])), survey.rows
+        strata, rows = survey.along_progress(options["bins"]), survey.seen.rows
+        given = given._replace(
+            strata=strata._replace(rare_jumps=rare_jumps(space, survey.seen, stream))
+        )
     else:
         rows = unlisted.survey(space, stream)
     cells, scale = histogram_cells(space, histograms, rows, 0.75), unlisted.scale_of(space, rows)

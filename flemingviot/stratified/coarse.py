@@ -2,7 +2,7 @@
 
 Bin i sends weight to bin j at the rate (weight moved) / (time spent), and is killed likewise. At
 the true φ these flows balance exactly, however poor the bins, so the chain's own QSD and decay rate
-are the bins' true weights and λ.
+are the true shares of time flown from the bins, and λ.
 """
 
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Flows(NamedTuple):
 class Solution(NamedTuple):
     rate: float
     weights: np.ndarray
-    """φ of each bin."""
+    """Each bin's share of the time flown from it, which is close to its φ."""
     factors: np.ndarray
     """What each bin's particles must be multiplied by to have that weight."""
     importance: np.ndarray

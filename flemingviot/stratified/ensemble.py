@@ -42,6 +42,13 @@ class Crowd(NamedTuple):
     def placed(cls, terrain: Terrain, grid: Grid, rows: np.ndarray, weights: np.ndarray) -> "Crowd":
         return cls(rows, weights, bins_at(grid, terrain.positions(rows)))
 
+    @classmethod
+    def joined(cls, crowds: list["Crowd"]) -> "Crowd":
+        return cls(*map(np.concatenate, zip(*crowds, strict=True)))
+
+    def copy(self) -> "Crowd":
+        return Crowd(*map(np.copy, self))
+
     def part(self, chosen: np.ndarray | slice) -> "Crowd":
         return Crowd(*(field[chosen] for field in self))
 
@@ -140,7 +147,7 @@ class Course(NamedTuple):
                 now = whole.part(slice(count))
                 look(now._replace(weights=now.weights * swarm.holds[:count]))
         flows = Flows(sparse.csr_array(fluxes.moves), fluxes.by_bin)
-        return whole.part(np.arange(count)), flows, events
+        return whole.part(slice(count)).copy(), flows, events
 
     def warm_up(
         self, crowd: Crowd, most: int, stream: np.random.Generator

@@ -5,10 +5,12 @@ The final bins cover the part that matters, so closely that neighbours differ li
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cluster.errors import require
 from flemingviot.models.ranges import Cells, cover
 from flemingviot.particles.hops import KILLS, LAUNCHED, TIME, Grid
 from flemingviot.stratified.ensemble import Course, Crowd, Ensemble, bins_at
@@ -24,7 +26,7 @@ _SURVEY_CELLS, _MOST_CELLS = {1: 96, 2: 30}, {1: 400, 2: 30}
 _FEWEST_CELLS = 12
 _RISE_PER_BIN = 0.8
 _CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.6, 0.5, 0.25
-# At the least a flight has one step, and now and then none.
+# At the least a flight has one step, and now and then none, which breaks a period of 2.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 1000.0
 _LONGEST_SLIDE = 10.0
 _MATTERS = 2e-3
@@ -43,6 +45,8 @@ class Strata(NamedTuple):
     """The cost in steps of one flight of all particles, over the most that a bin holds."""
     particles: int
     """Enough in a bin for a few to climb the steeper slopes at every flight."""
+    rare_jumps: Sequence[Any] = ()
+    """For a model, each `rare_jumps.RareJump`."""
     positions: np.ndarray | None = None
     """For a table of rates, each state's progress."""
 
@@ -90,7 +94,8 @@ def _better_steps(course: Course, ensemble: Ensemble) -> float:
     wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(course.terrain.flight_overhead(crowd.rows)))
     wanted = min(wanted, steps / max(slide / _SLIDE, killed / _KILLED_SHARE, 1e-9))
-    return float(np.clip(np.clip(wanted, steps / 4, steps * 4), _FEWEST_STEPS, _MOST_STEPS))
+    wanted = min(max(wanted, steps / 4), steps * 4, _MOST_STEPS)
+    return _FEWEST_STEPS if wanted < 1.1 else float(wanted)
 
 
 def _particles_needed(ensemble: Ensemble) -> int:
@@ -114,21 +119,29 @@ class Survey:
     def __init__(self, terrain: Terrain, stream: np.random.Generator) -> None:
         self._terrain, self._stream, self._steps, self._work = terrain, stream, 4.0, _MOST_WORK
         self._particles = _FEWEST_PARTICLES
-        self.rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
-        """The states that were last seen to matter."""
+        rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
         anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
-        self._crowd = first_crowd(terrain, anywhere, self.rows, stream)[0]
-        self.rows = self._crowd.rows
+        self._crowd = first_crowd(terrain, anywhere, rows, stream)[0]
+        self.seen = self._crowd
+        """The particles that were last seen in bins that matter, weighted as φ is."""
+
+    def _positions(self) -> np.ndarray:
+        positions = self._terrain.positions(self.seen.rows)
+        require(
+            np.isfinite(positions).all(),
+            "progress is infinite or undefined at some states. Give one that is finite at all.",
+        )
+        return positions
 
     def along_progress(self, bins: int | None) -> Strata:
         """At most so many `bins`, along the terrain's coordinates."""
-        positions = self._terrain.positions(self.rows)
+        positions = self._positions()
         for number in range(1, _MOST_SURVEYS + 1):
             before = np.ptp(positions, axis=0)
             cells = [_SURVEY_CELLS[2]] * 2 if before[1] else [_SURVEY_CELLS[1], 1]
             grid = _grid(_axes(positions, cells, 0.3))
             ensemble, matters = self._settle(grid, _DEPTH_PER_SURVEY * number)
-            positions = self._terrain.positions(self.rows)
+            positions = self._positions()
             reach = np.ptp(positions, axis=0)
             if self._work <= 0 or np.all((before / 1.7 <= reach) & (reach <= 1.15 * before)):
                 break
@@ -160,7 +173,7 @@ class Survey:
                 break
         matters = _mattering(self._terrain, ensemble, depth)
         # The bins nearest an exit are often empty, so one look would miss them.
-        seen: list[np.ndarray] = []
+        seen: list[Crowd] = []
         wanted = ensemble.quotas(self._terrain.can_be_killed, 2 * self._particles)
         looks = int(np.clip(_LOOK_WORK / (course.flight_cost(crowd) * wanted.sum()), 1, _LOOKS))
         self._crowd = course.fly(
@@ -169,9 +182,9 @@ class Survey:
             ensemble.solution.rate,
             [1] * looks,
             self._stream,
-            lambda now: seen.append(now.rows[matters[now.bins]]),
+            lambda now: seen.append(now.part(matters[now.bins])),
         )[0]
-        self.rows = np.concatenate(seen) if any(map(len, seen)) else crowd.rows
+        self.seen = Crowd.joined(seen) if any(len(part.rows) for part in seen) else crowd
         return ensemble, matters
 
     def _strata(self, grid: Grid, centres: np.ndarray) -> Strata:

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from flemingviot.matrices.blind_spots import unexplored
+from flemingviot.stratified.coarse import Solution
 from flemingviot.stratified.ensemble import Crowd
+from flemingviot.stratified.rare_jumps import missed_jump
 from flemingviot.stratified.strata import Strata
 from flemingviot.stratified.terrain import Terrain
 
 _RATE, _MASS, _STRANDED = 0, 1, 2
 _FEWEST_FLIGHTS = 32
-_GROUPS_OF_BINS = 16
+_GROUPS_OF_BINS, _LARGEST_RATIO = 16, 100.0
 # The law within bins comes from snapshots, and is noisier than the rate.
 _LUMPING_TOLERANCE = 0.1
 
@@ -36,16 +38,19 @@ class StratifiedModel:
         self.first_rows = strata.particles
 
     def tally(
-        self, rate: float, weights: np.ndarray, snapshots: Crowd, stranded: bool
+        self, found: Solution, held: Solution, snapshots: Crowd, stranded: bool
     ) -> np.ndarray:
-        """For unit time: the particles give the law within each bin, which has this weight.
+        """For unit time, from what a round `found`, and particles that have the weights of `held`.
 
         Particles are `stranded` if they are being killed in bins that the others never reach.
         """
-        held = np.bincount(snapshots.bins, snapshots.weights, len(weights))
-        scaled = snapshots.weights / held[snapshots.bins] * weights[snapshots.bins]
-        own = self.inner.snapshot(snapshots.rows, scaled)
-        return np.concatenate([[rate, 1.0, stranded], weights, own])
+        # Not by each bin's weight in the snapshots, which would bias the law within it.
+        ratios = np.where(held.weights > 0, found.weights / (held.weights + 1e-300), 1.0)
+        ratios = np.clip(ratios, -_LARGEST_RATIO, _LARGEST_RATIO) / snapshots.weights.sum()
+        weights = snapshots.weights * ratios[snapshots.bins]
+        by_bin = np.bincount(snapshots.bins, weights, len(ratios))
+        own = self.inner.snapshot(snapshots.rows, weights)
+        return np.concatenate([[found.rate, 1.0, stranded], by_bin, own])
 
     def samples(self, snapshot: Crowd, stream: np.random.Generator) -> np.ndarray | None:
         return self.inner.samples(snapshot.rows, snapshot.weights, stream)
@@ -68,12 +73,18 @@ class StratifiedModel:
     def can_be_killed(self, tally: np.ndarray) -> bool:
         return self.inner.can_be_killed(tally[self._own])
 
+    def _steps(self, tally: np.ndarray) -> float:
+        return tally[_MASS] * self.level_rate * self.strata.steps / (self.strata.steps + 3)
+
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         if self.strata.positions is not None:
             bins, inner = self.strata.bins_of_states(), self.inner
             law = np.maximum(inner.laws(tally[self._own])[0], 0)
-            tolerance = 4 * error + _LUMPING_TOLERANCE * (law @ inner.killing)
-            doubt = unexplored(inner.chain, inner.killing, law, bins, tolerance)
+            rate = tally[_RATE] / tally[_MASS]
+            tolerance = 4 * error + _LUMPING_TOLERANCE * rate
+            doubt = unexplored(inner.chain, inner.killing, law, bins, (rate, tolerance))
+        elif jump := missed_jump(self.strata.rare_jumps, self._steps(tally), error):
+            return [jump]
         elif tally[_STRANDED] > tally[_MASS] / 2:
             doubt = "Some bins hold an exit, but no particle ever reached them from the well."
         else:

@@ -14,7 +14,7 @@ import numpy as np
 from flemingviot.particles.hops import KILLS
 from flemingviot.particles.rounds import ROUND_ATTEMPTS, Order, Tallies, Tally
 from flemingviot.particles.shards import ShardOrder
-from flemingviot.stratified.coarse import NEGLIGIBLE, Flows
+from flemingviot.stratified.coarse import NEGLIGIBLE, Flows, Solution
 from flemingviot.stratified.ensemble import STAGE_FLIGHTS, Course, Crowd, Ensemble
 from flemingviot.stratified.starts import first_crowd
 from flemingviot.stratified.subject import StratifiedModel
@@ -43,6 +43,21 @@ class Parcel(NamedTuple):
     travellers: Crowd
 
 
+def _reweighted(replica: Replica) -> tuple[Replica, Solution]:
+    """After the latest flights have joined the history; and what they alone say of λ and φ."""
+    crowd, history, old = replica.ensemble
+    age = replica.age + replica.flights
+    fading = (replica.age / age) ** _FADING_POWER
+    memory = fading * replica.memory + replica.flights
+    ensemble = Ensemble.balanced(crowd, replica.latest.plus(history.reweighted(fading)))
+    new, leverage = ensemble.solution, memory / replica.flights
+    found = new._replace(
+        rate=old.rate + leverage * (new.rate - old.rate),
+        weights=old.weights + leverage * (new.weights - old.weights),
+    )
+    return replica._replace(ensemble=ensemble, age=age, memory=memory), found
+
+
 @dataclass(frozen=True)
 class StratifiedSystem:
     model: StratifiedModel
@@ -64,47 +79,30 @@ class StratifiedSystem:
     def _round(
         self, replica: Replica | None, order: Order, flights: int, stream: np.random.Generator
     ) -> tuple[Replica, Tally]:
-        replica, events = (replica, 0) if replica else self.start(order, stream)
-        crowd, history, old = replica.ensemble
-        age = replica.age + replica.flights
-        fading = (replica.age / age) ** _FADING_POWER
-        memory = fading * replica.memory + replica.flights
-        history = replica.latest.plus(history.reweighted(fading))
-        ensemble = Ensemble.balanced(crowd, history)
-        new, leverage = ensemble.solution, memory / replica.flights
-
-        seen: list[Crowd] = []
-        wanted = ensemble.quotas(self.model.terrain.can_be_killed, order.rows)
-        room = _SNAPSHOT_WORDS // crowd.rows.size
+        replica, settling = (replica, 0) if replica else self.start(order, stream)
+        replica, found = _reweighted(replica)
+        model, ensemble = self.model, replica.ensemble
+        held, wanted = ensemble.solution, ensemble.quotas(model.terrain.can_be_killed, order.rows)
+        room = _SNAPSHOT_WORDS // ensemble.crowd.rows.size
         count = int(np.clip(min(flights // _FLIGHTS_PER_SNAPSHOT, room), 1, _MOST_SNAPSHOTS))
         legs = np.diff(np.linspace(0, flights, count + 1).astype(int)).tolist()
-        crowd, latest, flown = self.course.fly(
-            ensemble.crowd,
-            wanted,
-            new.rate,
-            legs,
-            stream,
-            lambda now: seen.append(now.part(np.arange(len(now.rows)))),
+        seen: list[Crowd] = []
+        crowd, latest, events = self.course.fly(
+            ensemble.crowd, wanted, held.rate, legs, stream, lambda now: seen.append(now.copy())
         )
-        snapshots = Crowd(*map(np.concatenate, zip(*seen, strict=True)))
-        occupation = self.model.tally(
-            old.rate + leverage * (new.rate - old.rate),
-            old.weights + leverage * (new.weights - old.weights),
-            snapshots,
-            bool(latest.by_bin[KILLS, (new.weights > 0) & (new.weights < NEGLIGIBLE)].any()),
-        )
-        attempts = int(flights * order.rows * self.model.strata.load)
-        samples = self.model.samples(seen[-1], stream)
+        unfed = (held.weights > 0) & (held.weights < NEGLIGIBLE)
+        stranded = bool(latest.by_bin[KILLS, unfed].any())
         tally = Tally(
-            order.span * order.rows * occupation,
-            None,
-            order.span,
-            events + flown,
-            attempts,
-            0,
-            samples,
+            order.span * order.rows * model.tally(found, held, Crowd.joined(seen), stranded),
+            features=None,
+            time=order.span,
+            events=settling + events,
+            attempts=int(flights * order.rows * model.strata.load),
+            resamplings=0,
+            samples=model.samples(seen[-1], stream),
         )
-        return Replica(ensemble._replace(crowd=crowd), latest, flights, age, memory), tally
+        ensemble = ensemble._replace(crowd=crowd)
+        return replica._replace(ensemble=ensemble, latest=latest, flights=flights), tally
 
     def _flights(self, span: float) -> int:
         return max(1, round(span / self.model.strata.duration))
@@ -127,9 +125,10 @@ class StratifiedSystem:
         """Some particles leave with the outbox, and others come back in the inbox."""
         order = orders.order
         if replica is not None and inbox is not None:
-            parts = zip(replica.ensemble.crowd, inbox.travellers, strict=True)
-            ensemble = replica.ensemble._replace(crowd=Crowd(*map(np.concatenate, parts)))
-            replica = replica._replace(ensemble=ensemble, latest=inbox.flows)
+            crowd = Crowd.joined([replica.ensemble.crowd, inbox.travellers])
+            replica = replica._replace(
+                ensemble=replica.ensemble._replace(crowd=crowd), latest=inbox.flows
+            )
         replica, tally = self._round(replica, order, self._flights(order.span), stream)
         crowd = replica.ensemble.crowd
         shuffled = stream.permutation(len(crowd.rows))
@@ -144,7 +143,7 @@ def exchange(outboxes: list[Parcel], stream: np.random.Generator) -> list[Parcel
     for outbox in outboxes[1:]:
         flows = flows.plus(outbox.flows)
     flows = flows.reweighted(1 / len(outboxes))
-    everyone = Crowd(*map(np.concatenate, zip(*(box.travellers for box in outboxes), strict=True)))
+    everyone = Crowd.joined([outbox.travellers for outbox in outboxes])
     dealt = np.lexsort((stream.random(len(everyone.bins)), everyone.bins))
     return [
         Parcel(flows, everyone.part(dealt[first :: len(outboxes)]))

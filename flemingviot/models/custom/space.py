@@ -11,6 +11,7 @@ from cluster.compiling import specialised
 from cluster.errors import InputError, require
 from flemingviot.matrices import exact
 from flemingviot.models import listing, truncation
+from flemingviot.models.channels import all_jumps
 from flemingviot.models.custom import process as own
 from flemingviot.models.custom.loading import program_of
 from flemingviot.models.custom.program import QUANTITIES, Program, state_text
@@ -127,6 +128,9 @@ class CustomSpace(Space):
         reach = 64 + 4 * self.channels + 2 * int(np.abs(self._home.astype(int)).max())
         reach = min(reach, 64 + _LONGEST_WANDER_WORDS // (32 + self.width))
         return wandered(self, self._home, reach, count, replica, stream)
+
+    def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return all_jumps(self, rows)
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return rows

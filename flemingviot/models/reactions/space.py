@@ -9,6 +9,7 @@ import numpy as np
 
 from flemingviot.matrices.exact import Eigenpair
 from flemingviot.models import generated, listing, truncation
+from flemingviot.models.channels import all_jumps
 from flemingviot.models.formulas import Formula
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.tabled import Tabled
@@ -55,6 +56,9 @@ class ReactionSpace(Space):
         home = self.network.initial
         reach = min(200 + 4 * int(home.sum()), _FARTHEST_START)
         return wandered(self.on_tables(), home, reach, count, replica, stream)
+
+    def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return all_jumps(self.on_tables(), rows)
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return rows

@@ -1,0 +1,60 @@
+"""Kinds of jump that are too rare to be sampled, such as a mutation, and yet could rival the exit.
+
+Bins split paths, not single jumps. So the survey asks the model for every rate at its particles,
+and the verdict asks whether the run was long enough to have made each kind of jump many times.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from flemingviot.models.space import Space
+    from flemingviot.stratified.ensemble import Crowd
+
+_MOST_RATES = 2_000_000
+_RARE_CHANCE, _MOST_KEPT = 1e-4, 16
+_FEWEST_JUMPS = 100
+
+
+class RareJump(NamedTuple):
+    flux: float
+    """Its mean rate under φ."""
+    chance: float
+    """How many are made for each step of the run, as if all had the same weight."""
+    origin: str
+    end: str
+
+
+def rare_jumps(space: Space, seen: Crowd, stream: np.random.Generator) -> list[RareJump]:
+    """From particles that were `seen`, weighted as φ is."""
+    count = min(len(seen.rows), max(1, _MOST_RATES // (space.channels * space.width)), 4096)
+    rows, weights, _ = seen.part(stream.choice(len(seen.rows), count, replace=False))
+    found = space.jumps(rows)
+    if found is None:
+        return []
+    (rates, ends), paces = found, space.rates(rows)[:, 0]
+    flows = rates * (weights / weights.sum())[:, None]
+    fluxes = flows.sum(axis=0)
+    shares = flows / np.maximum(fluxes, 1e-300)
+    chances = 1 / np.maximum(count * (shares**2 * paces[:, None] / (rates + 1e-300)).sum(axis=0), 1)
+    rare = [k for k in np.argsort(-fluxes) if fluxes[k] > 0 and chances[k] < _RARE_CHANCE]
+    return [
+        RareJump(fluxes[k], chances[k], *map(space.state_name, (rows[at], ends[at, k])))
+        for k, at in zip(rare[:_MOST_KEPT], flows.argmax(axis=0)[rare], strict=False)
+    ]
+
+
+def missed_jump(jumps: Sequence[RareJump], steps: float, error: float) -> str | None:
+    """Why a run of so many steps, whose rate has this error, cannot be trusted; or None."""
+    for jump in jumps:
+        if jump.chance * steps < _FEWEST_JUMPS and jump.flux > error:
+            return (
+                f"Jumps like that from {jump.origin} to {jump.end} are too rare to have been "
+                f"sampled, but at a rate of {jump.flux:.2g} they could be the way out. Use "
+                "--method exact, or leave them out of the model if they cannot lead to the exit."
+            )
+    return None
