@@ -37,6 +37,7 @@ RING = fv.Epidemic(graph=epidemic_oracles.ring_edges(8), infection=1.5)
         ("= 40 }", "= 40 }\nprogress = 'x'", "progress"),
         ("x**2 / 2", "k * x**2", "potential, at character 1 .*k is not a known name"),
         ("x**2 / 2", "open('made', 'w')", "potential.*open is not a listed function"),
+        ("spread =", 'absorbing = "x > 2"\nspread =', "observables.absorbing: .*Move it above"),
         ("spread =", '"a/b" =', "cannot be a name"),
         (
             "[observables]",
@@ -97,7 +98,7 @@ def test_a_histogram_can_be_given_and_what_it_misses_is_reported(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "time"),
-    [("SIS, star of 101", 20), ("`toggle-switch`", 15), ("`double-well`, 5 dimensions", 1)],
+    [("SIS, star of 101", 20), ("`toggle-switch`", 10), ("`double-well`, 5 dimensions", 1)],
 )
 def test_stratified_finds_its_own_bins_for_a_rare_exit(name, time):
     model, solvable, _ = problems()[name]
@@ -123,6 +124,14 @@ def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
     result = fv.qsd(model, method="stratified", seed=1, effort=effort)
     assert result.decay_rate < fv.qsd(model).decay_rate / 2
     assert "too rare to have been sampled" in " ".join(result.reasons)
+
+
+def test_a_population_that_grows_for_ever_ends_in_time_and_is_told_so():
+    reactions = [{"equation": "X -> 2 X", "rate": 1.3}, {"equation": "X -> 0", "rate": 1}]
+    model = fv.Reactions(initial={"X": 5}, absorbing="X == 0", reactions=reactions)
+    result = fv.qsd(model, seed=1, effort=fv.Effort(seconds=0.5))
+    assert result.verdict == "not converged"
+    assert "grows for ever" in " ".join(result.reasons)
 
 
 def test_a_progress_that_is_undefined_is_refused(tmp_path):

@@ -168,3 +168,19 @@ def test_bad_files_are_named_with_the_place(saved, text, message):
 def test_bad_objects_are_named(source, message):
     with pytest.raises(InputError, match=message):
         read_graph(source)
+
+
+@pytest.mark.parametrize("link", ["--", "pp", "->"])
+@pytest.mark.parametrize("listed", [PATH, NAMED])
+def test_a_word_between_the_nodes_is_no_node(link, listed, tmp_path):
+    (tmp_path / "links.txt").write_text("\n".join(f"{u} {link} {v}" for u, v in listed))
+    assert edges(tmp_path / "links.txt") == (listed if link == "->" else both_ways(listed))
+
+
+def test_a_first_line_that_is_not_an_edge_is_pointed_out(tmp_path):
+    ring = "".join(f"{node},{node % 6 + 1}\n" for node in range(1, 7))
+    (tmp_path / "counted.csv").write_text("6,6\n" + ring)
+    with pytest.raises(InputError, match="numbers of nodes and edges"):
+        read_graph(tmp_path / "counted.csv")
+    (tmp_path / "pandas.csv").write_text("0,1\n" + ring)
+    assert "pandas" in " ".join(read_graph(tmp_path / "pandas.csv").notes)

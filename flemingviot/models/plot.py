@@ -28,15 +28,24 @@ def lay_out(figure: Figure, panels: list[Panel]) -> None:
 
 
 def law_panels(result: Result) -> list[Panel]:
-    """The first few marginals, two-dimensional ones before the rest, and then histograms."""
+    """A map if there is one, the most lopsided marginals, and then histograms."""
     names = [
         name
         for name in result.summary.get("marginals", ())
         if np.isfinite(getattr(result, name)).all()
     ]
-    names.sort(key=lambda name: -getattr(result, name).ndim)
+    planes = [name for name in names if getattr(result, name).ndim == 2]
+    lines = sorted(set(names) - set(planes), key=lambda name: -_skew(getattr(result, name)))
+    names = planes[:1] + lines
     names = names[:_MOST_MARGINALS] + [f"{name}_histogram" for name in result.observables]
     return [partial(_panel, result, name) for name in names[:_MOST_PANELS]]
+
+
+def _skew(density: np.ndarray) -> float:
+    """Its size. In many dimensions, the axis that leads out is the one that is not Gaussian."""
+    shares = np.abs(density) / (np.abs(density).sum() or 1.0)
+    offsets = np.arange(len(shares)) - shares @ np.arange(len(shares))
+    return float(abs(shares @ offsets**3) / (shares @ offsets**2 + 1e-9) ** 1.5)
 
 
 def draw_steps(axes: Axes, centres: np.ndarray, law: np.ndarray, errors: np.ndarray) -> None:

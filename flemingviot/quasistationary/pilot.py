@@ -17,21 +17,22 @@ _STUCK_RHAT = 1.5
 # Events times the squared relative error: above this, 1% would take over 1e9 events.
 _DEAREST = 1e5
 # Short flights of states that cost this many steps to copy would get nowhere.
-_MOST_OVERHEAD = 1000
+_MOST_OVERHEAD, _MOST_EVENTS = 1000, 6e7
 
 
 class _Pilot(ParticleJob):
-    """It ends as soon as it has enough batches to be judged."""
+    """It ends as soon as it has enough batches to be judged, or has worked too long for them."""
 
     def plan(self) -> dict[Unit, Any]:
-        return {} if self.main.record.ends_block else super().plan()
+        return {} if self.main.record.ends_block or self.events > _MOST_EVENTS else super().plan()
 
 
 def why_stratify(problem: Problem, options: dict[str, Any], resources: Resources) -> str | None:
     """What `plain` would founder on, or None. Its work is fixed, so the seed fixes the answer."""
-    if problem.given.scale is not None and problem.given.scale[1] > _MOST_OVERHEAD:
-        return None
     model, program, _ = rounds_of(problem, options | {"effort": {"shards": 1}})
+    scale = getattr(model, "scale", None)
+    if scale is not None and (scale.overhead > _MOST_OVERHEAD or scale.is_growing):
+        return None
     job = _Pilot(model, Effort(particles=max(16, model.first_rows // 8), replicas=4, check=False))
     here = dataclasses.replace(resources, ray=None, progress=False)
     if drive(job, program, here) is Stop.INTERRUPTED:

@@ -56,7 +56,7 @@ def model_problem(
     else:
         rows = unlisted.survey(space, stream)
     cells, scale = histogram_cells(space, histograms, rows, 0.75), unlisted.scale_of(space, rows)
-    return Problem.of(given._replace(histograms=cells, scale=(scale.pace, scale.overhead)), space)
+    return Problem.of(given._replace(histograms=cells, scale=tuple(scale)), space)
 
 
 def _with_table_strata(

@@ -25,7 +25,8 @@ class Given(NamedTuple):
     """A model's state for each row of the chain."""
     description: dict[str, Any] | None = None
     histograms: dict[str, Cells] | None = None
-    scale: tuple[float, float] | None = None
+    scale: tuple[Any, ...] | None = None
+    """An `unlisted.Scale`, which a run on a matrix need not import."""
     strata: Strata | None = None
 
 

@@ -20,7 +20,7 @@ def particle_system(problem: Problem, name: str, swap_rate: float | None = None)
     model, listed = problem.subject(paired=name != "plain"), problem.given.chain is not None
     method: Any = Plain() if name == "plain" else InfiniteSwap()
     if name == "swap":
-        usual = np.median(model.totals[0]) if listed else model.level_rate
+        usual = np.median(model.totals[0]) if listed else 2 * model.scale.pace
         method = Swap(float(usual / 4 if swap_rate is None else swap_rate))
     if listed:
         return ListedSystem(model, method)

@@ -14,7 +14,7 @@ from flemingviot.stratified.terrain import Terrain
 _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 # So many full bins are spread as φ is, for the sake of the observables.
 _FOR_THE_LAW = 3
-_CLIMBERS, _RIVAL_FLOW = 2.0, 1e-3
+_CLIMBERS, _RIVAL_FLOW = 2.0, 0.03
 STAGE_FLIGHTS = 24
 _LARGEST_FACTOR = 1e4
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
@@ -71,10 +71,14 @@ class Ensemble(NamedTuple):
         return cls(crowd._replace(weights=weights), history.reweighted(factors), solution)
 
     def climbs(self) -> np.ndarray:
-        """For each bin, the chance that a flight ends in a lighter one. 0 if none was seen to."""
+        """For each bin, the chance that a flight ends in a lighter one, times how many those are.
+
+        Where there are several ways up, no one of them needs to be taken at every flight.
+        """
         launched, moves = self.history.by_bin[LAUNCHED], self.history.moves.tocoo()
         is_up = launched[moves.col] < launched[moves.row]
-        return np.bincount(moves.row, moves.data * is_up, len(launched)) / (launched + 1e-300)
+        chances = np.bincount(moves.row, moves.data * is_up, len(launched)) / (launched + 1e-300)
+        return chances * np.bincount(moves.row, is_up, len(launched))
 
     def within_reach(self) -> np.ndarray:
         """The bins through which enough flows to rival the exit, if they should lead anywhere."""
@@ -104,8 +108,8 @@ class Course(NamedTuple):
     steps: float
 
     def flight_cost(self, crowd: Crowd) -> float:
-        """For one particle, in steps."""
-        return self.steps + self.terrain.flight_overhead(crowd.rows)
+        """For one particle, in ordinary steps."""
+        return (self.steps + self.terrain.flight_overhead(crowd.rows)) * self.terrain.step_cost
 
     def fly(
         self,

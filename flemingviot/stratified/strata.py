@@ -18,8 +18,8 @@ from flemingviot.stratified.starts import first_crowd
 from flemingviot.stratified.terrain import Terrain
 
 _FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 32, 2048, 5
-_STARTS = 256
-_MOST_SURVEYS, _MOST_TRIES, _MOST_WORK = 10, 6, 4e8
+_STARTS, _FIRST_REACH = 256, 2.5
+_MOST_SURVEYS, _MOST_TRIES, _MOST_WORK = 10, 6, 2.5e8
 _DEPTH_PER_SURVEY = 30.0
 # Cells along each coordinate, for one coordinate and for two.
 _SURVEY_CELLS, _MOST_CELLS = {1: 96, 2: 30}, {1: 400, 2: 30}
@@ -41,8 +41,9 @@ class Strata(NamedTuple):
     """The mean number of steps in a flight."""
     duration: float
     """The model time that those steps take on average."""
-    load: float
-    """The cost in steps of one flight of all particles, over the most that a bin holds."""
+    full_bins: float
+    """All the particles, over the most that a bin holds."""
+    flight_cost: float
     particles: int
     """Enough in a bin for a few to climb the steeper slopes at every flight."""
     rare_jumps: Sequence[Any] = ()
@@ -87,9 +88,10 @@ def _better_steps(course: Course, ensemble: Ensemble) -> float:
     origin, end, logs = moves.row, moves.col, np.log(solution.weights + 1e-300)
     chance = moves.data / launched[origin] * (origin != end) * (solution.weights[end] > 0)
     care = np.minimum(solution.importance, 1.0)
-    care = care[origin] / care.sum()
+    care /= care.sum()
     slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
-    crossed, slide = care @ chance, care @ (chance * slides)
+    slides = np.maximum(np.bincount(origin, chance * slides, len(care)), 0)
+    crossed, slide = care[origin] @ chance, math.sqrt(care @ slides**2)
     killed = history.by_bin[KILLS].sum() / launched.sum()
     wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(course.terrain.flight_overhead(crowd.rows)))
@@ -98,10 +100,10 @@ def _better_steps(course: Course, ensemble: Ensemble) -> float:
     return _FEWEST_STEPS if wanted < 1.1 else float(wanted)
 
 
-def _particles_needed(ensemble: Ensemble) -> int:
-    climbs = ensemble.climbs()[ensemble.within_reach()]
+def _particles_needed(ensemble: Ensemble, present: int) -> int:
+    climbs = ensemble.climbs()[ensemble.within_reach() & (ensemble.solution.importance > 0.3)]
     rare = np.quantile(climbs[climbs > 0], 0.2) if climbs.any() else 1.0
-    return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, _MOST_PARTICLES))
+    return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, min(4 * present, _MOST_PARTICLES)))
 
 
 def _cells_needed(ensemble: Ensemble, grid: Grid, matters: np.ndarray, axis: int) -> int:
@@ -122,7 +124,14 @@ class Survey:
         rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
         anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
         self._crowd = first_crowd(terrain, anywhere, rows, stream)[0]
-        self.seen = self._crowd
+        # Scouts can lie so far off that cells which covered them all would resolve nothing.
+        positions = np.nan_to_num(terrain.positions(self._crowd.rows))
+        settled = positions[self._crowd.weights > self._crowd.weights.max() / 1e9]
+        reach = np.where(
+            np.ptp(settled, axis=0) > 0, _FIRST_REACH * np.ptp(settled, axis=0), np.inf
+        )
+        beyond = np.maximum(settled.min(axis=0) - positions, positions - settled.max(axis=0))
+        self.seen = self._crowd.part((beyond <= reach).all(axis=1))
         """The particles that were last seen in bins that matter, weighted as φ is."""
 
     def _positions(self) -> np.ndarray:
@@ -135,7 +144,7 @@ class Survey:
 
     def along_progress(self, bins: int | None) -> Strata:
         """At most so many `bins`, along the terrain's coordinates."""
-        positions = self._positions()
+        positions, self._crowd = self._positions(), self.seen
         for number in range(1, _MOST_SURVEYS + 1):
             before = np.ptp(positions, axis=0)
             cells = [_SURVEY_CELLS[2]] * 2 if before[1] else [_SURVEY_CELLS[1], 1]
@@ -167,7 +176,7 @@ class Survey:
             ensemble, _, work = course.warm_up(crowd, self._particles, self._stream)
             crowd, self._steps = ensemble.crowd, _better_steps(course, ensemble)
             self._work -= work
-            before, self._particles = self._particles, _particles_needed(ensemble)
+            before, self._particles = self._particles, _particles_needed(ensemble, self._particles)
             is_apt = 2 / 3 < self._steps / course.steps < 2 and self._particles < 2 * before
             if self._work <= 0 or is_apt:
                 break
@@ -194,5 +203,5 @@ class Survey:
         duration = flows.by_bin[TIME].sum() / flows.by_bin[LAUNCHED].sum()
         wanted = ensemble.quotas(terrain.can_be_killed, self._particles)
         full_bins = wanted[ensemble.solution.weights > 0].sum() / self._particles
-        load = full_bins * course.flight_cost(self._crowd)
-        return Strata(grid, centres, self._steps, float(duration), float(load), self._particles)
+        cost = course.flight_cost(self._crowd)
+        return Strata(grid, centres, self._steps, float(duration), full_bins, cost, self._particles)

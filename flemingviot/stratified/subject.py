@@ -31,7 +31,7 @@ class StratifiedModel:
         count = len(strata.centres)
         self._bins, self._own = slice(3, 3 + count), slice(3 + count, None)
         self._groups = np.unique(np.linspace(0, count, _GROUPS_OF_BINS, False).astype(int))
-        self.level_rate = strata.load / strata.duration
+        self.level_rate = strata.full_bins * strata.flight_cost / strata.duration
         self.shortest_batch = _FEWEST_FLIGHTS * strata.duration
         self.tally_size = 3 + count + inner.tally_size
         self.row_bytes = count * (inner.row_bytes + 12) // 2
@@ -74,7 +74,7 @@ class StratifiedModel:
         return self.inner.can_be_killed(tally[self._own])
 
     def _steps(self, tally: np.ndarray) -> float:
-        return tally[_MASS] * self.level_rate * self.strata.steps / (self.strata.steps + 3)
+        return tally[_MASS] / self.strata.duration * self.strata.full_bins * self.strata.steps
 
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         if self.strata.positions is not None:

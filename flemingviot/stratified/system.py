@@ -97,7 +97,7 @@ class StratifiedSystem:
             features=None,
             time=order.span,
             events=settling + events,
-            attempts=int(flights * order.rows * model.strata.load),
+            attempts=int(flights * model.strata.duration * order.rows * model.level_rate),
             resamplings=0,
             samples=model.samples(seen[-1], stream),
         )

@@ -13,6 +13,9 @@ class Terrain(Protocol):
 
     can_be_killed: bool
 
+    @property
+    def step_cost(self) -> float: ...
+
     def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any: ...
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray: ...
@@ -26,6 +29,8 @@ class Terrain(Protocol):
 
 class TableTerrain:
     """A matrix, with two progress coordinates for each of its states."""
+
+    step_cost = 1.0
 
     def __init__(self, model: MatrixModel, positions: np.ndarray) -> None:
         self._model, self._positions = model, np.array(positions, float, order="C")

@@ -34,10 +34,34 @@ def read_text(path: Path) -> Table:
     )
     if _WITH_DICTIONARY.fullmatch(first):
         return _read_networkx(path)
-    table = read_table(path)
+    table = _without_links(read_table(path))
+    _refuse_counts(table)
     if _declares(path, _KONECT) and table.width <= len(_COLUMNS) and not table.header:
         return replace(table, header=_COLUMNS[: table.width])
     return table
+
+
+def _without_links(table: Table) -> Table:
+    """Drop the same word between the nodes of every line, as in 1 -- 2 or Cytoscape's a pp b."""
+    if table.header or table.width < 3 or table.is_numeric(1) or len(set(table.columns[1])) > 1:
+        return table
+    # Words, one hub and numbers are a star with weights.
+    if any(map(str.isalnum, table.columns[1][0])) and table.is_numeric(2) != table.is_numeric(0):
+        return table
+    return replace(table, columns=[table.columns[0], *table.columns[2:]])
+
+
+def _refuse_counts(table: Table) -> None:
+    if table.header or table.width != 2 or len(table) < 6:
+        return
+    if table.is_whole(0) and table.is_whole(1):
+        edges = np.column_stack(table.columns)
+        (nodes, count), named = edges[0], len(np.unique(edges[1:]))
+        require(
+            count != len(table) - 1 or not named <= nodes <= edges[1:].max() + 1,
+            f"{table.place(0)} could be an edge, or the numbers of nodes and edges. Delete it if "
+            "it holds the numbers, and otherwise move it further down.",
+        )
 
 
 def _declares(path: Path, comment: re.Pattern[str]) -> bool:
@@ -59,8 +83,8 @@ def _read_networkx(path: Path) -> Table:
 
 
 def as_declared(edges: Edges, path: Path) -> Edges:
-    """Heed the first comments, in which SNAP and KONECT say what kind of graph follows."""
-    if _declares(path, _DIRECTED):
+    """Heed arrows, and the first comments, in which SNAP and KONECT say what follows."""
+    if _declares(path, _DIRECTED) or "->" in next(content_lines(path))[1].split():
         return edges._replace(directed=True, guess="was taken as directed, as its file says")
     if not _declares(path, _BIPARTITE):
         return edges

@@ -186,6 +186,17 @@ def edges_of_table(table: Table, weighted: bool) -> Edges:
     notes = check_spellings(labels, table.name)
     if table.header and column is not None and column not in table.named(_WEIGHTS):
         notes += (f"The graph's column {table.header[column]} was taken as the weight.",)
+    is_bare_csv = table.header is None and table.name.lower().endswith(".csv") and len(table) > 2
+    if (
+        is_bare_csv
+        and [*labels[[tails[0], heads[0]]]] == [0, 1]
+        and tails[1:].all()
+        and heads[1:].all()
+    ):
+        notes += (
+            "The graph's first row, 0 and 1, was read as the only edge of node 0. If it is the "
+            "header that pandas writes, delete it.",
+        )
     if table.header is None and not table.is_numeric(0) and len(table) > 2:
         first = [tails[0], heads[0]]
         if not (np.isin(tails[1:], first).any() or np.isin(heads[1:], first).any()):
