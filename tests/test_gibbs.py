@@ -13,7 +13,7 @@ from scipy import sparse, special
 import flemingviot as fv
 from cluster.streams import generator, kernel_stream
 from flemingviot.equilibrium import ladders
-from flemingviot.equilibrium.listed import ListedTerrain
+from flemingviot.equilibrium.listed import ListedGround
 from mcmc.tempering import graph, spacing
 from mcmc.tempering.acceptance import accepts
 from mcmc.tempering.permutations import Block, permute
@@ -107,7 +107,7 @@ def test_chains_that_are_all_stuck_alike_do_not_converge(monkeypatch):
     def in_one_well(self, chain, rungs, stream):
         return self._walkers(np.full(rungs, 40))
 
-    monkeypatch.setattr(ListedTerrain, "start", in_one_well)
+    monkeypatch.setattr(ListedGround, "start", in_one_well)
     result = run(fv.examples.three_wells(0.05), "metropolis", draws=50_000)
     assert result.rhat_max < 1.1
     assert "wrong alike" in result.reasons[0]
@@ -159,7 +159,7 @@ def test_a_run_that_ends_in_its_warm_up_says_so_and_any_run_can_be_drawn(tmp_pat
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
-        ([[-1, 1, 0], [1, -2, 1], [1, 1, -2]], "jumps from 2 to 0, but never back.* use `qsd`"),
+        ([[-1, 1, 0], [1, -2, 1], [1, 1, -2]], "jumps from 2 to 0, but never back.* Use `qsd`"),
         ([[-3, 2, 1], [1, -3, 2], [2, 1, -3]], "cycle through the edge from . to .*8 times"),
         (np.kron(np.eye(2), [[-1, 1], [1, -1]]), "no path leads from state 0 to state 2"),
     ],

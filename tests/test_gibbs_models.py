@@ -6,8 +6,8 @@ from numba import cloudpickle
 from scipy import special
 
 import flemingviot as fv
-from flemingviot.equilibrium import survey
-from flemingviot.equilibrium.unlisted import UnlistedTerrain
+from flemingviot.equilibrium import probes, survey
+from flemingviot.equilibrium.unlisted import UnlistedGround
 from flemingviot.models.custom.space import CustomSpace
 from flemingviot.models.space import Space
 from tests.test_gibbs import ONE_THREAD, run
@@ -57,7 +57,8 @@ def score(result, name, truth):
 def unlisted(monkeypatch):
     """Small models take the way of large ones, with a shorter survey."""
     monkeypatch.setattr(CustomSpace, "most_cheap_states", 8)
-    monkeypatch.setattr(survey, "_WORK", 2e7)
+    monkeypatch.setattr(survey, "WORK", 1e7)
+    monkeypatch.setattr(probes, "WORK", 1e7)
 
 
 @pytest.mark.parametrize("method", ["tempering", "infinite"])
@@ -82,7 +83,7 @@ def test_tempering_exposes_metropolis_chains_that_are_stuck_alike(unlisted, monk
     def in_one_well(self, chain, rungs, stream):
         return self._starts.taken(np.full(rungs, self._starts.rows.sum(axis=1).argmax()))
 
-    monkeypatch.setattr(UnlistedTerrain, "start", in_one_well)
+    monkeypatch.setattr(UnlistedGround, "start", in_one_well)
     result = run(magnet(), "metropolis", draws=20_000)
     assert result.rhat_max < 1.1
     assert "where a run of tempering gives" in result.reasons[0]
@@ -93,8 +94,19 @@ def test_tempering_exposes_metropolis_chains_that_are_stuck_alike(unlisted, monk
     [(magnet(drive=0.3), r"cycle through the edge from \["), (magnet(field=-1e3), "never back")],
 )
 def test_a_model_that_is_not_reversible_is_refused(unlisted, model, message):
-    with pytest.raises(fv.InputError, match=f"not reversible.*{message}.*use `qsd`"):
+    with pytest.raises(fv.InputError, match=f"not reversible.*{message}.*Use `qsd`"):
         run(model)
+
+
+def test_an_irreversible_model_does_not_pass_when_its_cycles_go_unchecked(unlisted, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_WORK", 1e7)
+    monkeypatch.setattr(survey, "check_around", pytest.fail)
+    try:
+        result = run(magnet(0.5, drive=0.3, spins=300), draws=2000, chains=4, rungs=2)
+    except fv.InputError as error:
+        assert "not reversible" in str(error)  # noqa: PT017
+    else:
+        assert "disagree" in result.reasons[0] or "drifts" in result.reasons[0]
 
 
 def test_a_run_can_be_sent_to_workers_and_resumed(unlisted, monkeypatch, tmp_path):
@@ -122,12 +134,50 @@ def test_a_listed_diffusion_has_its_boltzmann_law_however_steep():
     assert result.observables["position"]["se"] < 0.03
 
 
-def test_endless_states_are_truncated_where_the_energy_is_high(monkeypatch):
-    monkeypatch.setattr(Space, "most_cheap_states", 2000)
-    reactions = [{"equation": "0 -> X", "rate": 5}, {"equation": "X -> 0", "rate": 1}]
-    result = run(fv.Reactions(initial={"X": 3}, reactions=reactions), draws=50_000)
-    assert result.verdict == "converged"
+def switch(height, threshold, others=""):
+    """X is born faster once it is many. Returns the law of X too."""
+    names = ["X", *others]
+    reactions = [{"equation": f"{name} -> 0", "rate": 1} for name in names]
+    reactions += [{"equation": f"0 -> {name}", "rate": 1} for name in others]
+    reactions += [{"equation": "0 -> X", "propensity": "2 + a * X^4 / (X^4 + k^4)"}]
+    parameters, x = {"a": height, "k": threshold}, np.arange(20_000.0)
+    rises = np.log(2 + height * x**4 / (x**4 + float(threshold) ** 4)) - np.log(x + 1)
+    model = fv.Reactions(
+        initial=dict.fromkeys(names, 2), reactions=reactions, parameters=parameters
+    )
+    return model, special.softmax(np.append(0, np.cumsum(rises)))
+
+
+@pytest.fixture
+def short_lists(monkeypatch):
+    """On tables, every network has the same compiled process."""
+    monkeypatch.setattr(Space, "most_cheap_states", 3000)
+    monkeypatch.setattr("flemingviot.models.reactions.space.unrolled", lambda network: None)
+    monkeypatch.setattr(survey, "WORK", 1e7)
+    monkeypatch.setattr(probes, "WORK", 2e7)
+
+
+@pytest.mark.parametrize(("height", "threshold"), [(3, 1), (8000, 1500)], ids=["near", "far"])
+def test_endless_states_are_truncated_around_the_well_that_has_the_weight(
+    short_lists, height, threshold
+):
+    model, law = switch(height, threshold)
+    result = run(model, draws=20_000, rungs=2, hottest=0.5)
     assert "truncated" in result.warnings[0]
-    assert result.law_exact[:2] == pytest.approx(np.exp(-5) * np.array([1, 5]))
-    assert score(result, "X", 5) < 4
-    assert result.observables["X"]["se"] < 0.05
+    assert result.law_exact == pytest.approx(law[result.state], abs=1e-12)
+    assert result.law_exact @ result.state == pytest.approx(law @ np.arange(len(law)))
+    assert score(result, "X", law @ np.arange(len(law))) < 4
+
+
+def test_a_far_well_is_found_without_a_list(short_lists):
+    model, law = switch(2000, 400, "YZ")
+    result = run(model, draws=20_000, rungs=2, hottest=0.5)
+    assert "law" not in result.variables
+    assert score(result, "X", law @ np.arange(len(law))) < 4
+    assert result.observables["X"]["se"] < 30
+
+
+def test_far_wells_of_like_weight_do_not_converge(short_lists):
+    model, law = switch(2000, 547.5, "YZ")
+    assert 0.01 < law[:500].sum() < 0.99
+    assert run(model, draws=4000, rungs=4).verdict == "not converged"

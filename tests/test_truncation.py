@@ -3,9 +3,11 @@
 import mpmath
 import numpy as np
 import pytest
+from scipy import special
 
 import flemingviot as fv
 from flemingviot.models import listing, scouting
+from flemingviot.models.space import Space
 from tests.test_reactions import dimers, network
 
 
@@ -48,6 +50,18 @@ def test_a_far_well_is_not_cut_off(monkeypatch):
     assert "another well" in chain.notes[0]
     monkeypatch.setattr(scouting.Scouts, "starts", lambda self: [])
     assert model.space().solve(True)[1].decay_rate > 1e6 * truth
+
+
+def test_wells_are_weighed_or_refused_where_nothing_kills(monkeypatch):
+    monkeypatch.setattr(Space, "most_cheap_states", 20_000)
+    reactions = ("-> X", "2 + 8000 * X^4 / (X^4 + 1500^4)"), ("X ->", 1.0)
+    x = np.arange(12_000.0)
+    rises = np.log(2 + 8000 * x**4 / (x**4 + 1500.0**4)) - np.log(x + 1)
+    truth = special.softmax(np.cumsum(rises)) @ (x + 1)
+    result = fv.qsd(network({"X": 2}, None, *reactions), method="exact")
+    assert result.observables["X"]["mean"] == pytest.approx(truth, rel=1e-7)
+    with pytest.raises(fv.InputError, match=r"wells near \(X = \d, .* and \(X = [78]\d{3}, "):
+        fv.qsd(network({"X": 2, "Y": 1}, None, *reactions, ("-> Y", 1.0), ("Y ->", 1.0)))
 
 
 def test_two_species_agree_with_a_box_that_is_far_too_large():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cluster.program import Unit
-from flemingviot.equilibrium.terrain import Terrain, Walkers
+from flemingviot.equilibrium.ground import Ground, Walkers
 from flemingviot.particles.rounds import Tally
 from mcmc.tempering.spacing import nearest_rungs
 from mcmc.tempering.sweeps import Ladder
@@ -60,19 +60,19 @@ class Reports:
 
 
 def advance(
-    terrain: Terrain, chain: Chain | None, order: Order, stream: np.random.Generator
+    ground: Ground, chain: Chain | None, order: Order, stream: np.random.Generator
 ) -> tuple[Chain, Reports]:
     (rule, number), betas, sweeps = order
     if chain is None:
-        chain = Chain(betas, terrain.start(number, len(betas), stream), np.zeros(len(betas), int))
+        chain = Chain(betas, ground.start(number, len(betas), stream), np.zeros(len(betas), int))
     rungs = np.arange(len(betas))
     if not np.array_equal(betas, chain.betas):
         rungs = nearest_rungs(betas, chain.betas)
-    walkers, climbers, swept, tally, samples = terrain.run(
+    (walkers, climbers, swept), tally, samples = ground.run(
         chain.walkers.taken(rungs), chain.headings[rungs], Ladder.of(betas, rule), sweeps, stream
     )
     # Energies that are summed along different paths differ by rounding, which is no disagreement.
-    features = np.append(round(swept.energy / sweeps, 6), terrain.regions(tally))
+    features = np.append(round(swept.energy / sweeps, 6), ground.regions(tally))
     counts = Counts(*swept[:2], climbers.moves, climbers.offers, climbers.swaps)
     report = Tally(tally, features, sweeps, 0, 0, 0, samples), counts
     return Chain(betas, walkers, climbers.headings), Reports({order.unit: report})

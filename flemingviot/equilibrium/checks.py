@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flemingviot.equilibrium.ground import Ground
 from flemingviot.equilibrium.ladders import Ladders
-from flemingviot.equilibrium.terrain import Terrain
 from flemingviot.quasistationary import assessment
-from flemingviot.quasistationary.assessment import LARGEST_DRIFT_SCORE, LARGEST_RHAT, SMALLEST_ESS
+from flemingviot.quasistationary.assessment import STUCK_RHAT
 from flemingviot.quasistationary.estimate import error_of_mean
 from flemingviot.quasistationary.record import BATCHES_PER_BLOCK, Record
 from mcmc.tempering.sweeps import ALONE
@@ -21,7 +21,6 @@ from mcmc.tempering.sweeps import ALONE
 FEWEST_ROUND_TRIPS = 50
 # Many weights are compared at once, and the errors of the smallest are too skewed to score.
 _LARGEST_SCORE, _NEGLIGIBLE = 6.0, 2e-4
-_STUCK_RHAT = 2.0
 _LONGER = "Run longer (--seconds, --draws)"
 
 
@@ -48,9 +47,9 @@ class Weights(NamedTuple):
         return int(excess.argmax()) if excess.max() > 0 else None
 
 
-def estimates(terrain: Terrain, record: Record) -> Weights:
+def estimates(ground: Ground, record: Record) -> Weights:
     """As `Subject.estimates`, with the larger error of that by blocks and that by chains."""
-    model, blocks = terrain.model, record.kept_blocks()
+    model, blocks = ground.model, record.kept_blocks()
     values = model.estimates(assessment.pooled_tally(record))
     parts = [row for block in blocks for row in block], list(sum(blocks[1:], blocks[0]))
     return Weights(values[0], np.fmax(*(error_of_mean(model, part, values) for part in parts))[0])
@@ -80,22 +79,10 @@ def judge(ladders: Ladders) -> Judgement:
     if record is None or len(record.batches) < BATCHES_PER_BLOCK:
         return Judgement([f"The run was too short to judge. {_LONGER}."])
     series = record.kept_batches()
-    slow = assessment.slow_series(series)
-    rhat, ess, _ = assessment.diagnose(slow)
+    rhat, ess, reasons = assessment.check_mixing(series, "Chains", remedy)
     errors = assessment.diagnose(np.concatenate([series[1:], _slowest_set(series[1:])]))[2]
-    found = Judgement([], float(errors.max()), np.fmax.reduce(rhat), np.fmin.reduce(ess))
-    found.stuck, trips = bool(found.rhat > _STUCK_RHAT), ladders.counts.round_trips
-    if found.rhat > LARGEST_RHAT:
-        found.reasons.append(
-            f"Chains from different starts disagree (R-hat {found.rhat:.3g}, above "
-            f"{LARGEST_RHAT}): they are stuck, or still settling. {remedy}"
-        )
-    elif found.ess < SMALLEST_ESS:
-        found.reasons.append(
-            f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {remedy}"
-        )
-    elif assessment.drift_score(slow) > LARGEST_DRIFT_SCORE:
-        found.reasons.append(f"The estimate still drifts after the warm-up. {remedy}")
+    found = Judgement(reasons, float(errors.max()), rhat, ess, rhat > STUCK_RHAT)
+    trips = ladders.counts.round_trips
     if ladders.rule != ALONE and trips < FEWEST_ROUND_TRIPS:
         found.reasons.append(
             f"Walkers went up the ladder and back {trips} times, fewer than {FEWEST_ROUND_TRIPS}, "
@@ -105,15 +92,15 @@ def judge(ladders: Ladders) -> Judgement:
     return found
 
 
-def _against_exact(terrain: Terrain, record: Record, law: np.ndarray) -> str | None:
-    found = Weights(*(part[: len(law)] for part in estimates(terrain, record)))
+def _against_exact(ground: Ground, record: Record, law: np.ndarray) -> str | None:
+    found = Weights(*(part[: len(law)] for part in estimates(ground, record)))
     state = found.furthest_from(Weights(law, np.zeros(1)))
     if state is not None:
         return (
-            f"they give state {terrain.model.chain.label(state)} a probability of "
+            f"they give state {ground.model.chain.label(state)} a probability of "
             f"{found.values[state]:.3g}, where detailed balance gives {law[state]:.3g}"
         )
-    return _against(record, Weights(terrain.regions(law), np.zeros(1)), "detailed balance")
+    return _against(record, Weights(ground.regions(law), np.zeros(1)), "detailed balance")
 
 
 def _against(record: Record, witness: Weights, name: str) -> str | None:
@@ -126,13 +113,13 @@ def _against(record: Record, witness: Weights, name: str) -> str | None:
     )
 
 
-def confirm(terrain: Terrain, main: Ladders, witness: Ladders | None, found: Judgement) -> None:
+def confirm(ground: Ground, main: Ladders, witness: Ladders | None, found: Judgement) -> None:
     """Compare a run that has passed its own checks with its witness."""
     if found.reasons or main.record is None:
         return
     fault = None
-    if terrain.exact_law is not None:
-        fault = _against_exact(terrain, main.record, terrain.exact_law)
+    if ground.exact_law is not None:
+        fault = _against_exact(ground, main.record, ground.exact_law)
     elif witness is not None and witness.record is not None and not judge(witness).reasons:
         fault = _against(main.record, _regions(witness.record), "a run of tempering")
     elif witness is not None:

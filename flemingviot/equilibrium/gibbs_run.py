@@ -13,18 +13,18 @@ from cluster.rounds import Stop
 from cluster.store import Variable
 from flemingviot.equilibrium import checks
 from flemingviot.equilibrium.chains import Chain, Counts, advance
+from flemingviot.equilibrium.ground import Channels, Ground, Site, Walkers
 from flemingviot.equilibrium.job import GibbsJob
 from flemingviot.equilibrium.ladders import Ladders
-from flemingviot.equilibrium.listed import ListedTerrain
+from flemingviot.equilibrium.listed import ListedGround
 from flemingviot.equilibrium.result import GibbsResult
 from flemingviot.equilibrium.sampling import Sampling
-from flemingviot.equilibrium.terrain import Channels, Site, Terrain, Walkers
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models.ranges import Cells
 from flemingviot.quasistationary.effort import DEFAULT_SECONDS
 from flemingviot.quasistationary.problem import Given, Problem
 from flemingviot.quasistationary.record import Record
-from flemingviot.quasistationary.report import Findings, qsd_result
+from flemingviot.quasistationary.report import Findings, law_report
 from flemingviot.result import CONVERGED, NOT_CONVERGED
 from mcmc.tempering.sweeps import ALONE, PERMUTATIONS, SWAPS
 
@@ -37,12 +37,12 @@ _KILLING_IGNORED = (
 )
 
 
-def _terrain(site: Site, problem: Problem) -> Terrain:
+def _ground(site: Site, problem: Problem) -> Ground:
     if site.log_law is not None:
-        return ListedTerrain(site, problem)
-    from flemingviot.equilibrium.unlisted import UnlistedTerrain
+        return ListedGround(site, problem)
+    from flemingviot.equilibrium.unlisted import UnlistedGround
 
-    return UnlistedTerrain(site, problem)
+    return UnlistedGround(site, problem)
 
 
 class GibbsRun:
@@ -59,14 +59,14 @@ class GibbsRun:
     ) -> None:
         self.given, self.options, sampling = given, options, Sampling(**options["sampling"])
         self.problem = problem or Problem.of(given.given)
-        terrain = _terrain(given, self.problem)
+        ground = _ground(given, self.problem)
         require(
-            sampling.chains * terrain.model.tally_size <= _MOST_TALLIED,
-            f"{sampling.chains:,} chains of {terrain.model.tally_size:,} states would need over "
+            sampling.chains * ground.model.tally_size <= _MOST_TALLIED,
+            f"{sampling.chains:,} chains of {ground.model.tally_size:,} states would need over "
             "8 GB. Lower --chains.",
         )
-        self.job = GibbsJob(terrain, given, RULES[options["method"]], sampling)
-        self.program = Program(partial(advance, terrain), options["seed"])
+        self.job = GibbsJob(ground, given, RULES[options["method"]], sampling)
+        self.program = Program(partial(advance, ground), options["seed"])
         self.time_limit = sampling.time_limit
 
     @classmethod
@@ -97,19 +97,14 @@ class GibbsRun:
             "rhat_max": found.rhat,
             "ess_min": found.ess,
             **self._sizes(record),
-            "decay_rate": 0.0,
         }
         findings = Findings.unknown(self.problem, summary)
         if record is not None:
-            values, errors = checks.estimates(self.job.terrain, record)
-            if (law := self.job.terrain.exact_law) is not None:
-                # Of a state that was never drawn, it is known just how wrong that is.
-                errors[: len(law)] = np.where(values[: len(law)] > 0, errors[: len(law)], law)
+            values, errors = checks.estimates(self.job.ground, record)
             samples = [rows for _, rows in sorted(main.samples.items())]
             findings = Findings(summary, values[None], errors[None], {}, samples)
-        # Without killing, the Gibbs law is the quasi-stationary one.
-        shared = qsd_result(self.problem, findings, self.options)
-        return GibbsResult.of(shared, self._arrays())
+        summary, variables = law_report(self.problem, findings, self.options, "law")
+        return GibbsResult(summary, variables | self._arrays(), self.options)
 
     def _warnings(self, stop: Stop, found: checks.Judgement) -> list[str]:
         (chain, *_), measures = self.problem
@@ -138,7 +133,7 @@ class GibbsRun:
         }
 
     def _arrays(self) -> dict[str, Variable]:
-        main, law, chain = self.job.main, self.job.terrain.exact_law, self.given.given.chain
+        main, law, chain = self.job.main, self.job.ground.exact_law, self.given.given.chain
         counts = main.counts
         with np.errstate(invalid="ignore"):
             arrays = {

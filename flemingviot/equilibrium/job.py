@@ -6,9 +6,9 @@ from cluster.program import Unit
 from cluster.progress import Status
 from flemingviot.equilibrium.chains import Reports
 from flemingviot.equilibrium.checks import Judgement, confirm, judge
+from flemingviot.equilibrium.ground import Ground, Site
 from flemingviot.equilibrium.ladders import Ladders
 from flemingviot.equilibrium.sampling import Sampling
-from flemingviot.equilibrium.terrain import Site, Terrain
 from mcmc.tempering.sweeps import ALONE, SWAPS
 
 # Metropolis climbs so many kT a few times a minute at best, and is given so many sweeps to do it.
@@ -18,11 +18,11 @@ _HOPELESS_BARRIER, _PATIENCE = 17.0, 1e6
 class GibbsJob:
     """A `cluster.rounds.Job` whose units are (rule of exchange, chain)."""
 
-    def __init__(self, terrain: Terrain, site: Site, rule: int, sampling: Sampling) -> None:
-        self.terrain, self.sampling = terrain, sampling
+    def __init__(self, ground: Ground, site: Site, rule: int, sampling: Sampling) -> None:
+        self.ground, self.sampling = ground, sampling
         hottest = sampling.hottest or site.hottest
         self.main = Ladders.new(rule, hottest, sampling)
-        needs_witness = rule == ALONE and terrain.exact_law is None
+        needs_witness = rule == ALONE and ground.exact_law is None
         self.witness = Ladders.new(SWAPS, hottest, sampling) if needs_witness else None
         self._gives_up = rule == ALONE and site.barrier > _HOPELESS_BARRIER and not sampling.seconds
         self._latest, self._done = Judgement(), False
@@ -38,11 +38,11 @@ class GibbsJob:
     def plan(self) -> dict[Unit, Any]:
         if self._done or all(ladders.has_drawn(self.sampling) for ladders in self._all):
             return {}
-        plans = [ladders.orders(self.terrain, self.sampling) for ladders in self._all]
+        plans = [ladders.orders(self.ground, self.sampling) for ladders in self._all]
         return {unit: order for plan in plans for unit, order in plan.items()}
 
     def absorb(self, statistics: Reports) -> None:
-        due = [ladders.absorb(statistics, self.terrain, self.sampling) for ladders in self._all]
+        due = [ladders.absorb(statistics, self.ground, self.sampling) for ladders in self._all]
         if due[0]:
             self._decide()
 
@@ -51,7 +51,7 @@ class GibbsJob:
             return
         self._latest = found = judge(self.main)
         if found.error <= self.sampling.rtol:
-            confirm(self.terrain, self.main, self.witness, found)
+            confirm(self.ground, self.main, self.witness, found)
             self._done = not found.reasons
         self._done |= self._gives_up and found.stuck and self.main.record.clock >= _PATIENCE
         for ladders in self._all if found.reasons and not self._done else ():
@@ -59,7 +59,7 @@ class GibbsJob:
 
     def judgement(self) -> Judgement:
         found = judge(self.main)
-        confirm(self.terrain, self.main, self.witness, found)
+        confirm(self.ground, self.main, self.witness, found)
         return found
 
     def snapshot(self) -> dict[str, Any]:

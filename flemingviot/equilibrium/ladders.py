@@ -11,13 +11,13 @@ import numpy as np
 
 from cluster.program import Unit
 from flemingviot.equilibrium.chains import Counts, Order, Reports
+from flemingviot.equilibrium.ground import Ground
 from flemingviot.equilibrium.sampling import Sampling
-from flemingviot.equilibrium.terrain import Terrain
 from flemingviot.quasistationary.record import BATCHES_PER_BLOCK, FEWEST_BLOCKS, Record
 from mcmc.tempering.spacing import ACCEPTANCE, MOST_RUNGS, first_ladder, respaced
 from mcmc.tempering.sweeps import ALONE, STEPS_IN_A_SWEEP
 
-# Of one chain, as in `Terrain.cost`. Below a batch's work, Python's share would show.
+# Of one chain, as in `Ground.cost`. Below a batch's work, Python's share would show.
 _BATCH_WORK, _ROUND_WORK, _PATIENT_STAGE_WORK = 1e6, 4e7, 2e8
 _FIRST_STAGE, _FEWEST_STAGES, _FIXED_STAGES = 32, 5, 7
 _WARM_ROUND_TRIPS = 4
@@ -47,13 +47,13 @@ class Ladders:
         ladders.stage_length = ladders.stage_left = fixed or _FIRST_STAGE
         return ladders
 
-    def _sweeps_worth(self, work: float, terrain: Terrain) -> int:
-        return math.ceil(work / (STEPS_IN_A_SWEEP * len(self.betas) * terrain.cost))
+    def _sweeps_worth(self, work: float, ground: Ground) -> int:
+        return math.ceil(work / (STEPS_IN_A_SWEEP * len(self.betas) * ground.cost))
 
-    def orders(self, terrain: Terrain, sampling: Sampling) -> dict[Unit, Any]:
+    def orders(self, ground: Ground, sampling: Sampling) -> dict[Unit, Any]:
         left = self.stage_left if self.record is None else round(self.record.remaining[0])
-        work = max(_ROUND_WORK, 40 * terrain.model.tally_size)
-        sweeps = min(left, self._sweeps_worth(work, terrain))
+        work = max(_ROUND_WORK, 40 * ground.model.tally_size)
+        sweeps = min(left, self._sweeps_worth(work, ground))
         units = [(self.rule, chain) for chain in range(sampling.chains)]
         waits = self.has_drawn(sampling)
         return {unit: None if waits else Order(unit, self.betas, sweeps) for unit in units}
@@ -63,7 +63,7 @@ class Ladders:
         record = self.record
         return record is not None and record.clock - record.burn_in >= (sampling.sweeps or math.inf)
 
-    def absorb(self, reports: Reports, terrain: Terrain, sampling: Sampling) -> bool:
+    def absorb(self, reports: Reports, ground: Ground, sampling: Sampling) -> bool:
         """Returns whether the record has just become fit for a new judgement."""
         tallies = {}
         for (rule, chain), (tally, counts) in reports.by_unit.items():
@@ -78,7 +78,7 @@ class Ladders:
         self.warm_up += int(tallies[0].time)
         self.stage_left -= int(tallies[0].time)
         if self.stage_left == 0:
-            self._end_stage(terrain, sampling)
+            self._end_stage(ground, sampling)
         return False
 
     def _has_gap(self, least: float, sampling: Sampling) -> bool:
@@ -86,17 +86,17 @@ class Ladders:
         can_grow = sampling.rungs is None and len(self.betas) < MOST_RUNGS
         return can_grow and bool(self.counts.acceptance.min(initial=1) < least)
 
-    def _is_warm(self, terrain: Terrain, sampling: Sampling) -> bool:
+    def _is_warm(self, ground: Ground, sampling: Sampling) -> bool:
         if sampling.sweeps:
             return self.stages >= _FIXED_STAGES
         if self.stages < _FEWEST_STAGES or self._has_gap(ACCEPTANCE / 2, sampling):
             return self.rule == ALONE
-        long_enough = self.stage_length >= self._sweeps_worth(_PATIENT_STAGE_WORK, terrain)
+        long_enough = self.stage_length >= self._sweeps_worth(_PATIENT_STAGE_WORK, ground)
         return long_enough or self.counts.round_trips >= _WARM_ROUND_TRIPS * sampling.chains
 
-    def _end_stage(self, terrain: Terrain, sampling: Sampling) -> None:
+    def _end_stage(self, ground: Ground, sampling: Sampling) -> None:
         self.stages += 1
-        is_warm = self._is_warm(terrain, sampling)
+        is_warm = self._is_warm(ground, sampling)
         if self.rule != ALONE:
             self.betas = respaced(self.betas, self.counts.acceptance, sampling.rungs)
         self.counts = Counts.none(len(self.betas))
@@ -106,7 +106,7 @@ class Ladders:
             span = math.ceil(sampling.sweeps / (FEWEST_BLOCKS * BATCHES_PER_BLOCK))
             self.record = Record.new(sampling.chains, 0.0, float(span), forgets=False)
         else:
-            span = self._sweeps_worth(max(_BATCH_WORK, 20 * terrain.model.tally_size), terrain)
+            span = self._sweeps_worth(max(_BATCH_WORK, 20 * ground.model.tally_size), ground)
             self.record = Record.new(sampling.chains, 0.0, float(span), forgets=True)
 
     def warm_again_if_broken(self, sampling: Sampling) -> None:

@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from cluster.errors import require
 from cluster.streams import kernel_stream
-from flemingviot.equilibrium.terrain import Site, Stretch, Walkers
+from flemingviot.equilibrium.ground import Site, Stretch, Tallied, Walkers
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.reversibility import log_stationary_law
 from flemingviot.quasistationary.problem import Given, Problem
@@ -62,7 +62,7 @@ def listed_site(given: Given, energies: np.ndarray | None = None) -> Site:
     return Site(given, _MELTED / max(barrier, 2 * _MELTED), log_law, barrier)
 
 
-class ListedTerrain:
+class ListedGround:
     """Its tallies count the draws of each state."""
 
     cost = 4.0
@@ -89,11 +89,11 @@ class ListedTerrain:
         ladder: Ladder,
         sweeps: int,
         stream: np.random.Generator,
-    ) -> Stretch:
+    ) -> Tallied:
         graph = self.graph._replace(tally=self.model.new_tally())
         climbers = Climbers.new(walkers.rows[:, 0], headings)
         swept = Swept(*run_sweeps(graph, ladder, climbers, sweeps, kernel_stream(stream)))
-        return Stretch(self._walkers(climbers.walkers), climbers, swept, graph.tally)
+        return Tallied(Stretch(self._walkers(climbers.walkers), climbers, swept), graph.tally)
 
     def regions(self, tally: np.ndarray) -> np.ndarray:
         wells = np.bincount(self._well, tally) / tally.sum()

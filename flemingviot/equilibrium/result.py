@@ -6,30 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cluster.store import Variable
 from flemingviot.law_lines import law_lines
-from flemingviot.quasistationary.result import QsdResult
 from flemingviot.result import NOT_CONVERGED, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_OF_KILLING = "decay_rate", "eigenvalue"
-_NAMES = {"qsd": "law", "qsd_se": "law_se"}
 
 
 class GibbsResult(Result):
     """`law`, or `observables`, histograms and marginals, with errors; and the ladder's `beta`."""
 
     run = "gibbs"
-
-    @classmethod
-    def of(cls, shared: QsdResult, arrays: dict[str, Variable]) -> GibbsResult:
-        """From the same law as a quasi-stationary one, with the arrays of the ladder."""
-        summary = {key: value for key, value in shared.summary.items() if key not in _OF_KILLING}
-        summary["warnings"] = [note for note in shared.warnings if "decay rate" not in note]
-        variables = {_NAMES.get(name, name): array for name, array in shared.variables.items()}
-        return cls(summary, variables | arrays, shared.options)
 
     def describe(self) -> list[str]:
         lines = [

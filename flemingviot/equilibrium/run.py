@@ -12,6 +12,7 @@ from flemingviot.equilibrium.gibbs_run import RULES, GibbsRun
 from flemingviot.equilibrium.listed import listed_site
 from flemingviot.equilibrium.result import GibbsResult
 from flemingviot.equilibrium.sampling import Sampling
+from flemingviot.matrices.reading import NOTHING_KILLED
 from flemingviot.matrices.reversibility import NotReversible
 from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.problem import Given
@@ -72,11 +73,12 @@ def gibbs(
     with named(model):
         try:
             if is_described(source):
-                from flemingviot.equilibrium.models import model_site
+                from flemingviot.equilibrium.sites import model_site
 
                 site, problem = model_site(source, generator(seed))
             else:
-                site, problem = listed_site(Given(source)), None
+                notes = tuple(note for note in source.notes if note != NOTHING_KILLED)
+                site, problem = listed_site(Given(dataclasses.replace(source, notes=notes))), None
             run = GibbsRun(site, options, problem)
             return cast(GibbsResult, execute(run, resources or Resources(), out, overwrite))
         except NotReversible as error:

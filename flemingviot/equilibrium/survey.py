@@ -5,68 +5,31 @@ rung is the hottest at which walkers from those starts soon meet. If the states 
 hotter one would lose its walkers in the distance.
 """
 
-import math
-
 import numpy as np
 
-from flemingviot.equilibrium.terrain import Channels, Site, Walkers
-from flemingviot.equilibrium.unlisted import Stepper, Walk
+from flemingviot.equilibrium.ground import Site, Walkers
+from flemingviot.equilibrium.probes import MOST_WORK, WALKERS, WORK, Probed
+from flemingviot.equilibrium.unlisted import Stepper
 from flemingviot.models.description import Histogram
 from flemingviot.models.measures import histogram_cells
 from flemingviot.models.pairs.balance import audit, check_around
 from flemingviot.models.space import Space
 from flemingviot.quasistationary.assessment import LARGEST_RHAT, diagnose
 from flemingviot.quasistationary.problem import Given
-from mcmc.tempering.sweeps import ALONE, STEPS_IN_A_SWEEP, Ladder
 
-_WALKERS, _LOOKS, _PROJECTIONS, _CHECKED_STARTS = 16, 48, 4, 4
+_LOOKS, _PROJECTIONS, _CHECKED_STARTS, _PROBED_STARTS = 48, 4, 4, 4
 _COOLING, _FLATTEST = 4.0, 1e-5
-# The work of one part of the survey, as in `Terrain.cost`: the usual, and the most.
-_WORK, _MOST_WORK = 2e8, 2e9
-
-
-def _walk(
-    stepper: Stepper, walkers: Walkers, beta: float, steps: float, stream: np.random.Generator
-) -> Walk:
-    count, sweeps = len(walkers.rows), math.ceil(steps / STEPS_IN_A_SWEEP)
-    ladder = Ladder.of(np.full(count, beta), ALONE)
-    return stepper.walk(walkers, np.zeros(count), ladder, sweeps, stream)
-
-
-def _dispersed(space: Space, twins: bool, stream: np.random.Generator) -> tuple[Walkers, Channels]:
-    """Walks that ignore the energy. Each favours some channels, so that they drift apart."""
-    known = np.concatenate([space.starts(_WALKERS, replica, stream) for replica in range(2)])
-    energies = space.energies(known[:1])
-    home = Walkers(known[:1], np.zeros(1) if energies is None else energies)
-    stepper = Stepper.of(space, Channels(np.arange(space.channels), twins))
-    distance = np.abs(known - known[0].astype(float)).sum(axis=1).max()
-    reach = min(64 + 8 * space.channels + 4 * distance, _MOST_WORK / _WALKERS / stepper.cost)
-    ends = [home]
-    for _ in range(_WALKERS - 1):
-        favours = np.exp(stream.uniform(0, 3) * stream.standard_normal(space.channels))
-        menu = stream.choice(space.channels, 64 + space.channels, p=favours / favours.sum())
-        walk = _walk(stepper._replace(menu=menu), home, 0.0, stream.uniform(1, reach + 1), stream)
-        stepper = stepper._replace(channels=walk.channels._replace(twins=twins))
-        ends.append(walk.walkers)
-    return Walkers(*map(np.concatenate, zip(*ends, strict=True))), stepper.channels
-
-
-def _has_twins(space: Space, starts: Walkers, stream: np.random.Generator) -> bool:
-    """Whether a search of all channels finds two that make one jump, near these states."""
-    probe = Stepper.of(space, Channels(np.arange(space.channels), True))
-    sweeps = int(min(_WORK / (probe.cost * STEPS_IN_A_SWEEP * _WALKERS), 64))
-    return _walk(probe, starts, 0.0, sweeps * STEPS_IN_A_SWEEP, stream).channels.twins
 
 
 def _trial(stepper: Stepper, walkers: Walkers, beta: float, stream: np.random.Generator) -> Walkers:
     """The second half of a short run, as (look × walker)."""
-    wanted = max(_WORK / stepper.cost, 40 * _WALKERS * stepper.space.channels)
-    steps, looks = min(wanted, _MOST_WORK / stepper.cost) / (2 * _LOOKS * _WALKERS), []
+    wanted = max(WORK / stepper.cost, 40 * WALKERS * stepper.space.channels)
+    steps, looks = min(wanted, MOST_WORK / stepper.cost) / (2 * _LOOKS * WALKERS), []
     for _ in range(2 * _LOOKS):
-        walk = _walk(stepper, walkers, beta, steps, stream)
-        stepper = stepper._replace(channels=walk.channels._replace(twins=stepper.channels.twins))
-        looks.append(walkers := walk.walkers)
-    seen = Walkers(*map(np.concatenate, zip(*looks[_LOOKS:], strict=True)))
+        walk = stepper.stroll(walkers, beta, steps, stream)
+        stepper = stepper.taught_by(walk)
+        looks.append(walkers := walk.stretch.walkers)
+    seen = Walkers.joined(looks[_LOOKS:])
     some = seen.taken(stream.permutation(len(seen.rows)))
     audit(stepper.space, some.rows, -some.energies)
     return seen
@@ -78,7 +41,7 @@ def _disagreement(space: Space, seen: Walkers) -> float:
     mixtures = np.random.default_rng(0).standard_normal((components.shape[1], _PROJECTIONS))
     observables = space.observables(seen.rows).values()
     series = np.array([seen.energies.round(6), *observables, *(components @ mixtures).T])
-    series = series[np.isfinite(series).all(axis=1)].reshape(-1, _LOOKS, _WALKERS)
+    series = series[np.isfinite(series).all(axis=1)].reshape(-1, _LOOKS, WALKERS)
     return float(np.nan_to_num(diagnose(series.transpose(0, 2, 1))[0], nan=1.0).max())
 
 
@@ -93,27 +56,38 @@ def _hottest(
         trials.append((_disagreement(stepper.space, seen), beta, seen))
         beta *= _COOLING
     _, beta, seen = min(trials, key=lambda trial: trial[0])
-    return min(beta, 0.5), seen.taken(np.arange(-_WALKERS, 0))
+    return min(beta, 0.5), seen.taken(np.arange(-WALKERS, 0))
+
+
+def _far_apart(settled: Walkers, home: np.ndarray) -> Walkers:
+    """The lowest, and then each time the one furthest from `home` and from those chosen."""
+    rows, chosen = settled.rows.astype(float), [0]
+    distances = np.abs(rows - home).sum(axis=1)
+    for _ in range(_PROBED_STARTS - 1):
+        distances = np.minimum(distances, np.abs(rows - rows[chosen[-1]]).sum(axis=1))
+        chosen.append(int(distances.argmax()))
+    return settled.taken(np.array(chosen))
 
 
 def unlisted_site(
-    space: Space, histograms: dict[str, Histogram], stream: np.random.Generator
+    space: Space, probed: Probed, histograms: dict[str, Histogram], stream: np.random.Generator
 ) -> Site:
     """Refuses a model that is seen not to be reversible."""
-    starts, channels = _dispersed(space, False, stream)
-    if _has_twins(space, starts, stream):  # The energies so far are then wrong.
-        starts, channels = _dispersed(space, True, stream)
+    starts, settled, channels = probed
     stepper = Stepper.of(space, channels)
     # A check follows every channel from over three times as many states as there are channels.
-    affordable = _MOST_WORK / (3 * space.channels**2 * stepper.cost)
+    affordable = MOST_WORK / (3 * space.channels**2 * stepper.cost)
     for row in starts.rows[: int(min(affordable, _CHECKED_STARTS))]:
         check_around(space, row)
+    # These places are kept below, and are the first chains' own.
+    own = slice(2, 2 * _PROBED_STARTS + 1, 2)
+    starts.rows[own], starts.energies[own] = _far_apart(settled, starts.rows[0])
     hottest, molten = _hottest(stepper, starts, stream)
     starts.rows[1::2], starts.energies[1::2] = molten.rows[1::2], molten.energies[1::2]
     quenched = _trial(stepper, starts, 1.0, stream)
-    starts = quenched.taken(np.arange(-_WALKERS, 0))
+    starts = quenched.taken(np.arange(-WALKERS, 0))
     # Frozen walkers alone would not show the spacing of an observable's values.
-    nearby = _walk(stepper, starts, 0.0, 1, stream).walkers.rows
+    nearby = stepper.stroll(starts, 0.0, 1, stream).stretch.walkers.rows
     cells = histogram_cells(space, histograms, np.concatenate([quenched.rows, nearby]), 0.75)
     # The scale is for particles, and nothing here reads it.
     given = Given(description=space.description, histograms=cells, scale=(1.0, 1.0))

@@ -1,25 +1,24 @@
 """A model of too many states to list. Its draws are tallied by their `Measures`."""
 
+import math
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from cluster.streams import kernel_stream
 from flemingviot.equilibrium import proposals
-from flemingviot.equilibrium.terrain import Channels, Site, Stretch, Walkers
+from flemingviot.equilibrium.ground import Channels, Site, Stretch, Tallied, Walkers
 from flemingviot.matrices.reversibility import NotReversible
-from flemingviot.models.pairs.balance import audit, state_name
+from flemingviot.models.pairs.balance import audit
 from flemingviot.models.space import Space
 from flemingviot.quasistationary.problem import Problem
-from mcmc.tempering.sweeps import Climbers, Ladder, Swept
+from mcmc.tempering.sweeps import ALONE, STEPS_IN_A_SWEEP, Climbers, Ladder, Swept
 
 
 class Walk(NamedTuple):
     """Sweeps of one ladder, with the weighted states that they drew."""
 
-    walkers: Walkers
-    climbers: Climbers
-    swept: Swept
+    stretch: Stretch
     draws: np.ndarray
     weights: np.ndarray
     channels: Channels
@@ -39,7 +38,7 @@ class Stepper(NamedTuple):
 
     @property
     def cost(self) -> float:
-        """As `Terrain.cost`."""
+        """As `Ground.cost`."""
         return (60 + 1.5 * self.space.width) * (1 + 2 * self.channels.twins * self.space.channels)
 
     def _pool(self, walkers: Walkers, draws: int) -> proposals.Pool:
@@ -70,28 +69,38 @@ class Stepper(NamedTuple):
         if pool.notes[proposals.FAULT]:
             self._refuse(pool.states[[proposals.FROM, proposals.TO]])
         drawn = slice(pool.notes[proposals.OBSERVED])
+        ends = Walkers(pool.states, pool.energies).taken(climbers.walkers)
         return Walk(
-            Walkers(pool.states, pool.energies).taken(climbers.walkers),
-            climbers,
-            swept,
+            Stretch(ends, climbers, swept),
             pool.draws[drawn],
             pool.weights[drawn],
             Channels(pool.by_channel[0], bool(pool.notes[proposals.TWINS_SEEN])),
         )
+
+    def stroll(
+        self, walkers: Walkers, beta: float, steps: float, stream: np.random.Generator
+    ) -> Walk:
+        """Each walker by itself, at one temperature."""
+        count, sweeps = len(walkers.rows), math.ceil(steps / STEPS_IN_A_SWEEP)
+        ladder = Ladder.of(np.full(count, beta), ALONE)
+        return self.walk(walkers, np.zeros(count), ladder, sweeps, stream)
+
+    def taught_by(self, walk: Walk) -> "Stepper":
+        return self._replace(channels=self.channels._replace(reverses=walk.channels.reverses))
 
     def _refuse(self, ends: np.ndarray) -> NoReturn:
         self.space.rates(ends)  # A rate that is negative or infinite has a message of its own.
         before, after = self.space.decode(ends)
         k = int((before != after).argmax())
         raise NotReversible(
-            f"it jumps from {state_name(self.space, ends[0])}, so that "
+            f"it jumps from {self.space.state_name(ends[0])}, so that "
             f"{self.space.component_dimension} {self.space.components[k]} goes from {before[k]:g} "
             f"to {after[k]:g}, but never back"
         )
 
 
-class UnlistedTerrain:
-    """A `Terrain` whose chains start from the wells that a survey found."""
+class UnlistedGround:
+    """A `Ground` whose chains start from the wells that a survey found."""
 
     exact_law: np.ndarray | None = None
 
@@ -114,12 +123,13 @@ class UnlistedTerrain:
         ladder: Ladder,
         sweeps: int,
         stream: np.random.Generator,
-    ) -> Stretch:
+    ) -> Tallied:
         walk = self._stepper.walk(walkers, headings, ladder, sweeps, stream)
-        rows, energies = map(np.concatenate, zip(walk.walkers, self._starts, strict=True))
+        rows, energies = Walkers.joined([walk.stretch.walkers, self._starts])
         audit(self.model.space, rows, -energies)
         drawn = walk.draws, walk.weights
-        return Stretch(*walk[:3], self.model.snapshot(*drawn), self.model.samples(*drawn, stream))
+        tally = self.model.snapshot(*drawn)
+        return Tallied(walk.stretch, tally, self.model.samples(*drawn, stream))
 
     def regions(self, tally: np.ndarray) -> np.ndarray:
         return self.model.summarise(tally)[1:]

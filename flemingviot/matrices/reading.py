@@ -10,6 +10,8 @@ from mcmc.reading.generators import read_rates
 from mcmc.reading.matrices import read_matrix
 from mcmc.reading.states import name_states, read_per_state, select_states
 
+NOTHING_KILLED = "Nothing is killed, so the decay rate is 0 and the result is the stationary law."
+
 
 def read_chain(
     source: Any,
@@ -61,9 +63,7 @@ def read_chain(
         rates = rates[live][:, live]
         rates.sort_indices()
     if not loss.any():
-        notes += (
-            "Nothing is killed, so the decay rate is 0 and the result is the stationary law.",
-        )
+        notes += (NOTHING_KILLED,)
     return KilledChain(rates, loss, labels, live, read_as, notes)
 
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args
 import numpy as np
 import pydantic
 
-from cluster.errors import InputError
-from flemingviot.models.parsing import check_name, suggestion
+from cluster.errors import InputError, require
+from flemingviot.models.parsing import Scope, check_name, suggestion
 
 if TYPE_CHECKING:
+    from flemingviot.models.formulas import Formula
     from flemingviot.models.space import Space
 
 _KINDS = {
@@ -69,6 +70,16 @@ class Model(Table):
             raise InputError(_explain(type(self), error)) from None
         for name in getattr(self, "observables", ()):  # They come to name arrays.
             check_name(name, f"observables.{name}")
+        for table in "parameters", "observables":
+            # In TOML, a key that is added at the end of a file falls into the last table.
+            for name in set(getattr(self, table, ())) & set(self.optional_keys()) - set(keys):
+                raise InputError(
+                    f"{table}.{name}: {name} is a key of the model itself, and would have no "
+                    "effect here. Move it above every [table], or give this one another name."
+                )
+
+    def optional_keys(self) -> list[str]:
+        return [name for name, field in type(self).model_fields.items() if not field.is_required()]
 
     def with_progress(self, progress: Any) -> Model:
         """The same model, with another `progress`."""
@@ -88,6 +99,13 @@ class FormulaModel(Model):
     observables: dict[str, Expression] = {}
     progress: Expression | list[Expression] | None = None
     """One or two coordinates along which `stratified` lays its bins."""
+
+    def progress_formulas(self, scope: Scope) -> list[Formula]:
+        if self.progress is None:
+            return []
+        texts = self.progress if isinstance(self.progress, list) else [self.progress]
+        require(1 <= len(texts) <= 2, f"progress has {len(texts)} formulas. Give one or two.")
+        return [scope.formula(text, "progress") for text in texts]
 
 
 def described(keys: Mapping[str, Any], folder: Path | None = None) -> Model:

@@ -14,7 +14,8 @@ FARTHEST = 1 << 17
 """The most jumps that part a scout's start from home."""
 
 _STRIDE, _MARKS = 8, 256
-_PATIENCE, _LONGEST = 1 << 17, 1 << 23
+# A path that heads for home is followed for longer, as it may yet stop in a well on the way.
+_PATIENCE, _HOMEWARD, _LONGEST = 1 << 17, 1 << 19, 1 << 23
 
 
 @tight_kernel
@@ -94,7 +95,7 @@ class Scouts:
                 return trail
             trail, kills, time = self.leg(trail[-1], steps)
             doomed = not kills < 20 + 4 * decay_rate * time
-            if doomed or (steps >= _PATIENCE and self.heading(trail) < 0):
+            if doomed or (steps >= _HOMEWARD and self.heading(trail) < 0):
                 break
             steps *= 4
         return None

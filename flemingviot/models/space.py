@@ -16,6 +16,13 @@ from flemingviot.particles.interface import Process
 PACE, HAZARD, POSITION = 0, 1, slice(2, 4)
 """The columns of `Space.rates`."""
 
+_NAMED_COMPONENTS = 12
+
+
+def state_text(row: np.ndarray) -> str:
+    """A state as messages show it."""
+    return np.array2string(row, 10_000, separator=", ", threshold=128, formatter={"all": str})
+
 
 class Listing(NamedTuple):
     """A model as a matrix, with the row of each of its live states."""
@@ -96,6 +103,11 @@ class Space(abc.ABC):
         """Each channel's rate and end at each row, if a channel can be far rarer than the rest."""
         return None
 
+    @property
+    def step_cost(self) -> float:
+        """How many ordinary steps one of this model's takes, so that bounded work ends soon."""
+        return 1.0
+
     def flight_overhead(self, rows: np.ndarray) -> float:
         """The cost of entering and leaving a typical one of these rows, in steps."""
         return 3.0
@@ -105,6 +117,14 @@ class Space(abc.ABC):
         listing = self.listing(self.most_cheap_states if cheap_only else self.most_exact_states)
         pair = None if listing is None else exact.solve(listing.chain, cheap_only)
         return None if listing is None or pair is None else (listing, pair)
+
+    def state_name(self, row: np.ndarray) -> str:
+        """For messages: by the names of its components, if they have names and are few."""
+        values = self.decode(row[None])[0]
+        if self.components.dtype.kind in "iu" or len(values) > _NAMED_COMPONENTS:
+            return state_text(values)
+        named = (f"{k} = {v:g}" for k, v in zip(self.components, values, strict=True))
+        return f"({', '.join(named)})"
 
     def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         """Call a kernel whose first argument is a process."""

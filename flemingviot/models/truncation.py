@@ -6,6 +6,9 @@ which survival is likeliest, gives one that is too low. To first order they diff
     Σ φ(x) cut(x) · max ψ / Σ φ ψ,
 
 and the truncation grows where the terms of that sum are large, until the two rates agree.
+
+Without killing both rates are near 0, and say nothing of how several wells share the weight. Then
+the truncation grows until the law is the same to whichever well the cut reflects.
 """
 
 from dataclasses import replace
@@ -13,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from cluster.errors import InputError
 from flemingviot.matrices import exact
@@ -24,7 +28,7 @@ from flemingviot.models.space import Listing, Space
 
 TOLERANCE = 1e-8
 _FIRST_SIZE = 500
-_MOST_WELLS = 8
+_MOST_WELLS, _SAME_LAW = 8, 1e-6
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
 _WIDEST_CHEAP_CUT, _WIDEST_CUT = 5_000, 40_000
 _TINY = np.finfo(float).tiny
@@ -48,7 +52,10 @@ class _Checked(NamedTuple):
         heart = (qsd * psi).argmax()
         with np.errstate(all="ignore"):
             ratio = (self.killed.psi / self.killed.psi[heart]) / (psi / psi[heart])
-        return self.listing.rows[(qsd > 1e-4 * qsd.max()) | (np.abs(ratio - 1) < 1e-6)]
+        heavy = qsd > 1e-4 * qsd.max()
+        if not self.listing.chain.killing.any():  # A well that leaks is weighed wrongly.
+            heavy &= np.abs(ratio - 1) < 1e-3
+        return self.listing.rows[heavy | (np.abs(ratio - 1) < 1e-6)]
 
 
 def solve(space: Space, home_row: np.ndarray, cheap_only: bool) -> tuple[Listing, Eigenpair] | None:
@@ -89,16 +96,24 @@ def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listin
         scouts.learn(well.accounted_for())
         return well
 
-    found, wells = around(scouts.settle()), 1
-    first_rate = found.reflected.decay_rate
+    found = around(first_trail := scouts.settle())
+    first_rate, hearts = found.reflected.decay_rate, [first_trail[-1]]
     for start in scouts.starts():
         trail = scouts.stray(start, found.reflected.decay_rate)
         if trail is not None:
-            wells += 1
-            if wells > _MOST_WELLS:
-                raise _TooLarge
-            both = np.concatenate([found.listing.rows, around(trail).listing.rows])
-            found = _grow(space, np.unique(both, axis=0), cheap_only, spread_first=False)
+            hearts.append(trail[-1])
+            try:
+                if len(hearts) > _MOST_WELLS:
+                    raise _TooLarge
+                both = np.concatenate([found.listing.rows, around(trail).listing.rows])
+                if space.can_be_killed:
+                    found = _grow(space, np.unique(both, axis=0), cheap_only, spread_first=False)
+                else:
+                    found = _weighed(space, np.unique(both, axis=0), hearts, cheap_only)
+            except _TooLarge as reason:
+                if space.can_be_killed or reason.args:
+                    raise
+                raise _unweighed(space, hearts, cheap_only) from None
             scouts.learn(np.concatenate([found.accounted_for(), trail]))
     return _with_note(found, first_rate)
 
@@ -141,6 +156,41 @@ def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool =
     raise _TooLarge
 
 
+def _weighed(
+    space: Space, rows: np.ndarray, hearts: list[np.ndarray], cheap_only: bool
+) -> _Checked:
+    """The first truncation whose law is the same to whichever of the `hearts` its cut reflects."""
+    most = _most_states(space, cheap_only)
+    while True:
+        part = listing.patch(space, rows)
+        (chain, rows), at_cut = listing.listed(space, part), part.cut > 0
+        havens = [int((rows == heart).all(axis=1).argmax()) for heart in hearts]
+        pieces = csgraph.connected_components(chain.rates, directed=False)[1]
+        if at_cut.sum() > (_WIDEST_CHEAP_CUT if cheap_only else _WIDEST_CUT):
+            break
+        if np.ptp(pieces[havens]) == 0 or not at_cut.any():
+            chains = [_reflecting(chain, part.cut, haven) for haven in havens]
+            first, *others = (_pair(each, cheap_only) for each in chains)
+            if max(np.abs(first.qsd - other.qsd).sum() for other in others) < _SAME_LAW:
+                killed = _pair(replace(chain, killing=part.cut), cheap_only)
+                weight = float(first.qsd[at_cut].sum())
+                return _Checked(Listing(chains[0], rows), first, killed, weight)
+        if len(rows) >= most:
+            break
+        rows = listing.spread(space, rows, at_cut, min(2 * len(rows), most))
+    raise _TooLarge
+
+
+def _unweighed(space: Space, hearts: list[np.ndarray], cheap_only: bool) -> InputError:
+    """Particles would stay in the well where they start, so `auto` does not turn to them."""
+    return InputError(
+        f"this model has wells near {' and '.join(map(space.state_name, hearts))}, and no "
+        "truncation within the limits shows how they share the weight. Use `gibbs` if it is "
+        f"reversible, {'--method exact for more states, ' * cheap_only}or --method stratified with "
+        "a --progress that leads from one to the other."
+    )
+
+
 def _pair(chain: KilledChain, cheap_only: bool) -> Eigenpair:
     pair = exact.solve(chain, cheap_only)
     if pair is None:
@@ -173,5 +223,5 @@ def _with_note(found: _Checked, first_rate: float) -> tuple[Listing, Eigenpair]:
             f"itself decays at the rate {first_rate:.6g}."
         )
     else:
-        note += " Paths from far outside found no slower well."
+        note += " Paths from far outside found no well that it lacks."
     return found.listing._replace(chain=replace(chain, notes=(note,))), pair

@@ -29,7 +29,7 @@ KILLING, MASS, MEASURES = 0, 1, slice(2, None)
 """The parts of a tally."""
 
 _SNAPSHOT_ATTEMPTS = 150_000
-_SNAPSHOT_WORDS = 1 << 20
+SNAPSHOT_WORDS = 1 << 20
 _RATE_SAMPLE, _SAMPLES = 64, 128
 _SURVEY_ROWS, _SURVEY_ATTEMPTS = 32, 2_000_000
 
@@ -39,6 +39,9 @@ class Scale(NamedTuple):
 
     pace: float
     overhead: float
+    step_cost: float = 1.0
+    is_growing: bool = False
+    """Whether the pace kept rising through a short run."""
 
 
 class UnlistedModel:
@@ -49,8 +52,16 @@ class UnlistedModel:
 
     def __init__(self, measures: Measures, scale: Scale) -> None:
         self.measures, self.space, self.scale = measures, measures.space, scale
-        self.level_rate, self.tally_size = self.members * scale.pace, 2 + measures.size
+        self.level_rate, self.tally_size = (
+            self.members * scale.pace * scale.step_cost,
+            2 + measures.size,
+        )
         self.row_bytes = 4 * self.members * self.space.width
+        if scale.is_growing:
+            self.alternative = (
+                "check that the counts stay bounded: they grew all through a short trial, and a "
+                "population that grows for ever has no quasi-stationary distribution"
+            )
         # Large states are slow to settle, and each particle is itself an average over many parts.
         self.first_rows = 256 if scale.overhead < 100 else 64 if scale.overhead < 2000 else 16
 
@@ -62,7 +73,7 @@ class UnlistedModel:
         self, rows: np.ndarray, weights: np.ndarray | None, stream: np.random.Generator
     ) -> np.ndarray:
         """A few of these states, drawn by their weights if they have any."""
-        count = min(max(_SNAPSHOT_WORDS // len(self.space.components), 1), _SAMPLES)
+        count = min(max(SNAPSHOT_WORDS // len(self.space.components), 1), _SAMPLES)
         if weights is None:
             return rows[:count].copy()  # Equal particles are in no order.
         return rows[stream.choice(len(rows), count, p=weights / weights.sum())]
@@ -92,14 +103,14 @@ def _fly(
 ) -> Iterator[Covered]:
     """Run for the `span`, or for about so much `work`, and pause whenever a snapshot is due."""
     particles, left = flock.particles, span
-    rows, logbook = len(particles), new_logbook(particles)
+    rows, logbook, cost = len(particles), new_logbook(particles), space.step_cost
     while work > 0 and (left > 1e-9 * span or span == math.inf):
         some = particles[:: max(1, rows // _RATE_SAMPLE)]
         rates, overhead = space.rates(some).mean(axis=0), space.flight_overhead(some)
         # Each flight has its overhead, and each kill replays half a flight.
         balanced = math.sqrt(2 * overhead * rates[PACE] / max(rates[HAZARD], 1e-9 * rates[PACE]))
-        steps = min(balanced, 64 * overhead, max(overhead, ROUND_ATTEMPTS / rows))
-        stretch = max(steps, _SNAPSHOT_ATTEMPTS / rows) / rates[PACE]
+        steps = min(balanced, 64 * overhead, max(overhead, ROUND_ATTEMPTS / cost / rows))
+        stretch = max(steps, _SNAPSHOT_ATTEMPTS / cost / rows) / rates[PACE]
         stretch = left if left < 1.5 * stretch else stretch
         window, windows = equal_windows(stretch, steps / rates[PACE])
         events, done, fault = space.call(
@@ -107,7 +118,9 @@ def _fly(
         )
         if fault >= 0:
             space.refuse(particles[fault])
-        attempts = int(max(events, rows * rates[PACE] * window * done) + rows * done * overhead)
+        attempts = int(
+            cost * (max(events, rows * rates[PACE] * window * done) + rows * done * overhead)
+        )
         left, work = left - window * done, work - attempts
         yield Covered(window * done, events, attempts)
 
@@ -122,7 +135,12 @@ def survey(space: Space, stream: np.random.Generator) -> np.ndarray:
 
 
 def scale_of(space: Space, rows: np.ndarray) -> Scale:
-    return Scale(float(space.rates(rows)[:, PACE].mean()), space.flight_overhead(rows))
+    """Of states in the order in which they were visited."""
+    paces = space.rates(rows)[:, PACE]
+    early, _, late = map(np.mean, np.array_split(paces, 3)) if len(paces) > 2 else paces[[0, 0, 0]]
+    return Scale(
+        float(paces.mean()), space.flight_overhead(rows), space.step_cost, late > 1.6 * early
+    )
 
 
 @dataclass(frozen=True)
@@ -139,7 +157,7 @@ class UnlistedSystem(System):
 
     def simulate(self, flock: Flock, span: float, stream: np.random.Generator) -> Covered:
         particles, parts, snapshots, weights = flock.particles, [], [], []
-        stride = min(math.ceil(particles.size / _SNAPSHOT_WORDS), len(particles))
+        stride = min(math.ceil(particles.size / SNAPSHOT_WORDS), len(particles))
         for part in _fly(self.model.space, flock, span, ROUND_ATTEMPTS // 2, stream):
             parts.append(part)
             snapshots.append(particles[stream.integers(stride) :: stride].copy())

@@ -17,7 +17,7 @@ from flemingviot.quasistationary.record import Record
 from flemingviot.quasistationary.subject import Subject
 from mcmc.diagnostics import mixing
 
-LARGEST_RHAT = 1.1
+LARGEST_RHAT, STUCK_RHAT = 1.1, 2.0
 SMALLEST_ESS = 50
 # An error above this share of the rate means fewer than about a hundred independent visits.
 WIDEST_SAMPLING_ERROR = 0.1
@@ -32,7 +32,7 @@ _REGION_ALLOWANCE = 1.6
 _SLOW_DIRECTIONS = 3
 _FEWEST_BATCHES = 8
 
-_LARGER = "Use more --particles, or leave the number to the run."
+_LARGER = "Use more --particles, or leave them to the run and give it more --seconds."
 
 
 class Level(NamedTuple):
@@ -165,7 +165,8 @@ def assess(model: Subject, main: Level, check: Level | None) -> Assessment:
     measured = _measure(model, record)
     found = Assessment(max(measured.features[0], 0.0), measured.errors[0])
     _check_visits(model, measured, found)
-    _check_mixing(model, record, found)
+    found.rhat, found.ess, reasons = check_mixing(record.kept_batches(), "Replicas", _longer(model))
+    found.reasons += reasons
     if not model.is_populous(measured.tally, main.rows):
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
@@ -197,23 +198,23 @@ def _check_visits(model: Subject, measured: _Measured, found: Assessment) -> Non
         )
 
 
-def _check_mixing(model: Subject, record: Record, found: Assessment) -> None:
-    series = slow_series(record.kept_batches())
-    rhat, ess, _ = diagnose(series)
-    if np.isnan(rhat).all():
-        return
-    found.rhat, found.ess = float(np.nanmax(rhat)), float(np.nanmin(ess))
-    if found.rhat > LARGEST_RHAT:
-        found.reasons.append(
-            f"Replicas from different starts disagree (R-hat {found.rhat:.3g}, above "
-            f"{LARGEST_RHAT}): the particles are stuck, or still settling. {_longer(model)}"
+def check_mixing(series: np.ndarray, who: str, remedy: str) -> tuple[float, float, list[str]]:
+    """The largest R-hat and least effective size of the slow series, and why they fail, if so."""
+    slow = slow_series(series)
+    rhats, sizes, _ = diagnose(slow)
+    rhat, ess = float(np.fmax.reduce(rhats)), float(np.fmin.reduce(sizes))
+    if rhat > LARGEST_RHAT:
+        fault = (
+            f"{who} from different starts disagree (R-hat {rhat:.3g}, above {LARGEST_RHAT}): "
+            "they are stuck, or still settling."
         )
-    elif found.ess < SMALLEST_ESS:
-        found.reasons.append(
-            f"The effective sample size is {found.ess:.0f}, below {SMALLEST_ESS}. {_longer(model)}"
-        )
-    elif drift_score(series) > LARGEST_DRIFT_SCORE:
-        found.reasons.append(f"The estimate still drifts after the burn-in. {_longer(model)}")
+    elif ess < SMALLEST_ESS:
+        fault = f"The effective sample size is {ess:.0f}, below {SMALLEST_ESS}."
+    elif not math.isnan(rhat) and drift_score(slow) > LARGEST_DRIFT_SCORE:
+        fault = "The estimate still drifts after the burn-in."
+    else:
+        return rhat, ess, []
+    return rhat, ess, [f"{fault} {remedy}"]
 
 
 def _allow_for_slow_bias(steps: np.ndarray, found: Assessment) -> None:

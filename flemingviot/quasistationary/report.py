@@ -43,11 +43,11 @@ class Findings(NamedTuple):
 
 
 def _by_state(
-    chain: KilledChain, strata: Strata | None, laws: np.ndarray, errors: np.ndarray
+    chain: KilledChain, strata: Strata | None, law_name: str, laws: np.ndarray, errors: np.ndarray
 ) -> dict[str, Variable]:
     variables = {"state": Variable(("state",), chain.labels)}
     bins = np.zeros(chain.size, int) if strata is None else strata.bins_of_states()
-    for name, law, error in zip(("qsd", "psi"), np.maximum(laws, 0), errors, strict=False):
+    for name, law, error in zip((law_name, "psi"), np.maximum(laws, 0), errors, strict=False):
         if error.any() and (seen := law > 0).any():
             # An unseen state is not known to be empty: it could be as likely as the rarest seen.
             rarest = np.full(bins.max() + 1, np.inf)
@@ -82,7 +82,10 @@ def _states_of_model(problem: Problem, found: Findings, seed: int) -> dict[str, 
     return variables
 
 
-def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> QsdResult:
+def law_report(
+    problem: Problem, found: Findings, options: dict[str, Any], law_name: str
+) -> tuple[dict[str, Any], dict[str, Variable]]:
+    """The summary and the arrays that any law of these states has, with or without killing."""
     (chain, *_, strata), measures = problem
     parts = np.split(np.array([found.estimates, found.errors]), np.cumsum(_lengths(problem))[:2], 2)
     kind = "rates" if chain is None else chain.kind
@@ -92,11 +95,10 @@ def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> Qs
         "seed": options["seed"],
         "method": options["method"],
         "kind": kind,
-        "eigenvalue": (kind == "transition") - found.summary["decay_rate"],
         "observables": {},
     }
     if chain is not None:
-        variables |= _by_state(chain, strata, *parts[0])
+        variables |= _by_state(chain, strata, law_name, *parts[0])
     if measures is not None:
         means, errors = parts[1][:, 0]
         summary["observables"] = measures.observables(means, errors)
@@ -109,6 +111,12 @@ def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> Qs
         summary |= {"bins": len(weights), "flight_time": strata.duration}
         variables |= with_error("bin_weight", ("bin",), np.maximum(weights, 0), errors)
         variables["bin_progress"] = Variable(("bin", "coordinate"), strata.centres)
+    return summary, variables
+
+
+def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> QsdResult:
+    summary, variables = law_report(problem, found, options, "qsd")
+    summary["eigenvalue"] = (summary["kind"] == "transition") - summary["decay_rate"]
     if "chosen_because" in options:
         summary["warnings"].append(
             f"Stratified, because in a pilot run {options['chosen_because']}."

@@ -13,6 +13,7 @@ from cluster.progress import Status
 from flemingviot.particles.rounds import Order, Tallies
 from flemingviot.particles.shards import Pace, shard_orders, shard_sizes
 from flemingviot.quasistationary.assessment import (
+    STUCK_RHAT,
     Assessment,
     Level,
     assess,
@@ -27,7 +28,6 @@ GROWTH = 4
 _MOST_GROWN_BYTES = 1 << 25
 # Below this, Python's share of a batch is larger than the kernel's.
 _BATCH_ATTEMPTS = 100_000
-_STUCK_RHAT = 2.0
 _FIXED_BATCHES = FEWEST_BLOCKS * BATCHES_PER_BLOCK
 
 
@@ -36,7 +36,7 @@ def _refutes(larger: Estimate, earlier: Estimate) -> bool:
     new, old = larger.found, earlier.found
     if new.mixed:
         return bool(new.reasons) or abs(new.rate - old.rate) > 4 * math.hypot(new.error, old.error)
-    return larger.clock >= earlier.clock / 2 and new.rhat > _STUCK_RHAT
+    return larger.clock >= earlier.clock / 2 and new.rhat > STUCK_RHAT
 
 
 class ParticleJob:

@@ -16,6 +16,7 @@ from flemingviot.models import generated
 from flemingviot.models.custom.functions import Copier, jitted, plain_function
 from flemingviot.models.custom.process import ABSORBING, JUMP, KILLING, NEAR, RATE, Role
 from flemingviot.models.parsing import suggestion
+from flemingviot.models.space import state_text
 
 QUANTITIES = NEAR + 1
 """The first role that is an observable, a progress coordinate or the energy."""
@@ -47,11 +48,6 @@ def evaluate(process, slots, rows, found):
 
 Own = Own{digest}
 """
-
-
-def state_text(row: np.ndarray) -> str:
-    """A state as messages show it."""
-    return np.array2string(row, 10_000, separator=", ", threshold=128, formatter={"all": str})
 
 
 def _parameter(name: str, value: Any) -> Any:

@@ -14,8 +14,8 @@ from flemingviot.models import listing, truncation
 from flemingviot.models.channels import all_jumps
 from flemingviot.models.custom import process as own
 from flemingviot.models.custom.loading import program_of
-from flemingviot.models.custom.program import QUANTITIES, Program, state_text
-from flemingviot.models.space import HAZARD, PACE, Listing, Marginal, Space
+from flemingviot.models.custom.program import QUANTITIES, Program
+from flemingviot.models.space import HAZARD, PACE, Listing, Marginal, Space, state_text
 from flemingviot.models.wandering import wandered
 from flemingviot.particles.flights import measure_rates
 
@@ -148,6 +148,10 @@ class CustomSpace(Space):
         last = len(self.program.roles) - 1
         is_given = self.program.roles[last].name == "energy"
         return self._evaluate(np.array([last]), rows)[0] if is_given else None
+
+    @property
+    def step_cost(self) -> float:
+        return 2.0 + (self.channels / 2 if self.program.bound == np.inf else self.width / 32)
 
     def flight_overhead(self, rows: np.ndarray) -> float:
         return 2.0 if self.program.bound == np.inf else 3.0 + self.width / 50

@@ -97,7 +97,7 @@ class Diffusion(FormulaModel):
                 key: scope.formula(text, f"observables.{key}")
                 for key, text in self.observables.items()
             },
-            self._progress(scope),
+            self.progress_formulas(scope),
             Densities(chain.axes, self.density_pairs),
         )
 
@@ -138,13 +138,6 @@ class Diffusion(FormulaModel):
                 "Give the side that absorbs, with <= or >=.",
             )
         return region if region.variables or region.value else None
-
-    def _progress(self, scope: Scope) -> list[Formula]:
-        if self.progress is None:
-            return []
-        texts = self.progress if isinstance(self.progress, list) else [self.progress]
-        require(1 <= len(texts) <= 2, f"progress has {len(texts)} formulas. Give one or two.")
-        return [scope.formula(text, "progress") for text in texts]
 
 
 def _parts(formula: Formula) -> Iterator[Formula]:

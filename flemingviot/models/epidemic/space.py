@@ -92,9 +92,7 @@ class EpidemicSpace(Space):
                 self._observables.setdefault(name, formula) == formula,
                 f"{place}: {name} is built in. Give yours another name.",
             )
-        texts = model.progress if isinstance(model.progress, list) else [model.progress]
-        require(len(texts) in (1, 2), f"progress has {len(texts)} formulas. Give one or two.")
-        self._progress = [scope.formula(text, "progress") for text in texts if text is not None]
+        self._progress = model.progress_formulas(scope)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_template"}

@@ -8,23 +8,12 @@ from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.reversibility import NotReversible, log_stationary_law
 from flemingviot.models import listing
-from flemingviot.models.custom.program import state_text
 from flemingviot.models.space import Space
 
 _FEWEST_AROUND = 512
 _AUDITED = 256
 # In log π. Each edge may be off by 2e-5, and a member crosses very many.
 _EDGE_TOLERANCE, _PATH_TOLERANCE = 1e-4, 0.02
-_NAMED_COMPONENTS = 12
-
-
-def state_name(space: Space, row: np.ndarray) -> str:
-    values = space.decode(row[None])[0]
-    if space.components.dtype.kind not in "iu" and len(values) <= _NAMED_COMPONENTS:
-        return (
-            f"({', '.join(f'{k} = {v:g}' for k, v in zip(space.components, values, strict=True))})"
-        )
-    return state_text(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +24,7 @@ class _Neighbourhood(KilledChain):
 
     def label(self, row: int) -> str:
         assert self.space is not None
-        return state_name(self.space, self.labels[row])
+        return self.space.state_name(self.labels[row])
 
 
 def check_around(space: Space, row: np.ndarray) -> None:
@@ -68,6 +57,6 @@ def audit(space: Space, states: np.ndarray, log_laws: np.ndarray) -> None:
     if not gaps.max() <= _PATH_TOLERANCE:
         check_around(space, states[gaps.argmax()])
         raise NotReversible(
-            f"on two paths to {state_name(space, states[gaps.argmax()])}, "
+            f"on two paths to {space.state_name(states[gaps.argmax()])}, "
             f"the rates give values of π that differ {np.exp(min(gaps.max(), 700)):.6g}-fold"
         )

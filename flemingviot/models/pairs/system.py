@@ -23,14 +23,13 @@ from flemingviot.models.pairs.couples import (
     unpacked,
 )
 from flemingviot.models.pairs.heat import choose_tempering, first_pairs
-from flemingviot.models.unlisted import KILLING, MASS, Scale, UnlistedModel
+from flemingviot.models.unlisted import KILLING, MASS, SNAPSHOT_WORDS, Scale, UnlistedModel
 from flemingviot.particles.interface import Method
 from flemingviot.particles.rounds import ROUND_ATTEMPTS, Covered, Flock, Order, System, Tally
 
 OVERLAP = -1
 """After the tally of single particles comes the integral of ν (1 − ν)."""
 
-_SNAPSHOT_WORDS = 1 << 20
 _LEAST_OVERLAP = 0.005
 _COSTLIEST_EVENT = 100_000
 
@@ -89,7 +88,7 @@ class PairedSystem(System):
         space, rows = self.model.space, len(flock.particles)
         couples = Couples(space, self.method, self.tempering, flock)
         stride, parts, snapshots, weights = (
-            math.ceil(flock.particles.size / _SNAPSHOT_WORDS),
+            math.ceil(flock.particles.size / SNAPSHOT_WORDS),
             [],
             [],
             [],

@@ -8,7 +8,7 @@ import pydantic
 
 from cluster.errors import require
 from flemingviot.models.description import Expression, FormulaModel, Table
-from flemingviot.models.formulas import Formula, number
+from flemingviot.models.formulas import number
 from flemingviot.models.parsing import Scope
 from flemingviot.models.reactions import equations, propensities
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
@@ -70,7 +70,7 @@ class Reactions(FormulaModel):
             {name: _count(scope, name, given) for name, given in self.initial.items()},
             [self._rule(scope, k) for k in range(len(self.reactions))],
             number(0) if self.absorbing is None else scope.formula(self.absorbing, "absorbing"),
-            self._progress(scope),
+            self.progress_formulas(scope),
         )
         require(
             self.absorbing is None or network.exits,
@@ -118,13 +118,6 @@ class Reactions(FormulaModel):
             propensity,
             reaction.propensity,
         )
-
-    def _progress(self, scope: Scope) -> list[Formula]:
-        if self.progress is None:
-            return []
-        texts = self.progress if isinstance(self.progress, list) else [self.progress]
-        require(1 <= len(texts) <= 2, f"progress has {len(texts)} formulas. Give one or two.")
-        return [scope.formula(text, "progress") for text in texts]
 
 
 def _count(scope: Scope, name: str, given: float | str) -> int:

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from cluster.errors import InputError
+from flemingviot.equilibrium.ground import Site
 from flemingviot.equilibrium.listed import listed_site
-from flemingviot.equilibrium.terrain import Site
+from flemingviot.equilibrium.probes import MARGIN, Probed, probe
 from flemingviot.matrices.reversibility import log_stationary_law
 from flemingviot.models import listing
 from flemingviot.models.description import Model
@@ -15,19 +16,19 @@ from flemingviot.models.space import Listing, Space
 from flemingviot.quasistationary.problem import Given, Problem
 from mcmc.tempering.graph import Graph, passes
 
-# In kT: above the lowest state, no draw gets so far; and above the highest pass, nothing matters.
-_UNSEEN, _MARGIN = 20.0, 40.0
+# In kT above the lowest state. No draw gets so far.
+_UNSEEN = 20.0
 # In more dimensions, a list does not reach far.
 _WIDEST_TRUNCATED = 3
 
 
-def _truncated(space: Space, stream: np.random.Generator) -> Listing | None:
-    """The low ground of a large neighbourhood, if that holds every start and rises all round."""
-    starts = np.concatenate([space.starts(32, replica, stream) for replica in range(4)])
-    if space.width > _WIDEST_TRUNCATED or space.energies(starts[:1]) is not None:
+def _truncated(space: Space, probed: Probed) -> Listing | None:
+    """The low ground of a large neighbourhood, if it rises all round and no probe lies as low."""
+    home, settled = probed.starts.rows[:1], probed.settled
+    if space.width > _WIDEST_TRUNCATED or space.energies(home) is not None:
         return None
-    rows = listing.spread(space, starts[:1], np.ones(1, bool), space.most_cheap_states)
-    if not all((rows == start).all(axis=1).any() for start in np.unique(starts, axis=0)):
+    rows = listing.spread(space, home, np.ones(1, bool), space.most_cheap_states)
+    if not all((rows == end).all(axis=1).any() for end in np.unique(settled.rows, axis=0)):
         return None
     try:
         part = listing.patch(space, rows)
@@ -35,24 +36,28 @@ def _truncated(space: Space, stream: np.random.Generator) -> Listing | None:
     except InputError:  # The fault may lie where no walker would go. The survey will tell.
         return None
     highest = passes(graph)
-    level = highest[graph.energies < _MARGIN].max() + _MARGIN
+    level = highest[graph.energies < MARGIN].max() + MARGIN
     if graph.energies[part.cut > 0].min(initial=np.inf) <= level:
         return None
     chain, rows = listing.listed(space, listing.patch(space, part.rows[highest <= level]))
     note = (
         f"The states were truncated to {chain.size:,}, out of the {len(part.rows):,} nearest to "
-        f"the initial one. Each of the others has under {np.exp(-_MARGIN):.0e} of the weight."
+        f"{space.state_name(home[0])}. Each of the rest of those has under {np.exp(-MARGIN):.0e} "
+        "of the weight. Further out there were only probes, which found no other well."
     )
     return Listing(replace(chain, notes=(note,)), rows)
 
 
 def model_site(model: Model, stream: np.random.Generator) -> tuple[Site, Problem]:
     space = model.space()
-    found = space.listing(space.most_cheap_states) or _truncated(space, stream)
+    found, probed = space.listing(space.most_cheap_states), None
+    if found is None:
+        found = _truncated(space, probed := probe(space, stream))
     if found is None:
         from flemingviot.equilibrium.survey import unlisted_site
 
-        site = unlisted_site(space, model.histograms, stream)
+        assert probed is not None
+        site = unlisted_site(space, probed, model.histograms, stream)
     else:
         site = listed_site(Given(*found, space.description), space.energies(found.rows))
         assert site.log_law is not None

@@ -1,5 +1,6 @@
 """What a `gibbs` run needs of a model, whether or not its states are listed."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +14,10 @@ class Walkers(NamedTuple):
 
     rows: np.ndarray
     energies: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["Walkers"]) -> "Walkers":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def taken(self, which: np.ndarray) -> "Walkers":
         return Walkers(self.rows[which], self.energies[which])
@@ -46,11 +51,15 @@ class Stretch(NamedTuple):
     walkers: Walkers
     climbers: Climbers
     swept: Swept
+
+
+class Tallied(NamedTuple):
+    stretch: Stretch
     tally: np.ndarray
     samples: np.ndarray | None = None
 
 
-class Terrain(Protocol):
+class Ground(Protocol):
     model: Any
     """The `Subject` that reads its tallies."""
     cost: float
@@ -67,7 +76,7 @@ class Terrain(Protocol):
         ladder: Ladder,
         sweeps: int,
         stream: np.random.Generator,
-    ) -> Stretch: ...
+    ) -> Tallied: ...
 
     def regions(self, tally: np.ndarray) -> np.ndarray:
         """The weights of a few parts of the states, for the checks."""
