@@ -101,8 +101,10 @@ class Consistency:
         looks = max(_FEWEST_LOOKS, int(self._size.work / self._cost(point, spacing)))
         watched = Watched(system, [solved.qsd], point.particles, stream, point.shards)
         errors = watched.looks(solved.tests, looks + 1, spacing)[1:] - solved.tests @ solved.qsd
-        bias, bias_se = mean_and_error(errors[:, 0] * np.ptp(solved.chain.killing) / 2)
-        if np.ptp(errors[:, 0]) == 0:  # No look saw the killing rate vary, so 0 ± 0 says nothing.
+        # The first test is the killing rate, unless that is constant.
+        in_rate = errors[:, 0] * np.ptp(solved.chain.killing) / 2
+        bias, bias_se = mean_and_error(in_rate)
+        if np.ptp(in_rate) == 0:  # No look saw the killing rate vary, so 0 ± 0 says nothing.
             bias = bias_se = math.nan
         noise = bias_se * math.sqrt(looks)
         found = {"noise": noise, "noise_se": noise / math.sqrt(2 * looks - 2)}
@@ -130,10 +132,13 @@ class Consistency:
         # The largest of several noisy means is too large, so a neighbouring size says where it is.
         neighbour = self._counts[abs(self._counts.index(n) - 1)]
         for task in "worst", "stationary":
-            own, place = measured[Point(task, n, shards)], measured[Point(task, neighbour, shards)]
-            row[task] = own["distance"].flat[place["distance"].argmax()]
-            row[f"{task}_se"] = own["distance_se"].flat[place["distance"].argmax()]
-        finest = own | measured.get(Point("bias", n, shards), {})
+            own = measured[Point(task, n, shards)]
+            place = measured[Point(task, neighbour, shards)]["distance"].argmax()
+            row[task] = own["distance"].flat[place]
+            row[f"{task}_se"] = own["distance_se"].flat[place]
+        finest = measured[Point("stationary", n, shards)] | measured.get(
+            Point("bias", n, shards), {}
+        )
         row |= {key: finest[key] for key in ("noise", "noise_se", "bias", "bias_se")}
         stationary = [key for key in row if key.startswith(QUANTITIES[1:])]
         return row if self._solved.settled else row | dict.fromkeys(stationary, math.nan)

@@ -11,7 +11,7 @@ import numpy as np
 
 import flemingviot as fv
 from cluster.store import Variable
-from flemingviot.experiments.interface import ALONE, Measurement, Report, gather, seed_from
+from flemingviot.experiments.interface import ONE_THREAD, Measurement, Report, gather, seed_from
 
 
 class Case(NamedTuple):
@@ -77,7 +77,7 @@ class Dirichlet:
                 chains=1,
                 seed=seed,
                 extras=fv.Extras(keep_draws=self._steps),
-                resources=ALONE,
+                resources=ONE_THREAD,
             )
             for end in (1, 2)
         )

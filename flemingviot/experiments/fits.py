@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _LEAST_VARIANCE = 1e-24
+# A study makes many fits, so one is called refuted only at this chance.
+_REFUTING = 1e-3
 
 
 class PowerLaw(NamedTuple):
@@ -25,6 +27,8 @@ class PowerLaw(NamedTuple):
     exponent_upper: float = math.nan
     first: float = math.nan
     last: float = math.nan
+    refuted: bool = False
+    """Whether the points stray from every power law by far more than their errors allow."""
 
     def __str__(self) -> str:
         if math.isnan(self.exponent):
@@ -32,6 +36,7 @@ class PowerLaw(NamedTuple):
         return (
             "K = {:.3g} ({:.3g} to {:.3g}), γ = {:.3f} ({:.3f} to {:.3f}), "
             "for N from {:g} to {:g}".format(*self)
+            + ", but these points follow no power law" * self.refuted
         )
 
 
@@ -53,16 +58,18 @@ def fit_power_law(sizes: ArrayLike, values: ArrayLike, errors: ArrayLike = 0.0) 
         best = covariance @ design.T @ (weights * logs)
         return best, np.sqrt(covariance.diagonal()), weights @ (logs - design @ best) ** 2
 
-    excess, quantile = 0.0, special.ndtri(0.975)
+    excess, quantile, refuted = 0.0, special.ndtri(0.975), False
     if freedom and (misfit := solve(0.0)[2]) > freedom:
         most = 2 * logs.var() * len(logs) / freedom
         excess = optimize.brentq(lambda tried: solve(tried)[2] - freedom, 0.0, most)
-        if misfit > special.chdtri(freedom, 0.1):  # The errors are refuted: only scatter is left.
+        refuted = bool(errors.all() and misfit > special.chdtri(freedom, _REFUTING))
+        if misfit > special.chdtri(freedom, 0.1):  # The errors are in doubt: only scatter is left.
             quantile = special.stdtrit(freedom, 0.975)
     best, spread, _ = solve(excess)
     scale, exponent = (best + quantile * np.outer([0, -1, 1], spread)).T
     with np.errstate(over="ignore"):
-        return PowerLaw(*map(float, (*np.exp(scale), *exponent, sizes.min(), sizes.max())))
+        numbers = *np.exp(scale), *exponent, sizes.min(), sizes.max()
+    return PowerLaw._make([*map(float, numbers), refuted])
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:

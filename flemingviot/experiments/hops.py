@@ -11,8 +11,11 @@ from flemingviot.experiments.interface import Measurement, seed_from
 from flemingviot.experiments.watching import Watched, listed_system
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.model import MatrixModel
+from flemingviot.particles.rounds import Order
 from flemingviot.quasistationary.preparation import chain_problem
-from flemingviot.stratified.ensemble import Course, Crowd, quotas
+from flemingviot.stratified.ensemble import Crowd
+from flemingviot.stratified.subject import StratifiedModel
+from flemingviot.stratified.system import StratifiedSystem
 from flemingviot.stratified.terrain import TableTerrain
 
 WELLS, SITES = 3, 48
@@ -21,7 +24,7 @@ _THIRD, _ALONG = np.divmod(np.arange(SITES), SITES // WELLS)
 _WELL_OF = np.where(np.minimum(_ALONG, SITES // WELLS - _ALONG) > _TOP_REACH, _THIRD, _NOWHERE)
 # Where this share of the sightings are hops, others are missed between the looks.
 _CROWDED = 0.1
-_FEWEST_FLIGHTS, _FLIGHTS_PER_BIN, _WARM_UP_PARTICLES = 100, 5000, 32
+_FEWEST_FLIGHTS, _FLIGHTS_PER_BIN = 100, 5000
 
 
 def _sight(sites: np.ndarray, last: np.ndarray) -> tuple[int, np.ndarray]:
@@ -53,15 +56,18 @@ def stratified_hops(
     the copy that a particle is on says where it was last found.
     """
     options = {"method": "stratified", "bins": None, "seed": seed_from(stream)}
-    strata, copies = chain_problem(chain, None, options).given.strata, WELLS + 1
+    problem, copies = chain_problem(chain, None, options), WELLS + 1
+    inner, strata = problem.subject(paired=False), problem.given.strata
     assert strata is not None
     assert strata.positions is not None
+    ring = TableTerrain(inner, strata.positions)
+    system = StratifiedSystem(StratifiedModel(inner, ring, strata))
+    ensemble = system.start(Order((), 0, per_bin, 0.0), stream)[0].ensemble
     rates, states = sparse.block_diag([chain.rates] * copies, "csr"), np.arange(copies * SITES)
     copied = KilledChain(sparse.csr_array(rates), np.tile(chain.killing, copies), states, states)
-    terrain = TableTerrain(MatrixModel(copied, False), np.tile(strata.positions, (copies, 1)))
-    course, starts = Course(terrain, strata.grid, strata.steps), states[-SITES:, None]
-    crowd = Crowd.placed(terrain, strata.grid, starts.astype(np.int32), np.ones(SITES))
-    crowd, _, solution = course.warm_up(crowd, min(per_bin, _WARM_UP_PARTICLES), stream)[0]
+    rings = TableTerrain(MatrixModel(copied, False), np.tile(strata.positions, (copies, 1)))
+    course = system.course._replace(terrain=rings)
+    crowd = ensemble.crowd._replace(rows=ensemble.crowd.rows + _NOWHERE * SITES)
     counts = []
 
     def look(now: Crowd) -> None:
@@ -70,7 +76,7 @@ def stratified_hops(
         now.rows[:, 0] = wells * SITES + sites
         counts.append(hops)
 
-    wanted = quotas(terrain, solution, per_bin)
+    wanted = ensemble.quotas(ring.can_be_killed, per_bin)
     legs = [1] * max(_FEWEST_FLIGHTS, _FLIGHTS_PER_BIN // per_bin)
-    flown = course.fly(crowd, wanted, solution.rate, legs, stream, look)[2]
+    flown = course.fly(crowd, wanted, ensemble.solution.rate, legs, stream, look)[2]
     return {"hops": round(sum(counts) * events / flown), "hops_missed": False}

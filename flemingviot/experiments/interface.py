@@ -9,7 +9,7 @@ import numpy as np
 from cluster.resources import Resources
 from cluster.store import Variable
 
-ALONE = Resources(threads=1, progress=False)
+ONE_THREAD = Resources(threads=1, progress=False)
 """For the runs inside a point, whose siblings already fill the cores."""
 
 Measurement = dict[str, Any]

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cluster.errors import require
 from cluster.program import Program, Unit
@@ -62,8 +63,10 @@ def experiment(
         key: value if isinstance(value, str | int | os.PathLike) else "given"
         for key, value in inputs.items()
     }
-    run = ExperimentRun(study.prepare(size, generator(seed), inputs), options)
-    return cast(ExperimentResult, execute(run, resources or Resources(), out, overwrite))
+    resources = resources or Resources()
+    with threadpool_limits(resources.thread_count):
+        run = ExperimentRun(study.prepare(size, generator(seed), inputs), options)
+    return cast(ExperimentResult, execute(run, resources, out, overwrite))
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,21 @@ mean Λt. So one pass of products gives m T_t at every time, with no subtraction
 import math
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import flemingviot as fv
 from cluster.errors import require
-from flemingviot.experiments.interface import ALONE
+from flemingviot.experiments.interface import ONE_THREAD
 from flemingviot.matrices.chain import KilledChain
-from flemingviot.matrices.reading import read_chain
-from flemingviot.models.sources import is_described, resolve
+from flemingviot.matrices.exact import Eigenpair
+from flemingviot.matrices.exact import solve as eigenpair
+from flemingviot.models.sources import is_described, read_source
 
 MODEL_INPUTS = "model", "absorbing", "killing", "kind", "origins"
 TIMES = 12
+# Of m P^k from φ. The law m T_t mixes in earlier k, and so lies up to about twice as far.
 _SETTLED_DISTANCE = 0.01
 _FEWEST_STEPS = 5
 # The most products, and the most entries in all of them.
@@ -35,9 +37,11 @@ class Solved:
     psi: np.ndarray
     start: int
     tests: np.ndarray
-    """(function, state), between −1 and 1: the killing rate, and a sign at each quartile of φ."""
+    """(function, state), between −1 and 1: the killing rate, and a sign at each quartile of φ.
+
+    None is constant, nor the same as another but for its sign."""
     horizon: float
-    """When the law from `start` is within 1% of φ, if it has `settled`; else as far as it got."""
+    """When the law from `start` is near φ, if it has `settled`; else as far as it got."""
     settled: bool
     flow: np.ndarray
     """(time, function): m T_t of the tests, at equal steps up to the horizon."""
@@ -58,19 +62,33 @@ class Solved:
 
 def run_qsd(chain: KilledChain, **options: Any) -> "fv.QsdResult":
     """`fv.qsd` on the live states. As a general matrix, none of them is taken to absorb."""
-    return fv.qsd(chain.rates, killing=chain.killing, kind="general", resources=ALONE, **options)
+    return fv.qsd(
+        chain.rates, killing=chain.killing, kind="general", resources=ONE_THREAD, **options
+    )
 
 
 def _top_rate(chain: KilledChain) -> float:
     return float(np.max(chain.rates.sum(axis=1) + chain.killing) - chain.killing.min())
 
 
-def _chain_of(model: Any, reading: dict[str, Any]) -> KilledChain:
-    source = resolve(model, reading.get("absorbing"))
+def _exactly(model: Any, reading: dict[str, Any]) -> tuple[KilledChain, Eigenpair]:
+    source = read_source(model, **reading)
     if not is_described(source):
-        return read_chain(source, **reading)
-    fv.qsd(model, method="exact", **reading)  # Refuses, in its own words, what it cannot solve.
-    return source.space().solve(False)[0].chain
+        return source, cast(Eigenpair, eigenpair(source))
+    solved = source.space().solve(False)
+    require(solved, "this model has too many states for an exact answer. Give a smaller one.")
+    return solved[0].chain, solved[1]
+
+
+def _tests(chain: KilledChain, qsd: np.ndarray) -> np.ndarray:
+    middles = np.cumsum(qsd) - qsd / 2
+    signs = [middles > quartile for quartile in (0.25, 0.5, 0.75)]
+    killing = (chain.killing - chain.killing.min()) / (np.ptp(chain.killing) or 1.0)
+    kept: list[np.ndarray] = []
+    for test in 2 * np.array([killing, *signs]) - 1:
+        if np.ptp(test) and not any((test == s * old).all() for old in kept for s in (1, -1)):
+            kept.append(test)
+    return np.array(kept)
 
 
 def solve(inputs: dict[str, Any], usual: tuple[str, Any], size: str) -> Solved:
@@ -82,21 +100,17 @@ def solve(inputs: dict[str, Any], usual: tuple[str, Any], size: str) -> Solved:
         name = str(model) if isinstance(model, str | os.PathLike) else "the given model"
     else:
         require(not reading, f"--{next(iter(reading), '')} describes a --model. Give one too.")
-    chain = _chain_of(model, reading)
+    chain, exact = _exactly(model, reading)
     require(chain.rates.nnz, f"{name} has no jumps between live states. Give a model with some.")
-    exact = run_qsd(chain, method="exact")
     # The start must be able to reach φ. Where killing is fastest, particles interact most.
     start = int(np.where((exact.qsd > 0) & (exact.psi > 0), chain.killing, -np.inf).argmax())
-    spread = np.ptp(chain.killing) or 1.0
-    middles = np.cumsum(exact.qsd) - exact.qsd / 2
-    signs = [middles > quartile for quartile in (0.25, 0.5, 0.75)]
-    tests = 2 * np.array([(chain.killing - chain.killing.min()) / spread, *signs]) - 1
+    tests = _tests(chain, exact.qsd)
     relaxation = _relax(chain, exact, start, tests, size)
     return Solved(name, chain, exact.decay_rate, exact.qsd, exact.psi, start, tests, *relaxation)
 
 
 def _relax(
-    chain: KilledChain, exact: "fv.QsdResult", start: int, tests: np.ndarray, size: str
+    chain: KilledChain, exact: Eigenpair, start: int, tests: np.ndarray, size: str
 ) -> tuple[float, bool, np.ndarray]:
     from scipy.stats import poisson
 

@@ -120,7 +120,7 @@ class SwapRate:
             for n, ratio in zip(self._counts, errors / unswapped, strict=True):
                 found = measured[Point(n, rule)]
                 report.table.append({"A": rule, "pairs": n, **found, "over_unswapped": ratio})
-            ratios.append(ratio)
+            ratios.append(errors[-1] / unswapped[-1])
         flat = [rule for rule, fit in fits.items() if not fit.exponent_lower > 0]
         report.findings.append(
             (

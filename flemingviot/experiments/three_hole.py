@@ -13,7 +13,7 @@ from scipy import linalg
 import flemingviot as fv
 from cluster.store import Variable
 from flemingviot.experiments.fits import fit_power_law
-from flemingviot.experiments.interface import ALONE, Measurement, Report, gather, seed_from
+from flemingviot.experiments.interface import ONE_THREAD, Measurement, Report, gather, seed_from
 from flemingviot.experiments.walks import count_moves, walk
 
 X, Y = np.linspace(-1.5, 1.5, 5), np.linspace(-1, 1.5, 5)
@@ -79,7 +79,7 @@ class ThreeHole:
             draws=self._draws,
             chains=1,  # As published. The gaps between several chains would add to the variance.
             seed=seed_from(stream),
-            resources=ALONE,
+            resources=ONE_THREAD,
         )
         return {
             "estimate": result.committor_mle,
@@ -100,7 +100,9 @@ class ThreeHole:
             gather(measured, key, sampler="Algorithm 9") for key in ("variance", "acceptance")
         )
         # Row sums are free, so these "counts" give the true committor and condition number.
-        truth = fv.committor(1e9 * self._chain, *self._ends, counts=True, draws=2, resources=ALONE)
+        truth = fv.committor(
+            1e9 * self._chain, *self._ends, counts=True, draws=2, resources=ONE_THREAD
+        )
         largest, boxed = np.nanmax(variance, axis=1), np.nanmax(boxed_variance, axis=1)
         columns = {
             "steps": lengths,

@@ -18,7 +18,7 @@ from cluster.store import Variable
 from flemingviot.committors.options import check_whole
 from flemingviot.experiments import angles
 from flemingviot.experiments.generator_fit import fit_generator
-from flemingviot.experiments.interface import ALONE, Measurement, Report, seed_from
+from flemingviot.experiments.interface import ONE_THREAD, Measurement, Report, seed_from
 from flemingviot.experiments.walks import count_moves
 from mcmc.reading.files import is_path
 
@@ -129,7 +129,7 @@ class Torsion:
             chains=1,
             seed=seed_from(stream),
             extras=fv.Extras(_MOST_KEPT, coordinates=angles.centre_of(self._given["boxes"])),
-            resources=ALONE,
+            resources=ONE_THREAD,
         )
         # The posterior's own variance: `committor_sd` is widened where a box is short of data.
         draws = result.committor_draws

@@ -11,13 +11,14 @@ import numpy as np
 
 import flemingviot as fv
 from flemingviot.experiments.hops import SITES, WELLS, count_hops, stratified_hops
-from flemingviot.experiments.interface import ALONE, Measurement, Report, seed_from
+from flemingviot.experiments.interface import ONE_THREAD, Measurement, Report, seed_from
 from flemingviot.matrices.reading import read_chain
 
 METHODS = "plain", "swap", "ins", "stratified"
 _PILOT_SHARE, _COST_TOLERANCE, _MOST_PILOTS = 0.02, 0.1, 6
 _KEPT_SHARE = 0.75
 _GOOD_WEIGHTS, _GOOD_RATE = 0.02, 0.1
+_AT_BEST = "hops", "share_right"
 
 
 class _Size(NamedTuple):
@@ -29,9 +30,9 @@ class _Size(NamedTuple):
 
 
 _SIZES = {
-    "tiny": _Size((10,), (10,), 2e5, 1, 40),
-    "default": _Size((5, 10, 15, 20), (2, 10, 100, 1000), 8e6, 3, 600),
-    "full": _Size((5, 7.5, 10, 12.5, 15, 20, 25, 30), (2, 10, 100, 1000, 10_000), 2e8, 5, 20_000),
+    "tiny": _Size((10,), (10,), 2e6, 1, 40),
+    "default": _Size((5, 10, 15, 20), (2, 10, 100, 1000), 8e6, 5, 600),
+    "full": _Size((5, 7.5, 10, 12.5, 15, 20, 25, 30), (2, 10, 100, 1000, 10_000), 2e8, 10, 20_000),
 }
 
 
@@ -47,15 +48,15 @@ def _well_weights(result: "fv.QsdResult") -> np.ndarray:
 
 def _reach(rows: list[dict[str, Any]]) -> str:
     """How far one method got."""
-    right = [r for r in rows if r["weight_error"] < _GOOD_WEIGHTS and r["rate_error"] < _GOOD_RATE]
-    reach = "is right at no barrier"
+    right = [row for row in rows if row["share_right"] == 1]
+    reach = "is never right in every run"
     if right:
         highest = max(row["barrier"] for row in right)
         counts = ", ".join(str(row["particles"]) for row in right if row["barrier"] == highest)
-        reach = f"is right up to {highest:g} kT, with N = {counts}"
+        reach = f"is right in every run at {highest:g} kT, with N = {counts}"
     top = max(row["barrier"] for row in rows)
-    hops = max(row["hops"] for row in rows if row["barrier"] == top)
-    return f"{reach}. At {top:g} kT it makes at most {hops:,} hops."
+    hops, share = (max(r[key] for r in rows if r["barrier"] == top) for key in _AT_BEST)
+    return f"{reach}. At {top:g} kT, at best: {hops:,} hops, and {share:.0%} of runs right."
 
 
 class WellTest:
@@ -80,7 +81,9 @@ class WellTest:
             effort = fv.Effort(
                 particles=point.particles, time=time, burn_in=burn_in, replicas=1, check=False
             )
-            return fv.qsd(model, method=point.method, seed=seed, effort=effort, resources=ALONE)
+            return fv.qsd(
+                model, method=point.method, seed=seed, effort=effort, resources=ONE_THREAD
+            )
 
         # Methods differ in their events per unit of time. The first run that costs enough is kept.
         time = _PILOT_SHARE * size.events / point.particles
@@ -99,9 +102,11 @@ class WellTest:
             hops = count_hops(chain, point.method, point.particles, time * spans, stream)
         distances = [abs(_well_weights(one) - _well_weights(exact)).sum() / 2 for one in results]
         ratios = np.array([one.decay_rate for one in results]) / exact.decay_rate
+        right = (np.array(distances) < _GOOD_WEIGHTS) & (abs(ratios - 1) < _GOOD_RATE)
         return {
             "events": np.mean([one.events for one in results]),
             **hops,
+            "share_right": right.mean(),
             "weight_error": np.median(distances),
             "rate_error": np.median(abs(ratios - 1)),
             "least_rate_ratio": ratios.min(),
@@ -112,7 +117,7 @@ class WellTest:
         report = Report([point._asdict() | found for point, found in measured.items()])
         report.findings = [
             f"A run counts as right if its weights are within {_GOOD_WEIGHTS:g} and its λ within "
-            f"{_GOOD_RATE:.0%}, in the median."
+            f"{_GOOD_RATE:.0%}. Each setting has {self._size.repeats} of them."
         ]
         for method in METHODS:
             rows = [row for row in report.table if row["method"] == method]

@@ -37,6 +37,7 @@ def draw_fit(axes: Axes, fit: dict[str, Any], name: str = "", **style: Any) -> N
     if fit["exponent"] is not None:
         ends = np.array([fit["first"], fit["last"]])
         label = name + "γ = {exponent:.2f} ({exponent_lower:.2f} to {exponent_upper:.2f})"
+        label += ": no power law" * fit.get("refuted", False)
         line = fit["constant"] / ends ** fit["exponent"]
         axes.plot(ends, line, label=label.format(**fit), **GUIDE | style)
 
