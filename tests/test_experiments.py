@@ -13,10 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import linalg, stats
+from typer.testing import CliRunner
 
 import flemingviot as fv
 from cluster.streams import generator
 from cluster.threads import Threads
+from flemingviot.cli import app
 from flemingviot.experiments import angles, hops, three_hole
 from flemingviot.experiments.catalogue import SUBJECTS, class_of
 from flemingviot.experiments.consistency import DRIFTING_WALK
@@ -88,6 +90,12 @@ def test_a_fits_interval_holds_the_truth_even_if_errors_are_understated(understa
         held.append(fit.exponent_lower < 0.5 < fit.exponent_upper)
     assert np.mean(held) > 0.95 - 4 * np.sqrt(0.05 * 0.95 / trials)
     assert fit.exponent_upper - fit.exponent_lower < 0.1
+
+
+def test_points_that_follow_no_power_law_are_flagged():
+    sizes, kinked = 10.0 ** np.arange(3, 7), np.array([0.05, 0.027, 0.023, 0.005])
+    assert "no power law" in str(fit_power_law(sizes, kinked, 0.03 * kinked))
+    assert not fit_power_law(sizes, sizes**-0.5, 0.03 * sizes**-0.5).refuted
 
 
 def expected_acceptance(counts, step, temperature):
@@ -231,6 +239,11 @@ def test_the_exact_flow_is_that_of_the_matrix_exponential(matrix):
     assert abs(laws[-1] - solved.qsd).sum() / 2 < 0.03
 
 
+def test_no_test_function_repeats_another_or_is_constant():
+    assert len(solve({"model": DRIFTING_WALK}, ("", None), "tiny").tests) == 2
+    assert solve({"model": [[-2, 1], [1, -2]]}, ("", None), "tiny").tests.tolist() == [[-1, 1]]
+
+
 def test_consistency_has_the_exact_bias_of_ten_particles():
     """With two states, the number of particles in the second is a birth-and-death chain."""
     options = {"model": [[-0.5, 0.5], [0.1, -1.6]], "size": "tiny", "seed": 1}
@@ -304,6 +317,8 @@ def test_well_test_gives_every_method_the_same_cost():
     result = tiny("well-test")
     assert result.method.tolist() == ["plain", "swap", "ins", "stratified"]
     assert result.events == pytest.approx(result.budget, rel=0.1)
+    right = (result.weight_error < 0.02) & (result.rate_error < 0.1)  # Of its one run.
+    assert result.share_right.tolist() == right.tolist()
     assert result.hops[-1] > 100 * (result.hops[0] + 1)
 
 
@@ -337,7 +352,8 @@ def test_programs_and_their_orders_can_be_sent_to_workers(name):
 
 
 def test_the_command_lists_names_and_writes_three_files_without_replacing_any(command, tmp_path):
-    assert [line.split()[0] for line in command("experiment").stdout.splitlines()] == [*SUBJECTS]
+    listing = CliRunner().invoke(app, ["experiment"]).stdout
+    assert [line.split()[0] for line in listing.splitlines()] == [*SUBJECTS]
     (tmp_path / "dirichlet-table.csv").write_text("mine")
     ran = command("experiment", "dirichlet", "--size", "tiny", "--seed", 1, "--json")
     assert ran.returncode == 0, ran.stderr
