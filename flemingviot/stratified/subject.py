@@ -12,6 +12,8 @@ from flemingviot.stratified.strata import Strata
 from flemingviot.stratified.terrain import Terrain
 
 _RATE, _MASS, _STRANDED = 0, 1, 2
+# Fewer particles would mix sooner, but with far more variance for the work.
+_FIRST_ROWS = 64
 _FEWEST_FLIGHTS = 32
 _GROUPS_OF_BINS, _LARGEST_RATIO = 16, 100.0
 # The law within bins comes from snapshots, and is noisier than the rate.
@@ -35,7 +37,7 @@ class StratifiedModel:
         self.shortest_batch = _FEWEST_FLIGHTS * strata.duration
         self.tally_size = 3 + count + inner.tally_size
         self.row_bytes = count * (inner.row_bytes + 12) // 2
-        self.first_rows = strata.particles
+        self.first_rows = max(strata.particles, _FIRST_ROWS)
 
     def tally(
         self, found: Solution, held: Solution, snapshots: Crowd, stranded: bool
