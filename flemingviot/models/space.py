@@ -140,6 +140,9 @@ class Space(abc.ABC):
             raise InputError(self.explain(rows[faults[0]]))
         return found
 
+    def paces(self, rows: np.ndarray) -> np.ndarray:
+        return self.rates(rows)[:, PACE]
+
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Each row's two progress coordinates."""
         return self.rates(rows)[:, POSITION]

@@ -31,10 +31,10 @@ def chain_problem(
 def model_problem(
     space: Space, histograms: dict[str, Histogram], options: dict[str, Any]
 ) -> Problem:
-    from flemingviot.models import unlisted
+    from flemingviot.models import flying
     from flemingviot.models.measures import histogram_cells
     from flemingviot.stratified.rare_jumps import rare_jumps
-    from flemingviot.stratified.strata import Survey
+    from flemingviot.stratified.survey import Survey
 
     method, stream = options["method"], generator(options["seed"])
     most = _MOST_PAIRED_STATES if method in ("swap", "ins") else space.most_tabulated_states
@@ -54,8 +54,8 @@ def model_problem(
             strata=strata._replace(rare_jumps=rare_jumps(space, survey.seen, stream))
         )
     else:
-        rows = unlisted.survey(space, stream)
-    cells, scale = histogram_cells(space, histograms, rows, 0.75), unlisted.scale_of(space, rows)
+        rows = flying.survey(space, stream)
+    cells, scale = histogram_cells(space, histograms, rows, 0.75), flying.scale_of(space, rows)
     return Problem.of(given._replace(histograms=cells, scale=tuple(scale)), space)
 
 
@@ -63,7 +63,7 @@ def _with_table_strata(
     problem: Problem, progress: np.ndarray | None, options: dict[str, Any]
 ) -> Given:
     from flemingviot.stratified.matrix_bins import bins_from_rates
-    from flemingviot.stratified.strata import Survey
+    from flemingviot.stratified.survey import Survey
     from flemingviot.stratified.terrain import TableTerrain
 
     model, stream = problem.subject(paired=False), generator(options["seed"])

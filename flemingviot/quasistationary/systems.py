@@ -25,7 +25,7 @@ def particle_system(problem: Problem, name: str, swap_rate: float | None = None)
     if listed:
         return ListedSystem(model, method)
     if name == "plain":
-        from flemingviot.models.unlisted import UnlistedSystem
+        from flemingviot.models.flying import UnlistedSystem
 
         return UnlistedSystem(model)
     from flemingviot.models.pairs.system import paired_system

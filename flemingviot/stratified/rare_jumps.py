@@ -36,7 +36,7 @@ def rare_jumps(space: Space, seen: Crowd, stream: np.random.Generator) -> list[R
     found = space.jumps(rows)
     if found is None:
         return []
-    (rates, ends), paces = found, space.rates(rows)[:, 0]
+    (rates, ends), paces = found, space.paces(rows)
     flows = rates * (weights / weights.sum())[:, None]
     fluxes = flows.sum(axis=0)
     shares = flows / np.maximum(fluxes, 1e-300)

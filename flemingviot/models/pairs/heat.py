@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from cluster.streams import generator
+from flemingviot.models.flying import survey
 from flemingviot.models.pairs import members
 from flemingviot.models.pairs.balance import audit, check_around
 from flemingviot.models.pairs.couples import Couples, Tempering, packed
 from flemingviot.models.space import Space
-from flemingviot.models.unlisted import survey
 from flemingviot.particles.abroad import alone
 from flemingviot.particles.interface import Method
 from flemingviot.particles.rounds import Flock

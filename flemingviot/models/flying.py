@@ -1,0 +1,101 @@
+"""Plain Fleming–Viot where states are not listed.
+
+The killing rate is integrated along every path. All else is read from snapshots of the particles.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cluster.streams import kernel_stream
+from flemingviot.models.space import HAZARD, PACE, Space
+from flemingviot.models.unlisted import SNAPSHOT_WORDS, Scale, UnlistedModel
+from flemingviot.particles.abroad import alone
+from flemingviot.particles.flights import new_logbook, run_flights
+from flemingviot.particles.rounds import (
+    ROUND_ATTEMPTS,
+    Covered,
+    Flock,
+    Order,
+    System,
+    Tally,
+    equal_windows,
+)
+
+_SNAPSHOT_ATTEMPTS, _RATE_SAMPLE = 150_000, 64
+_SURVEY_ROWS, _SURVEY_ATTEMPTS = 32, 2_000_000
+
+
+def _fly(
+    space: Space, flock: Flock, span: float, work: float, stream: np.random.Generator
+) -> Iterator[Covered]:
+    """Run for the `span`, or for about so much `work`, and pause whenever a snapshot is due."""
+    particles, left = flock.particles, span
+    rows, logbook, cost = len(particles), new_logbook(particles), space.step_cost
+    while work > 0 and (left > 1e-9 * span or span == math.inf):
+        some = particles[:: max(1, rows // _RATE_SAMPLE)]
+        rates, overhead = space.rates(some).mean(axis=0), space.flight_overhead(some)
+        # Each flight has its overhead, and each kill replays half a flight.
+        balanced = math.sqrt(2 * overhead * rates[PACE] / max(rates[HAZARD], 1e-9 * rates[PACE]))
+        steps = min(balanced, 64 * overhead, max(overhead, ROUND_ATTEMPTS / cost / rows))
+        stretch = max(steps, _SNAPSHOT_ATTEMPTS / cost / rows) / rates[PACE]
+        stretch = left if left < 1.5 * stretch else stretch
+        window, windows = equal_windows(stretch, steps / rates[PACE])
+        events, done, fault = space.call(
+            run_flights, *flock, logbook, window, windows, ROUND_ATTEMPTS, kernel_stream(stream)
+        )
+        if fault >= 0:
+            space.refuse(particles[fault])
+        attempts = int(
+            cost * (max(events, rows * rates[PACE] * window * done) + rows * done * overhead)
+        )
+        left, work = left - window * done, work - attempts
+        yield Covered(window * done, events, attempts)
+
+
+def survey(space: Space, stream: np.random.Generator) -> np.ndarray:
+    """The states that a short run visits."""
+    particles = np.concatenate([space.starts(_SURVEY_ROWS // 4, k, stream) for k in range(4)])
+    work = max(_SURVEY_ATTEMPTS, 20 * _SURVEY_ROWS * space.flight_overhead(particles))
+    flock = Flock(particles, np.zeros(1), alone())
+    visited = [particles.copy() for _ in _fly(space, flock, math.inf, work, stream)]
+    return np.concatenate(visited[len(visited) // 4 :])
+
+
+def scale_of(space: Space, rows: np.ndarray) -> Scale:
+    """Of states in the order in which they were visited."""
+    paces = space.paces(rows)
+    early, _, late = map(np.mean, np.array_split(paces, 3)) if len(paces) > 2 else paces[[0, 0, 0]]
+    return Scale(
+        float(paces.mean()), space.flight_overhead(rows), space.step_cost, late > 1.6 * early
+    )
+
+
+@dataclass(frozen=True)
+class UnlistedSystem(System):
+    """Single particles, on the scheduler of free flights."""
+
+    model: UnlistedModel
+
+    def start(self, order: Order, stream: np.random.Generator) -> np.ndarray:
+        return self.model.space.starts(order.rows, order.replica, stream)
+
+    def new_tally(self) -> np.ndarray:
+        return np.zeros(self.model.tally_size)
+
+    def simulate(self, flock: Flock, span: float, stream: np.random.Generator) -> Covered:
+        particles, parts, snapshots, weights = flock.particles, [], [], []
+        stride = min(math.ceil(particles.size / SNAPSHOT_WORDS), len(particles))
+        for part in _fly(self.model.space, flock, span, ROUND_ATTEMPTS // 2, stream):
+            parts.append(part)
+            snapshots.append(particles[stream.integers(stride) :: stride].copy())
+            count = len(snapshots[-1])
+            weights.append(np.full(count, part.time * len(particles) / count))
+        flock.occupation[:] += self.model.snapshot(*map(np.concatenate, (snapshots, weights)))
+        return Covered(*map(sum, zip(*parts, strict=True)))
+
+    def tally(self, flock: Flock, covered: Covered, stream: np.random.Generator) -> Tally:
+        samples = self.model.samples(flock.particles, None, stream)
+        return super().tally(flock, covered, stream)._replace(samples=samples)
