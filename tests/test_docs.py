@@ -10,6 +10,9 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from typer.testing import CliRunner
+
+from flemingviot.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,7 +27,7 @@ def text_of(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name
 )
-def test_examples_run(page, command, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
@@ -37,8 +40,9 @@ def test_examples_run(page, command, tmp_path, monkeypatch):
             Path(body.split()[1]).write_text(body, encoding="utf-8")
             continue
         for line in COMMAND.findall(body.replace("\\\n", " ")):
-            ran = command(*shlex.split(line, comments=True))
-            assert ran.returncode == 0, f"{line}\n{ran.stdout}{ran.stderr}"
+            # In this process, as starting Python for each would take most of the time.
+            ran = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
+            assert ran.exit_code == 0, f"{line}\n{ran.output}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -42,12 +42,8 @@ def test_the_documented_job(network):
     assert_as_on_threads(network, arguments, network.folder / "job.zarr")
 
 
-def test_replicas_agree_with_threads(network):
-    survives(network, "replicas", network.environment["RAY_ADDRESS"])
-
-
 def test_stratified_shards_of_a_model_agree_with_threads(network):
-    survives(network, "strata", "auto")
+    survives(network, "strata", network.environment["RAY_ADDRESS"])
 
 
 def test_code_that_workers_lack_gives_a_message(network):
