@@ -198,6 +198,21 @@ def test_angles_are_read_as_people_save_them(write, tmp_path):
     assert angles.read_angles(tmp_path / "angles.txt")[0] == pytest.approx(ANGLES)
 
 
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [
+        ("@ title Ramachandran", "{1} {2} ALA-2"),
+        ("#! FIELDS time phi psi", "{0} {1} {2}"),
+        ("#! FIELDS time psi phi", "{0} {2} {1}"),
+        ('@ s0 legend "phi"\n@ s1 legend "psi"', "{0} {1} {2}"),
+    ],
+)
+def test_angles_are_found_beside_a_time_or_a_residue(head, line, tmp_path):
+    rows = (line.format(frame / 2, *pair) for frame, pair in enumerate(ANGLES))
+    (tmp_path / "angles.xvg").write_text("\n".join([head, *rows]))
+    assert angles.read_angles(tmp_path / "angles.xvg")[0] == pytest.approx(ANGLES)
+
+
 def test_torsion_takes_the_users_angles_and_ends():
     options = {"angles": ANGLES, "lag": 2, "target": ANGLES[0], "seed": 1}
     result = fv.experiment("torsion", size="tiny", resources=ONE_THREAD, **options)

@@ -116,7 +116,7 @@ class GibbsRun:
         elif stop is not Stop.FINISHED and not found.reasons and found.error > sampling.rtol:
             warnings.append(
                 f"The largest error is wider than the {sampling.rtol:g} that was asked for, "
-                "because the run stopped first. Resume it, or give more --seconds."
+                "because the run stopped first. Give more --seconds, or resume its store."
             )
         return warnings
 

@@ -1,5 +1,7 @@
 """A trajectory of two torsion angles, the user's or a simulated one, and its periodic boxes."""
 
+import itertools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from cluster.errors import InputError, require
 from flemingviot.experiments.walks import walk
-from mcmc.reading import files, tables
+from mcmc.reading import files, layout, tables
 
 SIDE = 20
 CENTRES = (np.arange(SIDE) + 0.5) * 360 / SIDE - 180
@@ -22,6 +24,14 @@ def read_angles(source: Any) -> tuple[np.ndarray, list[str]]:
     table = _table(source)
     named = [table.named(words) for words in _NAMES]
     columns = [found[0] for found in named] if all(len(found) == 1 for found in named) else None
+    notes = []
+    if columns is None and table.width == 3 and _is_text(source):
+        columns = _beside_a_time_or_residue(table, Path(source))
+        notes = (
+            [f"φ and ψ were read from columns {columns[0] + 1} and {columns[1] + 1}."]
+            if columns
+            else []
+        )
     require(
         columns or table.width == 2,
         f"{table.name} has {table.width} column{'s' * (table.width != 1)}. Give a row of two "
@@ -34,21 +44,40 @@ def read_angles(source: Any) -> tuple[np.ndarray, list[str]]:
             f"{table.name}, column {k + 1}: it only ever rises, like a time. Give two angles.",
         )
     if abs(angles).max() > 2 * np.pi + 0.01:
-        return angles, []
+        return angles, notes
     return np.degrees(angles), [
-        f"No angle in {table.name} exceeds 2π, so they were read as radians."
+        *notes,
+        f"No angle in {table.name} exceeds 2π, so they were read as radians.",
     ]
+
+
+def _is_text(source: Any) -> bool:
+    return files.is_path(source) and files.format_of(Path(source)) == "text"
+
+
+def _beside_a_time_or_residue(table: tables.Table, path: Path) -> list[int] | None:
+    """The angles among three columns, as PLUMED and GROMACS write them."""
+    if not table.is_numeric(2):
+        require(
+            len(set(table.columns[2])) == 1,
+            f"{table.name} holds the angles of several residues. Keep the rows of one.",
+        )
+        return [0, 1]
+    if len(table) < 10 or not table.is_numeric(0) or not np.all(np.diff(table.columns[0]) > 0):
+        return None
+    comments = " ".join(line for _, line in itertools.islice(layout.numbered_lines(path), 50))
+    order = re.findall(r"\bp[hs]i\b", comments.lower())[-2:]
+    return [2, 1] if order == ["psi", "phi"] else [1, 2]
 
 
 def _table(source: Any) -> tables.Table:
     name = "--angles"
     if tables.is_frame(source):
         return tables.table_of_frame(source, name, index=False)
+    if _is_text(source):
+        return tables.read_table(Path(source))
     if files.is_path(source):
-        name = str(source)
-        if files.format_of(Path(source)) == "text":
-            return tables.read_table(Path(source))
-        source = files.load_array(Path(source))
+        name, source = str(source), files.load_array(Path(source))
     try:
         array = np.asarray(source)
     except ValueError:

@@ -18,7 +18,6 @@ METHODS = "plain", "swap", "ins", "stratified"
 _PILOT_SHARE, _COST_TOLERANCE, _MOST_PILOTS = 0.02, 0.1, 6
 _KEPT_SHARE = 0.75
 _GOOD_WEIGHTS, _GOOD_RATE = 0.02, 0.1
-_AT_BEST = "hops", "share_right"
 
 
 class _Size(NamedTuple):
@@ -55,8 +54,13 @@ def _reach(rows: list[dict[str, Any]]) -> str:
         counts = ", ".join(str(row["particles"]) for row in right if row["barrier"] == highest)
         reach = f"is right in every run at {highest:g} kT, with N = {counts}"
     top = max(row["barrier"] for row in rows)
-    hops, share = (max(r[key] for r in rows if r["barrier"] == top) for key in _AT_BEST)
-    return f"{reach}. At {top:g} kT, at best: {hops:,} hops, and {share:.0%} of runs right."
+    best = max(
+        (r for r in rows if r["barrier"] == top), key=lambda r: (r["share_right"], r["hops"])
+    )
+    return (
+        f"{reach}. At {top:g} kT its best is N = {best['particles']}, with {best['hops']:,} hops "
+        f"and {best['share_right']:.0%} of runs right."
+    )
 
 
 class WellTest:

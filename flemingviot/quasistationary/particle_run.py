@@ -122,7 +122,7 @@ class ParticleRun:
             elif found.error > effort.rtol * abs(found.rate + shift):
                 summary["warnings"].append(
                     f"The error is wider than the {100 * effort.rtol:g}% that was asked for, "
-                    "because the run stopped first. Resume it, or give more --seconds."
+                    "because the run stopped first. Give more --seconds, or resume its store."
                 )
         history = {
             "time": Variable(("time",), best.times),
