@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from numba.core import event
 from scipy import sparse
 
 import flemingviot as fv
@@ -103,17 +104,20 @@ def own(path: Path, scale: int, stream: np.random.Generator) -> str:
 def measure(job: str, source: str, words: list[object], /, **options: object) -> str:
     """Seconds in Python, then seconds and peak MB of the command, then the cost of an event."""
     call = getattr(fv, job)
-    for _ in range(2):  # The first call compiles.
+    for _ in range(2):
         start = time.perf_counter()
         try:
-            result = call(source, seed=1, resources=fv.Resources(1, progress=False), **options)
+            with event.install_recorder("numba:compile") as compiled:
+                result = call(source, seed=1, resources=fv.Resources(1, progress=False), **options)
         except fv.InputError:
             return "refused"
         seconds = time.perf_counter() - start
+        if not compiled.buffer:
+            break
     ran = command(job, source, *words, "--seed=1", "--threads=1", codes=(0, 3))
     cell = f"{seconds:.1f} s; {ran.seconds:.1f} s, {ran.megabytes:.0f} MB"
     work = result.summary.get("events") or result.summary.get("steps")
-    return f"{cell}; {1e9 * SECONDS / work:,.0f} ns" if work else cell
+    return f"{cell}; {1e9 * SECONDS / work:,.0f} ns" if work and seconds < 2.6 * SECONDS else cell
 
 
 def models(folder: Path, stream: np.random.Generator) -> None:

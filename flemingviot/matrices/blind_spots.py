@@ -7,7 +7,7 @@ from scipy.sparse import csgraph
 from flemingviot.matrices.chain import KilledChain
 
 _MOST_UNEXPLORED = 100_000
-_MOST_MISSED_MASS = 0.02
+_MOST_MISSED_MASS, _MOST_SHIFTED_MASS = 0.02, 0.05
 
 
 def reaches(rates: sparse.csr_array, origins: np.ndarray, goals: np.ndarray) -> bool:
@@ -79,6 +79,8 @@ def unexplored(
     (rate, tolerance), extra = claim, found.qsd[place] * share - law
     if extra[others].sum() > _MOST_MISSED_MASS:
         culprit, fault = others[extra[others].argmax()], "where survivors would gather"
+    elif len(names) > 1 and np.abs(extra).sum() / 2 > _MOST_SHIFTED_MASS:
+        culprit, fault = extra.argmax(), "which the true rates would give more weight"
     elif abs(found.decay_rate - rate) > tolerance + 1e-9 * rate:
         culprit = np.abs(extra * (killing - rate)).argmax()
         fault = f"which would shift the rate by {found.decay_rate - rate:+.2g}"

@@ -19,7 +19,7 @@ STAGE_FLIGHTS = 24
 _LARGEST_FACTOR = 1e4
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
 _FEWEST_STAGES, _MOST_STAGES, _STEADY_RANGE = 4, 60, 1.7
-_NOTICEABLE_IMPORTANCE = 0.02
+_NOTICEABLE_IMPORTANCE, _STRAY_SHARE = 0.02, 0.02
 
 
 def _writable(grid: Grid) -> Grid:
@@ -183,7 +183,9 @@ class Course(NamedTuple):
             wanted, rate = ensemble.quotas(self.terrain.can_be_killed, most), solution.rate
             searching = rate == 0 and self.terrain.can_be_killed
             fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))
-            known, quiet = known | fresh, 0 if fresh.any() else quiet + 1
+            # Among hundreds of bins, noise alone turns up a few at every stage.
+            is_quiet = fresh.sum() <= _STRAY_SHARE * known.sum() * (not searching)
+            known, quiet = known | fresh, quiet + 1 if is_quiet else 0
             if work > _WARM_UP_WORK or (
                 quiet >= _FEWEST_STAGES * (1 + 2 * searching) and is_steady
             ):

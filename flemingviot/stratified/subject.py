@@ -17,7 +17,7 @@ _FIRST_ROWS = 64
 _FEWEST_FLIGHTS = 32
 _GROUPS_OF_BINS, _LARGEST_RATIO = 16, 100.0
 # The law within bins comes from snapshots, and is noisier than the rate.
-_LUMPING_TOLERANCE = 0.1
+_LUMPING_TOLERANCE = 0.05
 
 
 class StratifiedModel:
@@ -83,7 +83,7 @@ class StratifiedModel:
             bins, inner = self.strata.bins_of_states(), self.inner
             law = np.maximum(inner.laws(tally[self._own])[0], 0)
             rate = tally[_RATE] / tally[_MASS]
-            tolerance = 4 * error + _LUMPING_TOLERANCE * rate
+            tolerance = 3 * error + _LUMPING_TOLERANCE * rate
             doubt = unexplored(inner.chain, inner.killing, law, bins, (rate, tolerance))
         elif jump := missed_jump(self.strata.rare_jumps, self._steps(tally), error):
             return [jump]
