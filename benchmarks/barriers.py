@@ -12,7 +12,7 @@ import numpy as np
 import flemingviot as fv
 from benchmarks.harness import header, row
 
-BARRIERS, HIGHEST_FOR_PLAIN = (5, 10, 12, 20, 30, 40), 12
+BARRIERS, HIGHEST_FOR_PLAIN = (5, 10, 20, 30, 40), 10
 SEEDS, SECONDS = (1, 2, 3), 20
 
 

@@ -60,6 +60,15 @@ def test_a_file_saved_on_windows_means_the_same(tmp_path):
     assert fv.qsd(tmp_path / "a.toml").decay_rate == fv.qsd(tmp_path / "B.TOML").decay_rate
 
 
+def test_pairs_refuse_an_epidemic_at_once_and_name_a_jump_with_no_reverse():
+    ring = fv.Epidemic(graph=epidemic_oracles.ring_edges(5000), infection=2)
+    with pytest.raises(fv.InputError, match="only 0 and 2 infected, 2 can recover"):
+        fv.qsd(ring, method="ins")
+    complete = fv.Epidemic(graph=1 - np.eye(4), infection=1)
+    paired = fv.qsd(complete, method="ins", seed=1)
+    assert abs(paired.decay_rate - fv.qsd(complete).decay_rate) < 4 * paired.decay_rate_se
+
+
 def test_options_for_matrices_are_not_ignored():
     with pytest.raises(fv.InputError, match="--absorbing is for a matrix"):
         fv.qsd(RING, absorbing=[3])

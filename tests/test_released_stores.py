@@ -1,4 +1,4 @@
-"""Stores as each format first wrote them. They must open, whole, and resume in every version."""
+"""Stores as each release wrote them. They must open, whole, and resume in every version."""
 
 import tarfile
 from pathlib import Path
@@ -12,15 +12,19 @@ import flemingviot as fv
 RATE = 3 - np.sqrt(6)
 
 
-@pytest.fixture(params=["format-1"])
-def stores(request, tmp_path):
-    with tarfile.open(Path(__file__).parent / "stores" / f"{request.param}.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+@pytest.fixture
+def stores(tmp_path):
+    for path in (Path(__file__).parent / "stores").glob("*.tar.gz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(tmp_path, filter="data")
     return tmp_path
 
 
-@pytest.mark.parametrize("name", ["exact.zarr", "particles.zarr", "committor.zarr"])
+@pytest.mark.parametrize(
+    "name", ["exact", "particles", "committor", "model", "strata", "gibbs", "experiment"]
+)
 def test_every_array_and_the_summary_are_read(stores, name):
+    name += ".zarr"
     result, raw = fv.load(stores / name), xarray.open_zarr(stores / name, consolidated=False)
     assert result.summary == raw.attrs["summary"]
     assert set(result.variables) == set(raw.variables)
@@ -38,3 +42,13 @@ def test_runs_can_be_lengthened(stores):
     error = committor.committor_sd[1] / np.sqrt(committor.committor_ess[1])
     assert committor.draws == 2000
     assert abs(committor.committor_mean[1] - 0.75) < 4 * error
+
+
+def test_runs_of_models_strata_and_ladders_can_be_lengthened(stores):
+    truth = fv.qsd(fv.Epidemic(graph=[(0, 1), (1, 2), (2, 0)], infection=1)).decay_rate
+    for name in "model.zarr", "strata.zarr":
+        result = fv.resume(stores / name, time=120)
+        assert result.model_time >= 120 * (1 - 1e-9)
+        assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.1 * truth
+    gibbs = fv.resume(stores / "gibbs.zarr", draws=40_000)
+    assert abs(gibbs.law[0] - 2 / 3) < 4 * gibbs.law_se[0] < 0.05

@@ -9,6 +9,8 @@ from scipy import sparse
 import flemingviot as fv
 from cluster.streams import generator, kernel_stream
 from flemingviot import examples
+from flemingviot.matrices.blind_spots import unexplored
+from flemingviot.matrices.reading import read_chain
 from flemingviot.particles import hops
 from flemingviot.stratified import coarse, ensemble, system
 
@@ -113,6 +115,15 @@ def test_a_jump_too_rare_to_be_sampled_is_noticed():
     result = stratified(rates, fv.Effort(particles=64, replicas=4, time=3000), killing=killing)
     assert fv.qsd(rates, killing=killing).decay_rate > 100 * result.decay_rate
     assert "missed the states" in result.reasons[0]
+
+
+def test_wells_of_the_wrong_weight_are_noticed_though_the_rate_is_right():
+    chain = read_chain(examples.three_wells(0.2))
+    truth, bins = fv.qsd(examples.three_wells(0.2)), np.arange(48) // 2
+    wrong = truth.qsd * np.repeat([1, 1.4, 0.7], 16)
+    claim = truth.decay_rate, 0.5 * truth.decay_rate
+    assert unexplored(chain, chain.killing, truth.qsd, bins, claim) is None
+    assert "more weight" in unexplored(chain, chain.killing, wrong / wrong.sum(), bins, claim)
 
 
 def test_bias_in_the_particles_per_bin_is_noticed():

@@ -99,6 +99,10 @@ class Space(abc.ABC):
         """−log π up to a constant, if the model's description gives it."""
         return None
 
+    def refuse_if_irreversible(self) -> None:
+        """Raise `NotReversible` if the description alone shows it, which saves a long search."""
+        return
+
     def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Each channel's rate and end at each row, if a channel can be far rarer than the rest."""
         return None

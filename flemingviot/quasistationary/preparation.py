@@ -37,7 +37,10 @@ def model_problem(
     from flemingviot.stratified.survey import Survey
 
     method, stream = options["method"], generator(options["seed"])
-    most = _MOST_PAIRED_STATES if method in ("swap", "ins") else space.most_tabulated_states
+    most = space.most_tabulated_states
+    if method in ("swap", "ins"):
+        space.refuse_if_irreversible()
+        most = _MOST_PAIRED_STATES
     listing = space.listing(most) if most else None
     given = Given(description=space.description)
     if listing is not None:

@@ -13,6 +13,7 @@ from scipy.sparse import csgraph
 
 from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
+from flemingviot.matrices.reversibility import NotReversible
 from flemingviot.models import generated
 from flemingviot.models.epidemic import rows as packing
 from flemingviot.models.epidemic.description import Epidemic
@@ -189,6 +190,17 @@ class EpidemicSpace(Space):
         killing = self.recovery * (infected.sum(axis=1) == 1)
         chain = KilledChain(jumps, killing, np.arange(2**self.nodes), masks)
         return Listing(chain, packing.encode(infected))
+
+    def refuse_if_irreversible(self) -> None:
+        reached = np.diff(self.infections.indptr)
+        first = int(reached.argmin())
+        if reached[first] < self.nodes - 1:
+            others = np.setdiff1d(np.arange(self.nodes), [first, *self.infections[[first]].indices])
+            one, other = self.components[[first, others[0]]]
+            raise NotReversible(
+                f"with only {one} and {other} infected, {other} can recover, but {one} cannot "
+                "infect it again"
+            )
 
     def flight_overhead(self, rows: np.ndarray) -> float:
         tokens, strong = self._template.tokens, self._template.strong
