@@ -43,7 +43,7 @@ def table(**options):
 )
 def test_text_files(tmp_path, text):
     (tmp_path / "plain").write_text(text, encoding="utf-8", newline="")
-    (tmp_path / "packed").write_bytes(gzip.compress(text.encode()))
+    (tmp_path / "packed").write_bytes(gzip.compress(text.encode(), mtime=0))
     assert decoded([tmp_path / "plain", str(tmp_path / "packed")]) == [PATH, PATH]
 
 

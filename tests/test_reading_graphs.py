@@ -75,7 +75,7 @@ def test_binary_and_packed_files(tmp_path):
     np.save(tmp_path / "list.npy", [[0, 1, 0.5], [1, 2, 2]])
     sparse.save_npz(tmp_path / "matrix.npz", sparse.csr_array(MATRIX))
     io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(MATRIX))
-    (tmp_path / "list.txt.gz").write_bytes(gzip.compress(b"0 1 .5\n1 2 2\n"))
+    (tmp_path / "list.txt.gz").write_bytes(gzip.compress(b"0 1 .5\n1 2 2\n", mtime=0))
     for path in tmp_path.iterdir():
         assert edges(path) == both_ways(COUNTED), path
 

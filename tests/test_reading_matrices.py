@@ -145,7 +145,7 @@ MARKET = "%%MatrixMarket matrix coordinate real general\n% note\n2 2 2\n1 2 1.5\
         MARKET.upper().strip(),
         MARKET.replace("real", "integer"),
         MARKET.replace("\n", "\n\n"),
-        gzip.compress(MARKET.encode()),
+        gzip.compress(MARKET.encode(), mtime=0),
     ],
 )
 def test_matrix_market_variants(tmp_path, content):
@@ -177,7 +177,7 @@ def test_matrix_market_variants(tmp_path, content):
         (MARKET.replace("2 2 2", "1000000000000 1000000000000 2"), "the limit is"),
         (MARKET.replace("general", "symmetric"), "both triangles"),
         (LIST.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(LIST.encode())[:-12], "cut short"),
+        (gzip.compress(LIST.encode(), mtime=0)[:-12], "cut short"),
         (b"\x93NUMPY\x01", "cut short"),
         (b"PK\x03\x04", "damaged"),
         (pickle.dumps(Q), "pickle"),
