@@ -8,6 +8,8 @@ import numpy as np
 from flemingviot.result import Result
 
 _STATES_LISTED, _OBSERVABLES_LISTED, _COMPONENTS_NAMED = 5, 20, 6
+# A smaller error, as a share of the value, is far behind the last of four digits.
+_UNSEEN_ERROR = 1e-5
 
 
 def quoted(value: float, error: float, fewest: int = 2) -> str:
@@ -16,10 +18,16 @@ def quoted(value: float, error: float, fewest: int = 2) -> str:
     return f"{value:.{int(np.clip(known, fewest, 15))}g} ± {error:.2g}"
 
 
+def rounded(value: float, error: float) -> str:
+    """A value to four digits, and with its error if that reaches them."""
+    return quoted(value, error) if error > _UNSEEN_ERROR * abs(value) else f"{value:.4g}"
+
+
 def law_lines(result: Result, law: str) -> list[str]:
     """`law` names the array that holds it state by state, if there is one."""
     width = max([7, *map(len, result.observables)])
-    lines = [
+    lines = [_grid_line(result)] if "grids" in result.summary else []
+    lines += [
         f"mean {name:<{width}} {_with_error(result, found['mean'], found['se'])}"
         for name, found in list(result.observables.items())[:_OBSERVABLES_LISTED]
     ]
@@ -30,6 +38,15 @@ def law_lines(result: Result, law: str) -> list[str]:
         lines.append(f"likeliest of {len(result.state):,} states")
         lines += _largest(result, law, partial(_state_name, result))
     return lines
+
+
+def _grid_line(result: Result) -> str:
+    from flemingviot.models.diffusion.chain import cells_text
+
+    order = "" if result.order is None else f"; the error falls as h^{result.order:.2g}"
+    return (
+        f"limit of     {len(result.grids)} grids, up to {cells_text(result.grids[-1])} cells{order}"
+    )
 
 
 def _largest(result: Result, array: str, name_of: Callable[[int], object]) -> list[str]:
@@ -52,4 +69,6 @@ def _state_name(result: Result, place: int) -> str:
 def _with_error(result: Result, value: float | None, error: float | None) -> str:
     if value is None:
         return "undefined"
-    return f"{value:.4g}" if error is None or result.method == "exact" else quoted(value, error, 4)
+    if error is None or result.method == "exact":
+        return rounded(value, error or 0.0)
+    return quoted(value, error, 4)

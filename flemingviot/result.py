@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CONVERGED, NOT_CONVERGED, UNCHECKED = "converged", "not converged", "unchecked"
+WIDER_THAN_ASKED = "wider than was asked"
+"""Words of every note that says so of the error."""
 
 _LIBRARIES = "flemingviot", "numpy", "scipy", "numba", "zarr"
 

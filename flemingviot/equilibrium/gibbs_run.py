@@ -11,6 +11,7 @@ from cluster.errors import require
 from cluster.program import Program
 from cluster.rounds import Stop
 from cluster.store import Variable
+from cluster.streams import generator
 from flemingviot.equilibrium import checks
 from flemingviot.equilibrium.chains import Chain, Counts, advance
 from flemingviot.equilibrium.ground import Channels, Ground, Site, Walkers
@@ -25,7 +26,7 @@ from flemingviot.quasistationary.effort import DEFAULT_SECONDS
 from flemingviot.quasistationary.problem import Given, Problem
 from flemingviot.quasistationary.record import Record
 from flemingviot.quasistationary.report import Findings, law_report
-from flemingviot.result import CONVERGED, NOT_CONVERGED
+from flemingviot.result import CONVERGED, NOT_CONVERGED, WIDER_THAN_ASKED
 from mcmc.tempering.sweeps import ALONE, PERMUTATIONS, SWAPS
 
 RULES = {"metropolis": ALONE, "tempering": SWAPS, "infinite": PERMUTATIONS}
@@ -68,6 +69,13 @@ class GibbsRun:
         self.job = GibbsJob(ground, given, RULES[options["method"]], sampling)
         self.program = Program(partial(advance, ground), options["seed"])
         self.time_limit = sampling.time_limit
+
+    @classmethod
+    def of_model(cls, model: Any, options: dict[str, Any]) -> "GibbsRun":
+        from flemingviot.equilibrium.sites import model_site
+
+        site, problem = model_site(model, generator(options["seed"]))
+        return cls(site, options, problem)
 
     @classmethod
     def resumed(cls, given: Site, options: dict[str, Any], changes: dict[str, Any]) -> "GibbsRun":
@@ -115,8 +123,8 @@ class GibbsRun:
             warnings.append("The run stopped before it reached --draws.")
         elif stop is not Stop.FINISHED and not found.reasons and found.error > sampling.rtol:
             warnings.append(
-                f"The largest error is wider than the {sampling.rtol:g} that was asked for, "
-                "because the run stopped first. Give more --seconds, or resume its store."
+                f"The largest error is {WIDER_THAN_ASKED} for, because the run stopped first. "
+                "Give more --seconds, or resume its store."
             )
         return warnings
 

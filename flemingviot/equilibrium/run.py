@@ -7,7 +7,7 @@ from typing import Any, cast
 from cluster.errors import require
 from cluster.resources import Resources
 from cluster.store import Location, Store
-from cluster.streams import checked_seed, generator
+from cluster.streams import checked_seed
 from flemingviot.equilibrium.gibbs_run import RULES, GibbsRun
 from flemingviot.equilibrium.listed import listed_site
 from flemingviot.equilibrium.result import GibbsResult
@@ -16,7 +16,7 @@ from flemingviot.matrices.reading import NOTHING_KILLED
 from flemingviot.matrices.reversibility import NotReversible
 from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.problem import Given
-from flemingviot.runs import execute
+from flemingviot.runs import Run, execute
 
 _WITHOUT_ENERGY = "It has no energy. Use `qsd`, which gives the stationary law if nothing kills."
 
@@ -61,7 +61,7 @@ def gibbs(
     options = {
         "model": model if isinstance(model, str | os.PathLike) else None,
         "method": method,
-        "seed": (seed := checked_seed(seed)),
+        "seed": checked_seed(seed),
         "absorbing": absorbing if isinstance(absorbing, str | os.PathLike) else None,
         "kind": kind,
         "origins": origins,
@@ -72,14 +72,20 @@ def gibbs(
     source = read_source(model, absorbing=absorbing, kind=kind, origins=origins)
     with named(model):
         try:
-            if is_described(source):
-                from flemingviot.equilibrium.sites import model_site
-
-                site, problem = model_site(source, generator(seed))
-            else:
-                notes = tuple(note for note in source.notes if note != NOTHING_KILLED)
-                site, problem = listed_site(Given(dataclasses.replace(source, notes=notes))), None
-            run = GibbsRun(site, options, problem)
+            run = _run_of(source, options)
             return cast(GibbsResult, execute(run, resources or Resources(), out, overwrite))
         except NotReversible as error:
             raise NotReversible(error.cause, _WITHOUT_ENERGY) from None
+
+
+def _run_of(source: Any, options: dict[str, Any]) -> Run:
+    if not is_described(source):
+        notes = tuple(note for note in source.notes if note != NOTHING_KILLED)
+        return GibbsRun(listed_site(Given(dataclasses.replace(source, notes=notes))), options)
+    if not source.is_continuous:
+        return GibbsRun.of_model(source, options)
+    from flemingviot.continuum.planning import plan_grids
+    from flemingviot.equilibrium.two_grids import TwoGridGibbsRun
+
+    plan = plan_grids(source, options["sampling"]["rtol"], kills=False)
+    return TwoGridGibbsRun.new(source, plan, options)

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 
 _KINDS = {
     "diffusion": "diffusion.description.Diffusion",
+    "diffusion on a grid": "diffusion.description.DiffusionOnGrid",
     "reactions": "reactions.description.Reactions",
     "sis": "epidemic.description.Epidemic",
     "custom": "custom.description.Stored",
 }
+_STORED_ONLY = "custom", "diffusion on a grid"
 
 
 def _number_or_text(value: Any) -> float | str:
@@ -78,6 +80,11 @@ class Model(Table):
                     "effect here. Move it above every [table], or give this one another name."
                 )
 
+    @property
+    def is_continuous(self) -> bool:
+        """Whether the answer is the limit of ever finer chains, and not that of its `space`."""
+        return False
+
     def optional_keys(self) -> list[str]:
         return [name for name, field in type(self).model_fields.items() if not field.is_required()]
 
@@ -111,7 +118,7 @@ class FormulaModel(Model):
 def described(keys: Mapping[str, Any], folder: Path | None = None) -> Model:
     """The model of these keys, whose paths are relative to `folder`."""
     keys = dict(keys)
-    kinds = list(_KINDS) if folder is None else [kind for kind in _KINDS if kind != "custom"]
+    kinds = [kind for kind in _KINDS if folder is None or kind not in _STORED_ONLY]
     if "kind" not in keys:
         raise InputError(f"kind is missing. Put it above every [table]: one of {', '.join(kinds)}.")
     name = str(keys.pop("kind")).strip().lower()

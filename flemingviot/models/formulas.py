@@ -53,6 +53,18 @@ class Formula(NamedTuple):
         own = [self.name] if self.operation == "variable" else []
         return frozenset(own).union(*(argument.variables for argument in self.arguments))
 
+    def parts(self) -> Iterator["Formula"]:
+        """This, and every formula within it."""
+        yield self
+        for argument in self.arguments:
+            yield from argument.parts()
+
+    def with_parts(self, replacements: Mapping["Formula", "Formula"]) -> "Formula":
+        """With other formulas in place of some parts."""
+        if self in replacements or not self.arguments:
+            return replacements.get(self, self)
+        return apply(self.operation, *(side.with_parts(replacements) for side in self.arguments))
+
     def evaluate(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """As floats, broadcast against all the `values`. What is undefined is NaN."""
         shape = np.broadcast_shapes(*map(np.shape, values.values()))

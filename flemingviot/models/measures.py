@@ -20,7 +20,9 @@ def histogram_cells(
     space: Space, given: dict[str, Histogram], rows: np.ndarray, margin: float
 ) -> dict[str, Cells]:
     """Each observable's bins: those `given`, or else some that cover these rows with a `margin`."""
-    cells = {name: cover(v, _MOST_BINS, margin) for name, v in space.observables(rows).items()}
+    scattered = space.scattered(rows, np.ones(len(rows)))
+    values = space.observables(rows) if scattered is None else scattered[0]
+    cells = {name: cover(v, _MOST_BINS, margin) for name, v in values.items()}
     for name, one in given.items():
         require(
             name in cells,
@@ -56,12 +58,13 @@ class Measures:
         if not weights.all():  # Or an observable that is infinite there would spoil its mean.
             rows, weights = rows[weights != 0], weights[weights != 0]
         values, means, counts = self.space.observables(rows), [], []
+        binned, shares = (values and self.space.scattered(rows, weights)) or (values, weights)
         with np.errstate(all="ignore"):
             for name, cells in self.histograms.items():
                 means.append(weights @ values[name])
-                place = (values[name] - cells.low) / cells.width
+                place = (binned[name] - cells.low) / cells.width
                 place = np.where((place >= 0) & (place < cells.number), place, cells.number)
-                counts.append(np.bincount(place.astype(int), weights, cells.number + 1))
+                counts.append(np.bincount(place.astype(int), shares, cells.number + 1))
         marginals = map(np.ravel, self.space.marginals(rows, weights))
         return np.concatenate([means, *counts, *marginals])
 

@@ -91,6 +91,12 @@ class Space(abc.ABC):
     def listing(self, most: int) -> Listing | None:
         """Every state, or None, soon, if there are more than `most`."""
 
+    def scattered(
+        self, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+        """If a state stands for many points: the observables at some, and their weights."""
+        return None
+
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         """The weighted sums over these rows for each of `marginal_layout`."""
         return []

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from flemingviot.matrices.chain import KilledChain
     from flemingviot.matrices.exact import Eigenpair
     from flemingviot.models.description import Histogram
-    from flemingviot.models.space import Space
+    from flemingviot.models.space import Listing, Space
 
 
 def _findings(pair: Eigenpair, measured: np.ndarray) -> Findings:
@@ -42,17 +42,21 @@ def solved_chain(chain: KilledChain, cheap_only: bool) -> tuple[Problem, Finding
 def solved_model(
     space: Space, histograms: dict[str, Histogram], cheap_only: bool
 ) -> tuple[Problem, Findings] | None:
-    from flemingviot.models.measures import histogram_cells
-
     solved = space.solve(cheap_only)
     require(
         solved or cheap_only,
         "--method exact cannot list this model's states: they are too many, or no truncation "
         "holds them. Leave out --method, so that particles are used.",
     )
-    if solved is None:
-        return None
-    (chain, rows), pair = solved
+    return solved and model_findings(space, histograms, *solved)
+
+
+def model_findings(
+    space: Space, histograms: dict[str, Histogram], listing: Listing, pair: Eigenpair
+) -> tuple[Problem, Findings]:
+    from flemingviot.models.measures import histogram_cells
+
+    chain, rows = listing
     # Far tails would stretch the histograms, unless the way out leads through them.
     seen = pair.qsd >= 1e-6 * min(
         pair.qsd.max(), pair.qsd[(pair.qsd * chain.killing).argmax()] or 1

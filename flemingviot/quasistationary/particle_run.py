@@ -21,7 +21,7 @@ from flemingviot.quasistationary.report import Findings, qsd_result
 from flemingviot.quasistationary.result import QsdResult
 from flemingviot.quasistationary.systems import rounds_of
 from flemingviot.quasistationary.tuning import ParticleJob
-from flemingviot.result import CONVERGED, NOT_CONVERGED, UNCHECKED
+from flemingviot.result import CONVERGED, NOT_CONVERGED, UNCHECKED, WIDER_THAN_ASKED
 from flemingviot.stratified.coarse import Flows, Solution
 from flemingviot.stratified.ensemble import Crowd, Ensemble
 from flemingviot.stratified.rare_jumps import RareJump
@@ -121,8 +121,8 @@ class ParticleRun:
                 summary["warnings"].append("The run stopped before it reached --time.")
             elif found.error > effort.rtol * abs(found.rate + shift):
                 summary["warnings"].append(
-                    f"The error is wider than the {100 * effort.rtol:g}% that was asked for, "
-                    "because the run stopped first. Give more --seconds, or resume its store."
+                    f"The error is {WIDER_THAN_ASKED} for, because the run stopped first. Give "
+                    "more --seconds, or resume its store."
                 )
         history = {
             "time": Variable(("time",), best.times),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flemingviot.law_lines import law_lines, quoted
+from flemingviot.law_lines import law_lines, quoted, rounded
 from flemingviot.result import NOT_CONVERGED, Result
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ class QsdResult(Result):
             lines.append(f"eigenvalue   {self._number(self.eigenvalue)}")
         if self.kind != "general" and self.decay_rate > 0 and not caution:
             steps = " steps" if self.kind == "transition" else ""
-            lines.append(f"mean life    {1 / self.decay_rate:.4g}{steps}")
+            life = 1 / self.decay_rate
+            error = life * (self.decay_rate_se or 0) / self.decay_rate
+            lines.append(f"mean life    {rounded(life, error)}{steps}")
         return lines + law_lines(self, "qsd")
 
     @property
@@ -36,9 +38,9 @@ class QsdResult(Result):
         return "unknown" if self.decay_rate is None else self._number(self.decay_rate)
 
     def _number(self, value: float) -> str:
-        if self.method == "exact":
-            return f"{value:.11g}"
-        return quoted(value, self.decay_rate_se) if self.decay_rate_se else f"{value:.6g}"
+        if self.decay_rate_se:
+            return quoted(value, self.decay_rate_se)
+        return f"{value:.11g}" if self.method == "exact" else f"{value:.6g}"
 
     def _method_line(self) -> str:
         if self.method == "exact":

@@ -3,22 +3,16 @@
 import dataclasses
 import math
 import os
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from cluster.errors import require
 from cluster.resources import Resources
 from cluster.store import Location, Store
 from cluster.streams import checked_seed
-from flemingviot.matrices.reading import read_progress
 from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.effort import Effort, checked_bins
-from flemingviot.quasistationary.exactly import solved_chain, solved_model
-from flemingviot.quasistationary.preparation import chain_problem, model_problem
-from flemingviot.quasistationary.problem import Problem
-from flemingviot.quasistationary.report import Findings, qsd_result
 from flemingviot.quasistationary.result import QsdResult
+from flemingviot.quasistationary.routes import ChainRoute, ContinuumRoute, ModelRoute, Route
 from flemingviot.runs import execute, kept
 
 METHODS = "auto", "exact", "plain", "swap", "ins", "stratified"
@@ -87,26 +81,11 @@ def qsd(
     source = read_source(model, absorbing=absorbing, killing=killing, kind=kind, origins=origins)
     resources = resources or Resources()
     if not is_described(source):
-        prepare = partial(chain_problem, source, read_progress(progress, source))
-        return _run(
-            Route(partial(solved_chain, source), prepare), options, resources, out, overwrite
-        )
+        return _run(ChainRoute(source, progress), options, resources, out, overwrite)
     with named(model):
-        space = (source if progress is None else source.with_progress(progress)).space()
-        route = Route(
-            partial(solved_model, space, source.histograms),
-            partial(model_problem, space, source.histograms),
-        )
+        source = source if progress is None else source.with_progress(progress)
+        route = ContinuumRoute(source, effort.rtol) if source.is_continuous else ModelRoute(source)
         return _run(route, options, resources, out, overwrite)
-
-
-class Route(NamedTuple):
-    """The two ways to an answer."""
-
-    solve: Callable[[bool], tuple[Problem, Findings] | None]
-    """Exactly; or, if so told, only where that is cheap."""
-    prepare: Callable[[dict[str, Any]], Problem]
-    """For the particle method in these options."""
 
 
 def _chosen_method(method: str, effort: Effort, swap_rate: float | None, binned: bool) -> str:
@@ -134,13 +113,11 @@ def _run(
 ) -> QsdResult:
     method = options["method"]
     tries_exact = method == "exact" or (method == "auto" and options["effort"]["shards"] == 1)
-    if tries_exact and (solved := route.solve(method == "auto")):
-        problem, findings = solved
+    if tries_exact and (result := route.solve(options | {"method": "exact"}, method == "auto")):
         if any(options["effort"][size] is not None for size in _SIZES):
             note = "Solved exactly, so the sizes given for a particle run had no effect."
-            findings.summary["warnings"].append(note)
-        return kept(qsd_result(problem, findings, options | {"method": "exact"}), out, overwrite)
-    from flemingviot.quasistationary.particle_run import ParticleRun
+            result.warnings.append(note)
+        return kept(result, out, overwrite)
     from flemingviot.quasistationary.pilot import why_stratify
 
     options = options | {"method": "plain" if method == "auto" else method}
@@ -148,7 +125,7 @@ def _run(
     if method == "auto" and (reason := why_stratify(problem, options, resources)):
         options |= {"method": "stratified", "chosen_because": reason}
         problem = route.prepare(options)
-    run = ParticleRun(problem, options)
+    run = route.run(problem, options)
     if resources.ray in (None, "local"):
         run.check_memory()
     return cast(QsdResult, execute(run, resources, out, overwrite))

@@ -6,7 +6,8 @@ An edge of length θh from the centre x to z has the rate a / (2θh²) · exp δ
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,17 @@ from scipy import sparse
 
 from cluster.errors import InputError, require
 from flemingviot.matrices.chain import KilledChain
+from flemingviot.models.diffusion.averages import cell_mean
 from flemingviot.models.diffusion.derivatives import derivative
 from flemingviot.models.diffusion.edges import HALVINGS, ROUNDING, SHORTEST_EDGE, boltzmann
-from flemingviot.models.formulas import Formula, apply, number
+from flemingviot.models.formulas import Formula, apply, fold, number, variable
 from flemingviot.models.space import Listing
 
 Points = dict[str, Any]
 """The coordinates along each axis, by its name."""
+
+MOST_CELLS = 10**9
+"""Along an axis."""
 
 MISSED_REGION = (
     "absorbing holds at no cell's centre and at no wall, so nothing would be absorbed. "
@@ -50,6 +55,20 @@ class Axis(NamedTuple):
         return np.where(place == self.cells, self.high, self.low + place * self.width)
 
 
+def cells_text(cells: Sequence[int]) -> str:
+    """A grid's size, for messages."""
+    if len(cells) > 3 and len(set(cells)) == 1:
+        return f"{cells[0]:,}^{len(cells)}"
+    return " × ".join(f"{n:,}" for n in cells)
+
+
+def fields_of(potential: Formula, axes: Sequence[Axis]) -> tuple[Formula, ...]:
+    """For each axis, the terms of the potential that vary along it."""
+    terms = [(term, term.variables) for term in potential.terms()]
+    parts = ([term for term, names in terms if axis.name in names] for axis in axes)
+    return tuple(fold("+", part or [number(0)]) for part in parts)
+
+
 @dataclass(frozen=True, eq=False)
 class GridChain:
     axes: tuple[Axis, ...]
@@ -63,6 +82,40 @@ class GridChain:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.cells for axis in self.axes)
+
+    @property
+    def widths(self) -> dict[str, float]:
+        return {axis.name: axis.width for axis in self.axes}
+
+    def on_cells(self, cells: Sequence[int]) -> "GridChain":
+        axes = (axis._replace(cells=int(n)) for axis, n in zip(self.axes, cells, strict=True))
+        return replace(self, axes=tuple(axes))
+
+    def approximating(self, cells: Sequence[int]) -> "GridChain":
+        """On these cells, with each formula that jumps replaced by its mean over a cell or edge."""
+        chain = self.on_cells(cells)
+        killing = cell_mean(self.killing, chain.widths)
+        if killing is not self.killing:  # Three jumps in one cell can take away more than it has.
+            least = apply("min", self.killing, number(0))
+            killing = apply("max", killing, least)
+        if self.potential is None:
+            edges = ({axis.name: axis.width} for axis in chain.axes)
+            return replace(chain, fields=tuple(map(cell_mean, self.fields, edges)), killing=killing)
+        # In a potential, % serves to repeat a shape whose ends meet.
+        potential = cell_mean(self.potential, chain.widths, wraps=False)
+        if potential is not self.potential:
+            chain = replace(chain, potential=potential, fields=fields_of(potential, chain.axes))
+        return replace(chain, killing=killing)
+
+    def line(self, k: int, point: Points) -> "GridChain":
+        """The motion along one axis, with the others held at a `point`."""
+        name = self.axes[k].name
+        held = {variable(other): number(x) for other, x in point.items() if other != name}
+        field, killing = self.fields[k].with_parts(held), self.killing.with_parts(held)
+        region = self.absorbing and self.absorbing.with_parts(held)
+        return GridChain(
+            (self.axes[k],), self.noise, self.potential and field, (field,), killing, region
+        )
 
     def axes_of(self, formula: Formula | None) -> list[int]:
         names = frozenset() if formula is None else formula.variables
@@ -117,6 +170,16 @@ class GridChain:
         rates = self.rates(k, points, centres, step)
         return np.where(walled | kills, 0.0, rates), np.where(kills, rates, 0.0)
 
+    def has_live_cell(self) -> bool:
+        centres = np.indices(self.shape, sparse=True)
+        points = {axis.name: axis.at(k + 0.5) for axis, k in zip(self.axes, centres, strict=True)}
+        return not self.absorbed(points).all()
+
+    def leaks(self, rows: np.ndarray) -> bool:
+        """Whether an edge from any of these cells ends at an absorbing wall or in the region."""
+        points, sides = self.points(rows), np.ndindex(len(self.axes), 2)
+        return any(self.edges(rows, points, k, side)[1].any() for k, side in sides)
+
     def describe(self, row: np.ndarray) -> str:
         return ", ".join(f"{name} = {x[0]:.6g}" for name, x in self.points(row[None]).items())
 
@@ -168,7 +231,6 @@ class GridChain:
         sound = np.isfinite(soft + leak + rates.sum(axis=1) + (0 if energies is None else energies))
         if not (sound := sound & (soft >= -ROUNDING)).all():
             raise InputError(self.explain(rows[sound.argmin()]))
-        require(self.absorbing is None or len(live) < len(labels) or leak.any(), MISSED_REGION)
         return Listing(KilledChain(rates, np.maximum(soft, 0.0) + leak, labels, live), rows)
 
     def explain(self, row: np.ndarray) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from cluster.errors import require
 from flemingviot.models.diffusion.chain import Axis
 from flemingviot.models.parsing import suggestion
 from flemingviot.models.space import Marginal
+
+MOST_LISTED_CELLS = 1 << 18
+EVERY_CELL = "every cell"
 
 _MOST_BINS = {1: 256, 2: 64}
 """Along each axis, by the number of axes."""
@@ -21,6 +25,11 @@ def _bin_count(cells: int, most: int) -> int:
     )
 
 
+def density_bins(cells: int) -> int:
+    """Of the density along an axis of so many cells."""
+    return _bin_count(cells, _MOST_BINS[1])
+
+
 def _shares(cell: np.ndarray, cells: int, bins: int) -> list[tuple[np.ndarray, np.ndarray | float]]:
     """The one or two bins that each cell lies in, with its share in each."""
     first, offset = np.divmod(cell.astype(np.int64) * bins, cells)
@@ -31,10 +40,17 @@ def _shares(cell: np.ndarray, cells: int, bins: int) -> list[tuple[np.ndarray, n
 
 
 class Densities:
-    """One for each axis, and one for each of the `pairs`."""
+    """One for each axis, and one for each of the `pairs`.
 
-    def __init__(self, axes: tuple[Axis, ...], pairs: list[list[str]] | None) -> None:
+    Their bins are those that a grid of the cells `shown` would have, or else the axes' own cells if
+    those are wider. If only that grid is small enough to list, its cells are the last density.
+    """
+
+    def __init__(
+        self, axes: tuple[Axis, ...], pairs: list[list[str]] | None, shown: Sequence[int] = ()
+    ) -> None:
         self._axes, names = axes, [axis.name for axis in axes]
+        self._shown = shown or [axis.cells for axis in axes]
         if pairs is None:
             pairs = [names[:2]] if len(names) > 1 else []
         for entry, pair in enumerate(pairs, 1):
@@ -47,6 +63,11 @@ class Densities:
         groups = [[name] for name in names] + pairs
         self._groups = [[names.index(name) for name in group] for group in groups]
         self.layout = tuple(map(self._marginal, self._groups))
+        if math.prod(self._shown) <= MOST_LISTED_CELLS < math.prod(axis.cells for axis in axes):
+            counts = (min(n, axis.cells) for n, axis in zip(self._shown, axes, strict=True))
+            places = {f"{EVERY_CELL} {k}": np.arange(n) for k, n in enumerate(counts)}
+            self._groups.append(list(range(len(axes))))
+            self.layout += (Marginal(EVERY_CELL, places),)
         titles = [marginal.name for marginal in self.layout]
         repeated = max(titles, key=titles.count)
         require(
@@ -56,11 +77,11 @@ class Densities:
 
     def _marginal(self, group: list[int]) -> Marginal:
         coordinates, volume = {}, 1.0
-        for axis in (self._axes[k] for k in group):
-            bins = _bin_count(axis.cells, _MOST_BINS[len(group)])
-            suffix = "cell" if bins == _bin_count(axis.cells, _MOST_BINS[1]) else "block"
-            coarse = axis._replace(cells=bins)
-            coordinates[f"{axis.name}_{suffix}"] = coarse.at(np.arange(bins) + 0.5)
+        for axis, shown in ((self._axes[k], self._shown[k]) for k in group):
+            bins = _bin_count(shown, _MOST_BINS[len(group)])
+            suffix = "cell" if bins == density_bins(shown) else "block"
+            coarse = axis._replace(cells=min(bins, axis.cells))
+            coordinates[f"{axis.name}_{suffix}"] = coarse.at(np.arange(coarse.cells) + 0.5)
             volume *= coarse.width
         title = "_".join(["density", *(self._axes[k].name for k in group)])
         return Marginal(title, coordinates, volume)

@@ -1,21 +1,23 @@
 """The keys of a diffusion, and their checks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import pydantic
 
 from cluster.errors import require
 from flemingviot.models.description import Expression, FormulaModel, Table
-from flemingviot.models.diffusion.chain import Axis, GridChain
+from flemingviot.models.diffusion.chain import MOST_CELLS, Axis, GridChain, fields_of
 from flemingviot.models.diffusion.densities import Densities
-from flemingviot.models.diffusion.space import DiffusionSpace
-from flemingviot.models.formulas import COMPARISONS, LOGIC, Formula, fold, number
+from flemingviot.models.diffusion.space import ApproximatingSpace, DiffusionSpace
+from flemingviot.models.formulas import COMPARISONS, LOGIC, Formula
 from flemingviot.models.parsing import Scope, check_name, suggestion
 
 _BOUNDARIES = "reflecting", "periodic", "absorbing"
-_MOST_AXES, _MOST_CELLS = 200, 10**9
+_MOST_AXES = 200
+_USUAL_CELLS = {1: 64, 2: 32}
+"""Where none are given, by the number of axes; with more, 16."""
 _STEPWISE = {*COMPARISONS, *LOGIC, "ceil", "floor", "sign", "where"}
 
 
@@ -31,20 +33,20 @@ class AxisTable(Table):
 
     start: Expression = pydantic.Field(alias="from")
     stop: Expression = pydantic.Field(alias="to")
-    cells: Expression
+    cells: Expression | None = None
     boundary: Annotated[list[str], pydantic.BeforeValidator(_both_ends)] = ["reflecting"] * 2
 
-    def axis(self, name: str, scope: Scope) -> Axis:
+    def axis(self, name: str, scope: Scope, usual_cells: int) -> Axis:
         place = f"axes.{name}"
         low, high = (
             scope.number(self.start, f"{place}.from"),
             scope.number(self.stop, f"{place}.to"),
         )
         require(low < high, f"{place} runs from {low:g} to {high:g}. Make `to` the larger.")
-        cells = scope.number(self.cells, f"{place}.cells")
+        cells = scope.number(usual_cells if self.cells is None else self.cells, f"{place}.cells")
         require(
-            2 <= round(cells) <= _MOST_CELLS and math.isclose(cells, round(cells), rel_tol=1e-12),
-            f"{place}.cells is {cells:.12g}. Give a whole number from 2 to {_MOST_CELLS:,}.",
+            2 <= round(cells) <= MOST_CELLS and math.isclose(cells, round(cells), rel_tol=1e-12),
+            f"{place}.cells is {cells:.12g}. Give a whole number from 2 to {MOST_CELLS:,}.",
         )
         for end in self.boundary:
             require(
@@ -64,7 +66,7 @@ class AxisTable(Table):
 
 
 class Diffusion(FormulaModel):
-    """dX = b dt + √noise dW on a grid, where b is the `drift` or minus the `potential`'s gradient.
+    """dX = b dt + √noise dW in a box, where b is the `drift` or minus the `potential`'s gradient.
 
     It dies at the rate `killing`, where the condition `absorbing` holds, and at absorbing walls.
     """
@@ -79,39 +81,55 @@ class Diffusion(FormulaModel):
     absorbing: Expression | None = None
     density_pairs: list[list[str]] | None = None
     """The pairs of axes that get a joint density. By default the first two do."""
+    fixed_grid: bool = False
+    """Whether to answer for the chain on exactly these cells, and not for the continuum."""
+
+    @property
+    def is_continuous(self) -> bool:
+        return not self.fixed_grid
 
     def space(self) -> DiffusionSpace:
+        """The chain on the cells as they are given."""
+        chain, observables, progress = self.formulas()
+        densities = Densities(chain.axes, self.density_pairs)
+        return DiffusionSpace(self.keys(), chain, observables, progress, densities)
+
+    def keys(self) -> dict[str, Any]:
+        return {"kind": self.kind} | self.model_dump(by_alias=True)
+
+    def on_grid(self, cells: Sequence[int], shown: Sequence[int]) -> "DiffusionOnGrid":
+        """One of the chains that approach the continuum, for results on the cells `shown`."""
+        return DiffusionOnGrid(**self.model_dump(by_alias=True), grid=[*cells], shown=[*shown])
+
+    def formulas(self) -> tuple[GridChain, dict[str, Formula], list[Formula]]:
+        """The chain on the cells as they are given, the observables and the progress."""
         require(
             1 <= len(self.axes) <= _MOST_AXES,
             f"axes has {len(self.axes)} entries. Give from 1 to {_MOST_AXES}, "
-            "each like x = { from = -1, to = 1, cells = 100 }.",
+            "each like x = { from = -1, to = 1 }.",
         )
-        for name in self.axes:
+        for name, table in self.axes.items():
             check_name(name, f"axes.{name}")
+            require(
+                table.cells is not None or not self.fixed_grid,
+                f"axes.{name}.cells is missing, and fixed_grid needs it. Add it, or drop fixed_grid.",
+            )
         scope = Scope(self.axes, self.parameters)
-        chain = self._chain(scope)
-        return DiffusionSpace(
-            {"kind": self.kind} | self.model_dump(by_alias=True),
-            chain,
-            {
-                key: scope.formula(text, f"observables.{key}")
-                for key, text in self.observables.items()
-            },
-            self.progress_formulas(scope),
-            Densities(chain.axes, self.density_pairs),
-        )
+        observables = {
+            key: scope.formula(text, f"observables.{key}") for key, text in self.observables.items()
+        }
+        return self._chain(scope), observables, self.progress_formulas(scope)
 
     def _chain(self, scope: Scope) -> GridChain:
-        axes = tuple(table.axis(name, scope) for name, table in self.axes.items())
+        usual = _USUAL_CELLS.get(len(self.axes), 16)
+        axes = tuple(table.axis(name, scope, usual) for name, table in self.axes.items())
         noise = scope.number(self.noise, "noise")
         require(1e-100 < noise < 1e100, f"noise is {noise:g}. Give a positive number nearer to 1.")
         if self.drift is None:
             potential = scope.formula(
                 0.0 if self.potential is None else self.potential, "potential"
             )
-            terms = [(term, term.variables) for term in potential.terms()]
-            parts = ([term for term, names in terms if name in names] for name in self.axes)
-            fields = tuple(fold("+", part or [number(0)]) for part in parts)
+            fields = fields_of(potential, axes)
         else:
             potential, fields = None, self._drifts(self.drift, scope)
         killing = scope.formula(self.killing, "killing")
@@ -130,8 +148,8 @@ class Diffusion(FormulaModel):
 
     def _region(self, scope: Scope) -> Formula | None:
         region = scope.formula(0.0 if self.absorbing is None else self.absorbing, "absorbing")
-        for part in _parts(region):
-            within = {inner.operation for side in part.arguments for inner in _parts(side)}
+        for part in region.parts():
+            within = {inner.operation for side in part.arguments for inner in side.parts()}
             require(
                 part.operation != "==" or within & _STEPWISE,
                 "absorbing uses ==, which holds on a set too thin for a grid. "
@@ -140,7 +158,17 @@ class Diffusion(FormulaModel):
         return region if region.variables or region.value else None
 
 
-def _parts(formula: Formula) -> Iterator[Formula]:
-    yield formula
-    for argument in formula.arguments:
-        yield from _parts(argument)
+class DiffusionOnGrid(Diffusion):
+    """The chain on `grid`, whose jumps are averaged over cells. Only stores hold this kind."""
+
+    kind: ClassVar[str] = "diffusion on a grid"
+
+    grid: list[int]
+    shown: list[int]
+    """The cells on which the continuum's results are given."""
+
+    def space(self) -> ApproximatingSpace:
+        chain, observables, progress = self.formulas()
+        chain = chain.approximating(self.grid)
+        densities = Densities(chain.axes, self.density_pairs, self.shown)
+        return ApproximatingSpace(self.keys(), chain, observables, progress, densities)

@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from cluster.errors import InputError
+from cluster.errors import InputError, require
 from flemingviot.models import generated
 from flemingviot.models.diffusion import bounds, progress, source, survey
-from flemingviot.models.diffusion.chain import MISSED_REGION, GridChain
-from flemingviot.models.diffusion.densities import Densities
+from flemingviot.models.diffusion.averages import cell_mean
+from flemingviot.models.diffusion.chain import MISSED_REGION, GridChain, cells_text
+from flemingviot.models.diffusion.densities import MOST_LISTED_CELLS, Densities
 from flemingviot.models.diffusion.walk import BOUND, NOTHING, PLACE
 from flemingviot.models.formulas import Formula, number
 from flemingviot.models.space import Listing, Space
 from flemingviot.particles.interface import Process
 
+_SCATTERED_POINTS = 1 << 16
+
 
 class DiffusionSpace(Space):
     component_dimension = "axis"
-    most_tabulated_states = 1 << 18
+    most_tabulated_states = MOST_LISTED_CELLS
 
     def __init__(
         self,
@@ -40,6 +43,10 @@ class DiffusionSpace(Space):
             or chain.killing.variables
             or chain.killing.value
             or any("absorbing" in axis.boundaries for axis in chain.axes)
+        )
+        self.notes = (
+            f"This is the chain on {cells_text(chain.shape)} cells. The errors leave out how far "
+            "that is from the diffusion itself.",
         )
         survey.check(chain)
         self._reach = bounds.region_reach(chain)
@@ -100,7 +107,14 @@ class DiffusionSpace(Space):
         return self.chain.explain(row)
 
     def listing(self, most: int) -> Listing | None:
-        return self.chain.listing() if math.prod(self.chain.shape) <= most else None
+        if math.prod(self.chain.shape) > most:
+            return None
+        listing = self.chain.listing()
+        missed = self.chain.absorbing is not None and listing.chain.size == len(
+            listing.chain.labels
+        )
+        require(not missed or self.chain.leaks(listing.rows), MISSED_REGION)
+        return listing
 
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         return self._densities.sums(rows, weights)
@@ -110,6 +124,34 @@ class DiffusionSpace(Space):
 
     def flight_overhead(self, rows: np.ndarray) -> float:
         return 2.0 + self.width / 4
+
+
+class ApproximatingSpace(DiffusionSpace):
+    """One of the chains that approach the continuum. A state stands for the whole of its cell."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.notes, self._at_points = (), self._observables
+        widths = self.chain.widths
+        self._observables = {name: cell_mean(one, widths) for name, one in self._at_points.items()}
+
+    def scattered(
+        self, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """At pairs of opposite points in each cell. Its centre alone would make a comb."""
+        pairs = max(1, _SCATTERED_POINTS // (2 * math.prod(self.chain.shape)))
+        # Multiples of irrational numbers fill a cell more evenly than random ones would.
+        strides = np.pi ** (1 / np.arange(1.0, self.width + 1)) % 1
+        offsets = np.arange(1, len(rows) * pairs + 1)[:, None] * strides % 1 - 0.5
+        centres = np.repeat(rows, pairs, axis=0)
+        places, centres = (
+            np.vstack([centres + offsets, centres - offsets]),
+            np.vstack([centres] * 2),
+        )
+        outside = self.chain.absorbed(self.chain.points(places))
+        points = self.chain.points(np.where(outside[:, None], centres, places))
+        values = {name: formula.evaluate(points) for name, formula in self._at_points.items()}
+        return values, np.tile(np.repeat(weights, pairs), 2) / (2 * pairs)
 
 
 def _scratch(count: int, kind: np.dtype) -> np.ndarray:

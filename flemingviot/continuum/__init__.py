@@ -1,0 +1,1 @@
+"""A diffusion's answer as the limit of those of ever finer grids."""

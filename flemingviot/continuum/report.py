@@ -1,0 +1,150 @@
+"""One result for the continuum, from the results on several grids."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cluster.store import Variable, with_error
+from flemingviot.continuum.extrapolation import Cells, averaged, density_limit, last_share, limit
+from flemingviot.models.diffusion.densities import EVERY_CELL
+from flemingviot.models.diffusion.description import Diffusion
+from flemingviot.models.diffusion.intervals import Interval, enclose
+from flemingviot.models.ranges import Cells as Bins
+from flemingviot.result import Result
+
+_BY_STATE = "qsd", "law", "psi", "law_exact"
+
+
+@dataclass(frozen=True)
+class Approach:
+    """The `results` of a `model` on `grids`, coarsest first, whose histograms share their `bins`.
+
+    The remainders are errors known from elsewhere: a share of the rate, and a total variation.
+    """
+
+    model: Diffusion
+    results: Sequence[Result]
+    grids: Sequence[Cells]
+    shown: Cells
+    bins: dict[str, Bins]
+    rate_remainder: float = 0.0
+    law_remainder: float = 0.0
+
+    def _noise(self, errors: Sequence[np.ndarray]) -> np.ndarray:
+        """The sampling error of a limit, from those on each grid."""
+        share = last_share(self.grids)
+        return np.hypot((1 + share) * errors[-1], share * errors[-2])
+
+    def number(self, pairs: Sequence[Any], remainder: float) -> tuple[float, float]:
+        """From a value and its error on each grid. The finest stands in for any that is unknown."""
+        values, errors = np.array(pairs, float).T
+        found = limit(values, self.grids)
+        value = found.value if np.isfinite(found.value) else values[-1]
+        return float(value), math.hypot(found.error, self._noise(errors), remainder)
+
+    def density(self, pairs: Sequence[Any], cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        values, errors = zip(*pairs, strict=True)
+        value, error, _ = density_limit(values, self.grids, cells)
+        noise = self._noise([averaged(one, cells) for one in errors[-2:]])
+        return value, np.hypot(np.hypot(error, noise), 2 * self.law_remainder * value)
+
+    def summary(self, arrays: dict[str, Variable]) -> dict[str, Any]:
+        """The finest grid's, with the limits of its numbers. `arrays` are from `variables`."""
+        finest = self.results[-1]
+        summary = finest.summary | {"grids": self.grids, "warnings": list(finest.warnings)}
+        summary["marginals"] = [name for name in finest.marginals if name != EVERY_CELL]
+        for work in summary.keys() & {"events", "steps"}:
+            summary[work] = sum(result.summary[work] for result in self.results)
+        if summary.get("decay_rate") is not None:
+            pairs = [(result.decay_rate, result.decay_rate_se) for result in self.results]
+            rate, error = self.number(pairs, self.rate_remainder * finest.decay_rate)
+            rate = rate if rate > 0 else finest.decay_rate
+            summary |= {"decay_rate": rate, "decay_rate_se": error, "eigenvalue": -rate}
+        chain, formulas, _ = self.model.formulas()
+        box = {axis.name: Interval(axis.low, axis.high) for axis in chain.axes}
+        summary["observables"] = {}
+        for name, formula in formulas.items():
+            pairs = [list(result.observables[name].values()) for result in self.results]
+            centres, weights = (arrays[f"{name}_{part}"].values for part in ("bin", "histogram"))
+            spread = math.sqrt(weights @ (centres - weights @ centres) ** 2)
+            mean, error = self.number(pairs, 2 * self.law_remainder * spread)
+            low, high = enclose(formula, box)[0]
+            mean = mean if math.isnan(mean) else float(np.fmin(np.fmax(mean, low), high))
+            summary["observables"][name] = {"mean": mean, "se": error}
+        return summary
+
+    def variables(self) -> dict[str, Variable]:
+        finest = self.results[-1]
+        own = {"state", "absorbing", "configuration", *_BY_STATE}
+        variables = {
+            name: variable
+            for name, variable in finest.variables.items()
+            if name.removesuffix("_se") not in own and not name.startswith(EVERY_CELL)
+        }
+        for name in set(finest.marginals) - {EVERY_CELL}:
+            dimensions, values = finest.variables[name]
+            pairs = [_with_errors(result, name) for result in self.results]
+            variables |= with_error(name, dimensions, *self.density(pairs, values.shape))
+        for name, bins in self.bins.items():
+            variables |= self._histogram(name, bins)
+        return variables | self._by_cell()
+
+    def _histogram(self, name: str, bins: Bins) -> dict[str, Variable]:
+        dimension, pairs = f"{name}_bin", np.zeros((len(self.results), 2, bins.number))
+        for result, pair in zip(self.results, pairs, strict=True):
+            kept = ((getattr(result, dimension) - bins.low) // bins.width).astype(int)
+            pair[:, kept] = _with_errors(result, f"{name}_histogram")
+        values, errors = (part[kept] for part in self.density(list(pairs), (bins.number,)))
+        return with_error(f"{name}_histogram", (dimension,), np.minimum(values, 1), errors)
+
+    def _by_cell(self) -> dict[str, Variable]:
+        """The laws on the cells that are shown, if any are and every grid has them."""
+        if not self.shown:
+            return {}
+        count, laws = math.prod(self.shown), {}
+        own = "qsd" if "decay_rate" in self.results[-1].summary else "law"
+        for name in _BY_STATE:
+            pairs = []
+            for result, cells in zip(self.results, self.grids, strict=True):
+                if name in result.variables:
+                    pair = _with_errors(result, name).reshape(2, *cells)
+                elif name == own and EVERY_CELL in result.variables:
+                    pair = _with_errors(result, EVERY_CELL)
+                else:
+                    break
+                pairs.append(pair * pair[0].size)
+            else:
+                value, error = (part.ravel() / count for part in self.density(pairs, self.shown))
+                laws |= with_error(name, ("state",), value / value.sum(), error)
+        if own not in laws:
+            return {}
+        laws.pop("law_exact_se", None)
+        chain = self.model.formulas()[0].on_cells(self.shown)
+        points = chain.points(np.indices(self.shown).reshape(len(self.shown), -1).T)
+        # A cell that the region cuts has some weight, even if its centre is absorbed.
+        absorbing = chain.absorbed(points) & ~np.any(
+            [law.values > 0 for name, law in laws.items() if name in _BY_STATE], axis=0
+        )
+        centres = np.where(absorbing, np.nan, list(points.values())).T
+        return laws | {
+            "state": Variable(("state",), np.arange(count)),
+            "absorbing": Variable(("state",), absorbing),
+            "configuration": Variable(("state", "axis"), centres),
+        }
+
+
+def _with_errors(result: Result, name: str) -> np.ndarray:
+    values = getattr(result, name)
+    return np.array([values, getattr(result, f"{name}_se", np.zeros_like(values))])
+
+
+def with_bins(model: Diffusion, bins: dict[str, Bins]) -> Diffusion:
+    """The model with these bins for its histograms."""
+    tables = {
+        name: {"from": one.low, "to": one.low + one.width * one.number, "bins": one.number}
+        for name, one in bins.items()
+    }
+    return Diffusion(**model.model_dump(by_alias=True) | {"histograms": tables})

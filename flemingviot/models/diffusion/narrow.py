@@ -1,0 +1,121 @@
+"""Features that can hide between the centres of a grid: thin regions, spikes and narrow wells.
+
+No refinement would show them, so they are sought in the formulas. Such a feature lies where the
+argument of some function is least, greatest or 0, which a descent finds however flat the function
+is. The formula is then read on both sides of each such place, at distances that halve.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from cluster.streams import generator
+from flemingviot.models.diffusion.chain import Axis, GridChain, Points
+from flemingviot.models.formulas import COMPARISONS, LOGIC, Formula, number
+
+_HALVINGS = 36
+_STENCIL = np.array([0, *range(-8, 0), *range(1, 9)]) / 8
+_SMOOTH = {"+", "*", "negative", "number", "variable", "where", "min", "max"}
+_STEPWISE = {*COMPARISONS, *LOGIC, "sign"}
+# A cell may be this many half-widths of a feature, and still some centre falls within it.
+_REACH = 1.4
+
+
+def _arguments(formula: Formula) -> Iterator[tuple[Formula, bool]]:
+    """What the parts of a formula are functions of, and whether each jumps where that is 0."""
+    for part in formula.parts():
+        operation, sides = part.operation, part.arguments
+        if operation in _STEPWISE:
+            yield sides[0] if operation == "sign" else part.margin(), True
+        elif operation == "/":
+            yield sides[1], False
+        elif operation not in _SMOOTH and not (operation == "**" and sides[1].value in range(1, 9)):
+            yield from ((side, False) for side in sides)
+
+
+def _landmarks(argument: Formula, jumps: bool, axes: Sequence[Axis]) -> Points:
+    """Local minima of the argument, of its negative and, unless a jump lies there, of its size."""
+    stream, scouts = generator(0, 2), 32 if len(axes) <= 4 else 8
+    goals = np.repeat(np.arange(2 if jumps else 3), scouts)[:, None]
+    points = {axis.name: stream.uniform(axis.low, axis.high, goals.shape) for axis in axes}
+    moving = [axis for axis in axes if axis.name in argument.variables]
+    for sweep in range(int(np.clip(200 // len(moving), 3, 18))):
+        # The slanting line gets a scout off a ridge, where no move along an axis would help.
+        slant = {axis: stream.uniform(-1, 1, goals.shape) for axis in moving}
+        for line in [{axis: np.ones(1)} for axis in moving] + [slant] * (len(moving) > 1):
+            trials = {}
+            for axis, speed in line.items():
+                reach = speed * (axis.high - axis.low) / 4 ** (sweep + 1)
+                trials[axis.name] = (points[axis.name] + reach * _STENCIL).clip(axis.low, axis.high)
+            values = argument.evaluate(points | trials)
+            costs = np.choose(goals, [values, -values, np.abs(values)])
+            best = np.where(np.isnan(costs), np.inf, costs).argmin(axis=1, keepdims=True)
+            points |= {name: np.take_along_axis(x, best, 1) for name, x in trials.items()}
+    return points
+
+
+def _probes(axis: Axis, centres: np.ndarray, mirrored: bool) -> np.ndarray:
+    """(centre, side and distance): on both sides, at half the axis, a quarter, and so on."""
+    length = axis.high - axis.low
+    distances = length / 2.0 ** np.arange(1, _HALVINGS + 1)
+    places = centres - axis.low + np.concatenate([-distances, distances])
+    if axis.periodic:
+        places %= length
+    elif mirrored:
+        places = length - np.abs(length - np.abs(places))
+    return axis.low + places.clip(0, length)
+
+
+def _halvings_needed(profiles: np.ndarray) -> int:
+    """How often the axis is halved before no profile hides an area from centres h apart."""
+    sides = profiles.reshape(len(profiles), 2, _HALVINGS)
+    low, high = sides.min(axis=1), sides.max(axis=1)
+    rounding = 1e-9 * np.fmax.reduce(np.abs(profiles), axis=1)[:, None]
+    for k in range(_HALVINGS - 2, 0, -1):
+        floor = low[:, k - 1 : k + 1].min(axis=1, keepdims=True)
+        ceiling = high[:, k - 1 : k + 1].max(axis=1, keepdims=True)
+        seen = ceiling - floor
+        beyond = np.maximum(high[:, k + 1 :] - ceiling, floor - low[:, k + 1 :]) - seen - rounding
+        if (beyond / 2.0 ** np.arange(1, _HALVINGS - k) > 3 * seen).any():
+            return k + 2
+    return 0
+
+
+def _terms(chain: GridChain, observables: Iterable[Formula]) -> Iterator[tuple[Formula, float]]:
+    """Each with a height beyond which it makes no difference, so that a pole has a width."""
+    shortest = min(axis.high - axis.low for axis in chain.axes)
+    fields = chain.fields if chain.potential is None else [chain.potential]
+    groups = [
+        (fields, chain.noise * (1e4 / shortest if chain.potential is None else 200)),
+        ([chain.killing], 1e4 * chain.noise / shortest**2),
+        (observables, 1e4),
+    ]
+    for formulas, height in groups:
+        yield from ((term, height) for formula in formulas for term in formula.terms())
+    if chain.absorbing is not None:
+        yield chain.absorbing, np.inf
+
+
+@np.errstate(all="ignore")
+def least_cells(chain: GridChain, observables: Iterable[Formula]) -> list[int]:
+    """For each axis, the fewest cells that every feature shows on."""
+    least = dict.fromkeys(chain.axes, 2)
+    for term, height in _terms(chain, observables):
+        axes, is_region = [chain.axes[k] for k in chain.axes_of(term)], term is chain.absorbing
+        arguments = [pair for pair in dict.fromkeys(_arguments(term)) if pair[0].variables]
+        if not arguments:
+            continue
+        found = [_landmarks(*pair, axes) for pair in arguments]
+        points = {axis.name: np.concatenate([one[axis.name] for one in found]) for axis in axes}
+        region = chain.absorbing
+        if is_region or region is None or not region.variables <= term.variables:
+            region = number(0)
+        for axis in axes:
+            # An edge is cut however thin the region along a wall is. A spike there has a width.
+            probes = points | {axis.name: _probes(axis, points[axis.name], not is_region)}
+            values = np.where(region.evaluate(probes), np.nan, term.evaluate(probes))
+            far = values[:, [0, _HALVINGS]]
+            middle = np.median(far[np.isfinite(far)]) if np.isfinite(far).any() else 0.0
+            halvings = _halvings_needed(values.clip(middle - height, middle + height))
+            least[axis] = max(least[axis], int(np.ceil(2**halvings / _REACH)))
+    return list(least.values())
