@@ -22,6 +22,8 @@ def histogram_cells(
     """Each observable's bins: those `given`, or else some that cover these rows with a `margin`."""
     scattered = space.scattered(rows, np.ones(len(rows)))
     values = space.observables(rows) if scattered is None else scattered[0]
+    if scattered is not None:  # Other points of the same cells lie a little further out.
+        margin = max(margin, 0.25 / _MOST_BINS)
     cells = {name: cover(v, _MOST_BINS, margin) for name, v in values.items()}
     for name, one in given.items():
         require(
