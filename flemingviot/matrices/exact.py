@@ -6,7 +6,8 @@ classes' rates, and φ and ψ are the limits of 1 (η − λ − A)⁻¹ and (η
 the survivors of a uniform start settle, and where they came from.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -35,6 +36,13 @@ class Eigenpair:
     qsd: np.ndarray
     psi: np.ndarray
     notes: tuple[str, ...] = ()
+    decay_rate_se: float = 0.0
+    """What is not known of λ, beyond rounding, as where the chain is a truncation."""
+    qsd_se: np.ndarray | None = None
+    """Likewise for φ, on the live states."""
+    psi_se: np.ndarray | None = None
+    log_decay_rate: float | None = None
+    """log λ, where λ is positive but below the range of floats."""
 
 
 @dataclass
@@ -104,12 +112,17 @@ def _solve(chain: KilledChain, allowance: _Allowance) -> Eigenpair:
         notes = _notes_on_start(chain, int(np.where(slowest, qsd.log(), -np.inf).argmax()))
 
     rate = float(floor + decay.floats()[0])
+    pair = Eigenpair(rate, qsd.shares(), psi.shares(), tuple(notes))
     if decay.mantissa[0] > 0 and abs(rate) < np.finfo(float).tiny and floor == 0:
-        notes.append(
-            f"The decay rate is 10^{decay.log()[0] / np.log(10):.6f}, which is below the range "
+        log_rate = float(decay.log()[0])
+        note = (
+            f"The decay rate is 10^{log_rate / np.log(10):.6f}, which is below the range "
             f"of floats, so it is given as {rate:.3g}."
         )
-    return Eigenpair(rate, qsd.shares(), psi.shares(), tuple(notes))
+        return replace(
+            pair, notes=(*notes, note), decay_rate_se=math.ulp(0.0), log_decay_rate=log_rate
+        )
+    return pair
 
 
 def _class_pairs(

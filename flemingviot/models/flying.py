@@ -65,12 +65,10 @@ def survey(space: Space, stream: np.random.Generator) -> np.ndarray:
 
 
 def scale_of(space: Space, rows: np.ndarray) -> Scale:
-    """Of states in the order in which they were visited."""
-    paces = space.paces(rows)
-    early, _, late = map(np.mean, np.array_split(paces, 3)) if len(paces) > 2 else paces[[0, 0, 0]]
-    return Scale(
-        float(paces.mean()), space.flight_overhead(rows), space.step_cost, late > 1.6 * early
-    )
+    """Of the states that a short run visited."""
+    is_growing = any(well.runs_off for well in space.wells or ())
+    pace = float(space.paces(rows).mean())
+    return Scale(pace, space.flight_overhead(rows), space.step_cost, is_growing)
 
 
 @dataclass(frozen=True)

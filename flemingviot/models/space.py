@@ -10,6 +10,7 @@ from cluster.compiling import specialised
 from cluster.errors import InputError
 from flemingviot.matrices import exact
 from flemingviot.matrices.chain import KilledChain
+from flemingviot.models.wells import Well
 from flemingviot.particles.flights import LONGEST_FLIGHT, measure_rates
 from flemingviot.particles.interface import Process
 
@@ -57,6 +58,8 @@ class Space(abc.ABC):
     marginal_layout: tuple[Marginal, ...] = ()
     notes: tuple[str, ...] = ()
     """What the user should know about how the model was read, as whole sentences."""
+    wells: tuple[Well, ...] | None = None
+    """What `find_wells` gave for the particle run in hand. `starts` puts some in each."""
     most_cheap_states: ClassVar[int] = 300_000
     """`auto` lists no more states than this, and `exact` no more than the next."""
     most_exact_states: ClassVar[int] = 4_000_000
@@ -94,6 +97,10 @@ class Space(abc.ABC):
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         """The weighted sums over these rows for each of `marginal_layout`."""
         return []
+
+    def find_wells(self) -> tuple[Well, ...]:
+        """Those that `starts` could miss, with that of the initial state; or else none."""
+        return ()
 
     def energies(self, rows: np.ndarray) -> np.ndarray | None:
         """−log π up to a constant, if the model's description gives it."""

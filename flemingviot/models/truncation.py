@@ -9,9 +9,12 @@ and the truncation grows where the terms of that sum are large, until the two ra
 
 Without killing both rates are near 0, and say nothing of how several wells share the weight. Then
 the truncation grows until the law is the same to whichever well the cut reflects.
+
+Last, it grows until each entry of the law is known too. What is left is reported as errors.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +25,13 @@ from cluster.errors import InputError
 from flemingviot.matrices import exact
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.exact import Eigenpair
-from flemingviot.models import listing
+from flemingviot.models import listing, truncation_errors
 from flemingviot.models.scouting import FARTHEST, Scouts
 from flemingviot.models.space import Listing, Space
 
 TOLERANCE = 1e-8
+# The largest error that is wanted in an entry, beside the largest entry; and in a mean.
+_ENTRY_TOLERANCE, _MEAN_TOLERANCE = 1e-10, 1e-6
 _FIRST_SIZE = 500
 _MOST_WELLS, _SAME_LAW = 8, 1e-6
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
@@ -44,7 +49,7 @@ class _Checked(NamedTuple):
     listing: Listing
     reflected: Eigenpair
     killed: Eigenpair
-    weight_at_cut: float
+    cut: np.ndarray
 
     def accounted_for(self) -> np.ndarray:
         """The states that hold the weight, and those from which paths hardly ever meet the cut."""
@@ -58,13 +63,18 @@ class _Checked(NamedTuple):
         return self.listing.rows[heavy | (np.abs(ratio - 1) < 1e-6)]
 
 
-def solve(space: Space, home_row: np.ndarray, cheap_only: bool) -> tuple[Listing, Eigenpair] | None:
-    """`Space.solve`, for the states that can be reached from this one."""
+def solve(
+    space: Space, home_row: np.ndarray, cheap_only: bool, sightings: list[np.ndarray]
+) -> tuple[Listing, Eigenpair] | None:
+    """`Space.solve`, for the states that can be reached from this one.
+
+    A state of each other well that is found joins the `sightings`, for particles to start from.
+    """
     whole = listing.reachable(space, home_row, space.most_cheap_states)
     if whole and (pair := exact.solve(whole.chain, cheap_only=True)):
         return whole, pair
     try:
-        return _truncated(space, home_row, cheap_only)
+        return _truncated(space, home_row, cheap_only, sightings)
     except _TooLarge as reason:
         if cheap_only:
             return None
@@ -73,6 +83,8 @@ def solve(space: Space, home_row: np.ndarray, cheap_only: bool) -> tuple[Listing
             return whole, pair
         if reason.args:
             raise InputError(f"--method exact cannot solve this model: {reason}") from None
+        if sightings:
+            raise _unweighed(space, sightings) from None
         return None
 
 
@@ -80,7 +92,9 @@ def _most_states(space: Space, cheap_only: bool) -> int:
     return listing.room(space, space.most_cheap_states if cheap_only else space.most_exact_states)
 
 
-def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listing, Eigenpair]:
+def _truncated(
+    space: Space, home: np.ndarray, cheap_only: bool, sightings: list[np.ndarray]
+) -> tuple[Listing, Eigenpair]:
     if _most_states(space, cheap_only) < 4 * _FIRST_SIZE:
         raise _TooLarge
     scouts = Scouts(space, home)
@@ -98,33 +112,96 @@ def _truncated(space: Space, home: np.ndarray, cheap_only: bool) -> tuple[Listin
 
     found = around(first_trail := scouts.settle())
     first_rate, hearts = found.reflected.decay_rate, [first_trail[-1]]
-    for start in scouts.starts():
+    starts = np.array(list(scouts.starts()))
+    for start in starts:
         trail = scouts.stray(start, found.reflected.decay_rate)
-        if trail is not None:
-            hearts.append(trail[-1])
-            try:
-                if len(hearts) > _MOST_WELLS:
-                    raise _TooLarge
-                both = np.concatenate([found.listing.rows, around(trail).listing.rows])
-                if space.can_be_killed:
-                    found = _grow(space, np.unique(both, axis=0), cheap_only, spread_first=False)
-                else:
-                    found = _weighed(space, np.unique(both, axis=0), hearts, cheap_only)
-            except _TooLarge as reason:
-                if space.can_be_killed or reason.args:
-                    raise
-                raise _unweighed(space, hearts, cheap_only) from None
-            scouts.learn(np.concatenate([found.accounted_for(), trail]))
-    return _with_note(found, first_rate)
+        if trail is None:
+            continue
+        hearts.append(trail[-1])
+        sightings.append(trail[-1])
+        if len(hearts) > _MOST_WELLS:
+            raise _TooLarge
+        rivals = [found, around(trail)]
+        if space.can_be_killed and all(one.killed.decay_rate < _TINY for one in rivals):
+            rivals = [_with_log_rate(space, one, starts, cheap_only) for one in rivals]
+        both = np.unique(np.concatenate([one.listing.rows for one in rivals]), axis=0)
+        if space.can_be_killed:
+            found = _grow(space, both, cheap_only, np.zeros(len(both), bool))
+        else:
+            found = _weighed(space, both, hearts, cheap_only)
+        scouts.learn(np.concatenate([found.accounted_for(), trail]))
+    return _with_note(*_refined(space, found, starts, cheap_only), first_rate)
 
 
-def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool = True) -> _Checked:
-    """The first truncation that holds these rows and passes the check."""
-    most = _most_states(space, cheap_only)
-    sprouts, size = np.full(len(rows), spread_first), len(rows) + _FIRST_SIZE
-    earlier_rate = np.inf
+def _refined(
+    space: Space, found: _Checked, far: np.ndarray, cheap_only: bool
+) -> tuple[_Checked, Eigenpair]:
+    """Grown until its answer is precise, or as far as the limits allow; and that answer."""
+    if not found.cut.any():
+        return found, found.killed
+    pair = _with_errors(space, found, cheap_only)
+    while True:
+        rows, flux = found.listing.rows, pair.qsd * found.cut
+        lacks_rate = found.killed.log_decay_rate is not None and pair.log_decay_rate is None
+        if not (lacks_rate and space.can_be_killed) and (
+            flux.max() < _TINY or _is_precise(space, rows, pair, far)
+        ):
+            return found, pair
+        try:
+            sprouts = (found.cut > 0) & (flux >= (0.0 if lacks_rate else 1e-12 * flux.max()))
+            larger = _grow(space, rows, cheap_only, sprouts, found.killed.decay_rate)
+            if not larger.cut.any():
+                return larger, larger.killed
+            found, pair = larger, _with_errors(space, larger, cheap_only)
+        except _TooLarge:
+            return found, pair
+
+
+def _with_log_rate(space: Space, well: _Checked, far: np.ndarray, cheap_only: bool) -> _Checked:
+    """Wells whose rates are below the range of floats are compared by their logarithms."""
+    well, pair = _refined(space, well, far, cheap_only)
+    if pair.log_decay_rate is None and well.cut.any():
+        raise _TooLarge
+    return well
+
+
+def _with_errors(space: Space, found: _Checked, cheap_only: bool) -> Eigenpair:
+    """The law is that of killing at the cut, since reflecting piles weight on one state."""
+    qsd, solved = found.killed.qsd, partial(_pair, cheap_only=cheap_only)
+    pair = truncation_errors.bracketed(found.reflected, found.killed, space.can_be_killed)
+    errors = truncation_errors.law_errors(found.listing.chain, found.cut, qsd, solved)
+    return replace(pair, qsd=qsd, qsd_se=errors)
+
+
+def _is_precise(space: Space, rows: np.ndarray, pair: Eigenpair, far: np.ndarray) -> bool:
+    """Also in the tails, if an observable lives there, or only in states as `far` as these."""
+    assert pair.qsd_se is not None
+    beyond = space.observables(far)
+    for name, values in space.observables(rows).items():
+        sizes = np.abs(np.nan_to_num(values, posinf=0.0, neginf=0.0))
+        if pair.qsd_se @ sizes > _MEAN_TOLERANCE * (pair.qsd @ sizes):
+            return False
+        if not values.any() and beyond[name].any():
+            return False
+    return bool(pair.qsd_se.max() <= _ENTRY_TOLERANCE * pair.qsd.max())
+
+
+def _grow(
+    space: Space,
+    rows: np.ndarray,
+    cheap_only: bool,
+    sprouts: np.ndarray | None = None,
+    earlier_rate: float = np.inf,
+) -> _Checked:
+    """The first truncation that passes the check, as these rows double from their `sprouts`."""
+    most, size = _most_states(space, cheap_only), 2 * len(rows)
+    if sprouts is None:
+        sprouts, size = np.ones(len(rows), bool), len(rows) + _FIRST_SIZE
     while len(rows) < most:
-        part = listing.patch(space, listing.spread(space, rows, sprouts, min(size, most)))
+        rows = listing.spread(space, rows, sprouts, min(size, most))
+        if sprouts.any() and len(rows) < min(size, most):  # They only filled a gap.
+            rows = listing.spread(space, rows, np.ones(len(rows), bool), min(size, most))
+        part = listing.patch(space, rows)
         rows, chain = part.rows, listing.listed(space, part).chain
         at_cut = part.cut > 0
         if at_cut.sum() > (_WIDEST_CHEAP_CUT if cheap_only else _WIDEST_CUT):
@@ -135,7 +212,8 @@ def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool =
         scale = killed.qsd @ (chain.killing if space.can_be_killed else chain.rates.sum(axis=1))
         allowed = TOLERANCE * scale * overlap / killed.psi.max()
         steady = abs(earlier_rate - rate) <= 10 * TOLERANCE * rate
-        if flux.sum() <= allowed and (chain.killing.any() or not space.can_be_killed):
+        has_rate = chain.killing.any() or not space.can_be_killed or rate < _TINY
+        if flux.sum() <= allowed and has_rate:
             chain = _reflecting(chain, part.cut, int(killed.psi.argmax()))
             reflected = _pair(chain, cheap_only) if at_cut.any() else killed
             weight = float(reflected.qsd[at_cut].sum())
@@ -144,9 +222,9 @@ def _grow(space: Space, rows: np.ndarray, cheap_only: bool, spread_first: bool =
             survivors = reflected.qsd * reflected.psi
             confined = survivors[at_cut].sum() * len(rows) < 100 * TOLERANCE * survivors.sum()
             if weight < TOLERANCE and (not space.can_be_killed or (agree and (confined or steady))):
-                return _Checked(Listing(chain, rows), reflected, killed, weight)
+                return _Checked(Listing(chain, rows), reflected, killed, part.cut)
         if not at_cut.any():
-            return _Checked(Listing(chain, rows), killed, killed, 0.0)
+            return _Checked(Listing(chain, rows), killed, killed, part.cut)
         # With most states on the cut there are so many dimensions that growth gains little.
         if cheap_only and at_cut.sum() > max(len(rows) / 2, 1500) and flux.sum() > 1e4 * allowed:
             break
@@ -173,21 +251,19 @@ def _weighed(
             first, *others = (_pair(each, cheap_only) for each in chains)
             if max(np.abs(first.qsd - other.qsd).sum() for other in others) < _SAME_LAW:
                 killed = _pair(replace(chain, killing=part.cut), cheap_only)
-                weight = float(first.qsd[at_cut].sum())
-                return _Checked(Listing(chains[0], rows), first, killed, weight)
+                return _Checked(Listing(chains[0], rows), first, killed, part.cut)
         if len(rows) >= most:
             break
         rows = listing.spread(space, rows, at_cut, min(2 * len(rows), most))
     raise _TooLarge
 
 
-def _unweighed(space: Space, hearts: list[np.ndarray], cheap_only: bool) -> InputError:
-    """Particles would stay in the well where they start, so `auto` does not turn to them."""
+def _unweighed(space: Space, sightings: list[np.ndarray]) -> InputError:
+    names = " and ".join(map(space.state_name, sightings))
     return InputError(
-        f"this model has wells near {' and '.join(map(space.state_name, hearts))}, and no "
-        "truncation within the limits shows how they share the weight. Use `gibbs` if it is "
-        f"reversible, {'--method exact for more states, ' * cheap_only}or --method stratified with "
-        "a --progress that leads from one to the other."
+        f"--method exact cannot solve this model: paths also settle near {names}, and no "
+        "truncation within the limits shows how its wells share the weight. Use --method "
+        "stratified, or `gibbs` if nothing kills and it is reversible."
     )
 
 
@@ -207,21 +283,16 @@ def _reflecting(chain: KilledChain, cut: np.ndarray, haven: int) -> KilledChain:
     return replace(chain, rates=chain.rates + back)
 
 
-def _with_note(found: _Checked, first_rate: float) -> tuple[Listing, Eigenpair]:
-    chain, pair = found.listing.chain, found.reflected
-    if pair is found.killed:
+def _with_note(found: _Checked, pair: Eigenpair, first_rate: float) -> tuple[Listing, Eigenpair]:
+    chain = found.listing.chain
+    if not found.cut.any():
         note = f"Only the {chain.size:,} states that the process ends up in were listed."
     else:
         note = f"The states were truncated to {chain.size:,}, with a weight of "
-        note += f"{found.weight_at_cut:.1g} along the cut."
-        if pair.decay_rate > _TINY:
-            gap = abs(found.killed.decay_rate / pair.decay_rate - 1)
-            note += f" Killing and reflecting there give rates that differ by {gap:.1g} of either."
+        note += f"{pair.qsd[found.cut > 0].sum():.1g} along the cut. The errors allow for that."
     if first_rate > 1.01 * pair.decay_rate:
         note += (
             " The survivors settle in another well than that of the initial state, which by "
             f"itself decays at the rate {first_rate:.6g}."
         )
-    else:
-        note += " Paths from far outside found no well that it lacks."
     return found.listing._replace(chain=replace(chain, notes=(note,))), pair

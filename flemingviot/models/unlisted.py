@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flemingviot.models.measures import Measures
+from flemingviot.models.wells import weights_in
 
-KILLING, MASS, MEASURES = 0, 1, slice(2, None)
-"""The parts of a tally."""
+KILLING, MASS = 0, 1
+"""The first parts of a tally. Then come the measures, and the weight in each well."""
 
 SNAPSHOT_WORDS = 1 << 20
 _SAMPLES = 128
@@ -20,7 +21,7 @@ class Scale(NamedTuple):
     overhead: float
     step_cost: float = 1.0
     is_growing: bool = False
-    """Whether the pace kept rising through a short run."""
+    """Whether some path ran off, and was still growing."""
 
 
 class UnlistedModel:
@@ -32,18 +33,16 @@ class UnlistedModel:
     def __init__(self, measures: Measures, scale: Scale) -> None:
         self.measures, self.space, self.scale = measures, measures.space, scale
         self.level_rate = self.members * scale.pace * scale.step_cost
-        self.tally_size, self.row_bytes = 2 + measures.size, 4 * self.members * self.space.width
-        if scale.is_growing:
-            self.alternative = (
-                "check that the counts stay bounded: they grew all through a short trial, and a "
-                "population that grows for ever has no quasi-stationary distribution"
-            )
+        self._wells, self._measured = self.space.wells or (), slice(2, 2 + measures.size)
+        self.tally_size = self._measured.stop + len(self._wells)
+        self.row_bytes = 4 * self.members * self.space.width
         # Large states are slow to settle, and each particle is itself an average over many parts.
         self.first_rows = 256 if scale.overhead < 100 else 64 if scale.overhead < 2000 else 16
 
     def snapshot(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The tally of these weighted states, without their killing."""
-        return np.concatenate([[0.0, weights.sum()], self.measures.sums(rows, weights)])
+        sums = self.measures.sums(rows, weights), weights_in(self._wells, rows, weights)
+        return np.concatenate([[0.0, weights.sum()], *sums])
 
     def samples(
         self, rows: np.ndarray, weights: np.ndarray | None, stream: np.random.Generator
@@ -58,11 +57,13 @@ class UnlistedModel:
         return float(tally[MASS])
 
     def estimates(self, tally: np.ndarray) -> np.ndarray:
-        return tally[None, MEASURES] / tally[MASS]
+        return tally[None, self._measured] / tally[MASS]
 
     def summarise(self, tally: np.ndarray) -> np.ndarray:
-        regions = self.measures.regions(tally[MEASURES] / tally[MASS])
-        return np.append(tally[KILLING] / tally[MASS], regions)
+        """It ends with the share of each well."""
+        means = tally / tally[MASS]
+        regions = self.measures.regions(means[self._measured])
+        return np.concatenate([means[[KILLING]], regions, means[self._measured.stop :]])
 
     def is_populous(self, tally: np.ndarray, rows: int) -> bool:
         return True

@@ -10,6 +10,7 @@ from cluster.rounds import Stop
 from cluster.store import Variable
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models.ranges import Cells
+from flemingviot.models.wells import Well
 from flemingviot.particles.hops import Grid
 from flemingviot.particles.shards import Inbox, Pace
 from flemingviot.quasistationary.assessment import Assessment, Level
@@ -21,6 +22,7 @@ from flemingviot.quasistationary.report import Findings, qsd_result
 from flemingviot.quasistationary.result import QsdResult
 from flemingviot.quasistationary.systems import rounds_of
 from flemingviot.quasistationary.tuning import ParticleJob
+from flemingviot.quasistationary.weighing import weigh_wells
 from flemingviot.result import CONVERGED, NOT_CONVERGED, UNCHECKED
 from flemingviot.stratified.coarse import Flows, Solution
 from flemingviot.stratified.ensemble import Crowd, Ensemble
@@ -35,7 +37,7 @@ class ParticleRun:
     kind: ClassVar = "qsd"
     records: ClassVar[Sequence[type]] = (
         *(Given, KilledChain, Cells, Level, Record, Pace, Estimate, Assessment, Inbox),
-        *(Strata, Grid, Replica, Ensemble, Crowd, Flows, Solution, Parcel, RareJump),
+        *(Strata, Grid, Replica, Ensemble, Crowd, Flows, Solution, Parcel, RareJump, Well),
     )
 
     def __init__(self, given: Problem | Given | KilledChain, options: dict[str, Any]) -> None:
@@ -43,7 +45,7 @@ class ParticleRun:
         self.given, self.options, effort = self.problem.given, options, Effort(**options["effort"])
         model, self.program, self.swap_rate = rounds_of(self.problem, options)
         self.job = ParticleJob(model, effort, self.swap_rate or 0.0)
-        self.time_limit = effort.time_limit
+        self.time_limit, self.wells = effort.time_limit, self.given.wells
 
     @classmethod
     def resumed(
@@ -58,6 +60,8 @@ class ParticleRun:
         before = options["effort"]
         effort = before | ({"time": None} if "rtol" in changes else {}) | changes
         run = cls(problem, options | {"effort": effort | {"seconds": before["seconds"]}})
+        if run.wells is None and run.given.chain is None and problem.measures:
+            run.wells = problem.measures.space.find_wells()  # The store is from before that search.
         # A brief first stretch should not make every later one as brief.
         usual = run.time_limit and max(run.time_limit, DEFAULT_SECONDS)
         run.time_limit = Effort(**effort).seconds if "seconds" in changes else usual
@@ -96,6 +100,7 @@ class ParticleRun:
             summary["swap_rate"] = self.swap_rate
         best = job.best_estimate()
         if best is None:
+            weigh_wells(self.wells, problem, job, summary)
             return qsd_result(problem, Findings.unknown(problem, summary), options)
 
         found, shift = best.found, job.model.shift
@@ -124,6 +129,7 @@ class ParticleRun:
                     f"The error is wider than the {100 * effort.rtol:g}% that was asked for, "
                     "because the run stopped first. Give more --seconds, or resume its store."
                 )
+        weigh_wells(self.wells, problem, job, summary)
         history = {
             "time": Variable(("time",), best.times),
             "batch_decay_rate": Variable(("replica", "time"), best.rates + shift),

@@ -50,6 +50,9 @@ def model_problem(
             progress = space.positions(listing.rows)
             given = _with_table_strata(Problem.of(given, space), progress, options)
         return Problem.of(given, space)
+    if space.wells is None:  # `auto` may prepare twice.
+        space.wells = space.find_wells()
+    given = given._replace(wells=space.wells)
     if method == "stratified":
         survey = Survey(space, stream)
         strata, rows = survey.along_progress(options["bins"]), survey.seen.rows

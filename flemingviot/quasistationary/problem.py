@@ -10,6 +10,7 @@ from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models.ranges import Cells
 from flemingviot.models.sources import is_described
+from flemingviot.models.wells import Well
 
 if TYPE_CHECKING:
     from flemingviot.models.measures import Measures
@@ -27,6 +28,8 @@ class Given(NamedTuple):
     histograms: dict[str, Cells] | None = None
     scale: tuple[Any, ...] | None = None
     """An `unlisted.Scale`, which a run on a matrix need not import."""
+    wells: tuple[Well, ...] | None = None
+    """Those of a model that is not listed, or None if nothing has looked for them."""
     strata: Strata | None = None
 
 
@@ -46,7 +49,11 @@ class Problem(NamedTuple):
         from flemingviot.models.description import described
         from flemingviot.models.measures import Measures
 
-        space = space or described(given.description).space()
+        keys = given.description
+        if keys["kind"] == "reactions":  # Stores without this key hold every species.
+            keys = {"keep_unread": True} | keys
+        space = space or described(keys).space()
+        space.wells = given.wells
         return cls(given, Measures(space, given.histograms or {}))
 
     @classmethod

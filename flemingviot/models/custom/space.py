@@ -15,8 +15,10 @@ from flemingviot.models.channels import all_jumps
 from flemingviot.models.custom import process as own
 from flemingviot.models.custom.loading import program_of
 from flemingviot.models.custom.program import QUANTITIES, Program
+from flemingviot.models.scouting import WellSearch
 from flemingviot.models.space import HAZARD, PACE, Listing, Marginal, Space, state_text
 from flemingviot.models.wandering import wandered
+from flemingviot.models.wells import Well, start_in
 from flemingviot.particles.flights import measure_rates
 
 _SUM = -1
@@ -37,6 +39,7 @@ class CustomSpace(Space):
         self.width, self.channels = len(self._home), description["moves"]
         self.components, self.can_be_killed = np.arange(self.width), description["can_be_killed"]
         self.marginal_layout = (Marginal("mean", {self.component_dimension: self.components}),)
+        self._sightings: list[np.ndarray] = []
         if program is not None:
             self.program = program
 
@@ -127,7 +130,11 @@ class CustomSpace(Space):
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         reach = 64 + 4 * self.channels + 2 * int(np.abs(self._home.astype(int)).max())
         reach = min(reach, 64 + _LONGEST_WANDER_WORDS // (32 + self.width))
-        return wandered(self, self._home, reach, count, replica, stream)
+        rows = wandered(self, self._home, reach, count, replica, stream)
+        return start_in(self.wells or (), rows, replica, stream)
+
+    def find_wells(self) -> tuple[Well, ...]:
+        return WellSearch(self, self._home).wells(self._sightings)
 
     def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return all_jumps(self, rows)
@@ -170,4 +177,4 @@ class CustomSpace(Space):
         return listing.reachable(self, self._home, most)
 
     def solve(self, cheap_only: bool) -> tuple[Listing, exact.Eigenpair] | None:
-        return truncation.solve(self, self._home, cheap_only)
+        return truncation.solve(self, self._home, cheap_only, self._sightings)

@@ -10,11 +10,12 @@ from cluster.errors import require
 from flemingviot.models.description import Expression, FormulaModel, Table
 from flemingviot.models.formulas import number
 from flemingviot.models.parsing import Scope
-from flemingviot.models.reactions import equations, propensities
+from flemingviot.models.reactions import equations, propensities, unread
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.space import ReactionSpace
 
 MOST_REACTIONS, MOST_SPECIES = 20_000, 10_000
+_NAMED = 20
 
 
 class Reaction(Table):
@@ -46,6 +47,8 @@ class Reactions(FormulaModel):
     absorbing: str | None = None
     reactions: list[Reaction] = []  # noqa: RUF012
     sbml: Annotated[Path, pydantic.BeforeValidator(_path)] | None = None
+    keep_unread: bool = False
+    """Whether a species that nothing reads, and that only piles up, is still part of the state."""
 
     def space(self) -> ReactionSpace:
         keys = self.model_dump(by_alias=True, exclude_none=True, exclude={"sbml"})
@@ -53,7 +56,7 @@ class Reactions(FormulaModel):
             require(not self.reactions, "sbml and reactions are both given. Keep one of them.")
             require(
                 importlib.util.find_spec("libsbml"),
-                "reading SBML needs python-libsbml. Run: pip install 'flemingviot[sbml]'",
+                "reading SBML needs libSBML. Run: pip install python-libsbml",
             )
             from flemingviot.models.reactions.sbml import with_sbml
 
@@ -66,22 +69,33 @@ class Reactions(FormulaModel):
                 f"observables.{name}: {name} is a species, and so an observable already. "
                 "Rename it, or leave it out.",
             )
-        network = Network(
-            {name: _count(scope, name, given) for name, given in self.initial.items()},
-            [self._rule(scope, k) for k in range(len(self.reactions))],
-            number(0) if self.absorbing is None else scope.formula(self.absorbing, "absorbing"),
-            self.progress_formulas(scope),
+        counts = {name: _count(scope, name, given) for name, given in self.initial.items()}
+        rules = [self._rule(scope, k) for k in range(len(self.reactions))]
+        absorbing = (
+            number(0) if self.absorbing is None else scope.formula(self.absorbing, "absorbing")
         )
+        progress = self.progress_formulas(scope)
+        observables = {
+            name: scope.formula(text, f"observables.{name}")
+            for name, text in self.observables.items()
+        }
+        watched = set(self.histograms).union(
+            *(formula.variables for formula in (absorbing, *progress, *observables.values()))
+        )
+        left_out = [] if self.keep_unread else unread.piling_up(rules, watched)
+        for name in left_out:
+            del counts[name]
+        network = Network(counts, unread.without(rules, set(left_out)), absorbing, progress)
         require(
             self.absorbing is None or network.exits,
             f'absorbing: no reaction can bring about "{self.absorbing}". Give a condition on '
             'counts that the reactions change, such as "X == 0".',
         )
-        observables = {
-            name: scope.formula(text, f"observables.{name}")
-            for name, text in self.observables.items()
-        }
-        return ReactionSpace({"kind": self.kind, **keys}, network, observables)
+        space = ReactionSpace({"kind": self.kind, **keys}, network, observables)
+        if left_out:
+            names = ", ".join(left_out[:_NAMED]) + ", …" * (len(left_out) > _NAMED)
+            space.notes = (f"Left out, as nothing reads or bounds the count: {names}.",)
+        return space
 
     def _check_sizes(self) -> None:
         require(self.reactions, "reactions is missing. List them, or give sbml, a file's path.")

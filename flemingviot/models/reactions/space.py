@@ -15,8 +15,10 @@ from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.tabled import Tabled
 from flemingviot.models.reactions.tables import tables
 from flemingviot.models.reactions.unrolled import unrolled
+from flemingviot.models.scouting import WellSearch
 from flemingviot.models.space import Listing, Space
 from flemingviot.models.wandering import wandered
+from flemingviot.models.wells import Well, start_in
 from flemingviot.particles.interface import Process
 
 # Kernels are cached beside their process's class, which must therefore lie in the model cache.
@@ -40,6 +42,7 @@ class ReactionSpace(Space):
         self.components = np.array(network.species)
         self.can_be_killed = bool(network.exits)
         self._unrolled, self._tables = unrolled(network), tables(network)
+        self._sightings: list[np.ndarray] = []
 
     def on_tables(self) -> "ReactionSpace":
         """The same, on the process that needs no compiling for each network."""
@@ -55,7 +58,11 @@ class ReactionSpace(Space):
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         home = self.network.initial
         reach = min(200 + 4 * int(home.sum()), _FARTHEST_START)
-        return wandered(self.on_tables(), home, reach, count, replica, stream)
+        rows = wandered(self.on_tables(), home, reach, count, replica, stream)
+        return start_in(self.wells or (), rows, replica, stream)
+
+    def find_wells(self) -> tuple[Well, ...]:
+        return WellSearch(self.on_tables(), self.network.initial).wells(self._sightings)
 
     def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return all_jumps(self.on_tables(), rows)
@@ -71,7 +78,7 @@ class ReactionSpace(Space):
         return listing.reachable(self.on_tables(), self.network.initial, most)
 
     def solve(self, cheap_only: bool) -> tuple[Listing, Eigenpair] | None:
-        return truncation.solve(self.on_tables(), self.network.initial, cheap_only)
+        return truncation.solve(self.on_tables(), self.network.initial, cheap_only, self._sightings)
 
     def flight_overhead(self, rows: np.ndarray) -> float:
         return 6.0 if self._unrolled else 2 + (self.channels + self.width) / 20
@@ -82,7 +89,7 @@ class ReactionSpace(Space):
             if count == LARGEST_COUNT:
                 return (
                     f"the count of {name} grew to {LARGEST_COUNT:,}, the most that is held. Bound "
-                    "its growth, absorb it, or leave it out if no propensity reads it."
+                    "its growth, or absorb it."
                 )
         total = 0.0
         for rule in self.network.rules:
