@@ -5,6 +5,7 @@ import importlib
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import Any, ClassVar, Protocol, Self
 
 from cluster.errors import InputError, require
@@ -21,6 +22,14 @@ _KINDS = {
     "committor": ("committors.result.CommittorResult", "committors.sampling_run.SamplingRun"),
     "gibbs": ("equilibrium.result.GibbsResult", "equilibrium.gibbs_run.GibbsRun"),
     "experiment": ("experiments.result.ExperimentResult", "experiments.run.ExperimentRun"),
+}
+_ON_TWO_GRIDS = {
+    "qsd": "quasistationary.two_grids.TwoGridParticleRun",
+    "gibbs": "equilibrium.two_grids.TwoGridGibbsRun",
+}
+_ON_TWO_GRIDS = {
+    "qsd": "quasistationary.two_grids.TwoGridParticleRun",
+    "gibbs": "equilibrium.two_grids.TwoGridGibbsRun",
 }
 _UNFINISHED = "The run is still going, or was cut off. `flemingviot resume` carries it on."
 _READ_ATTEMPTS = 5
@@ -53,7 +62,10 @@ def _class_of(store: Store, attributes: dict[str, Any], which: int) -> Any:
         f"{store.name} holds a {attributes['run']!r} run, which this flemingviot does not know. "
         "Upgrade flemingviot.",
     )
-    module, _, name = _KINDS[attributes["run"]][which].rpartition(".")
+    place = _KINDS[attributes["run"]][which]
+    if which and "two_grids" in attributes["options"]:
+        place = _ON_TWO_GRIDS.get(attributes["run"], place)
+    module, _, name = place.rpartition(".")
     return getattr(importlib.import_module(f"flemingviot.{module}"), name)
 
 
@@ -63,7 +75,32 @@ def _live_attributes(run: Run) -> dict[str, Any]:
 
 
 def execute(run: Run, resources: Resources, out: Location | None, overwrite: bool) -> Result:
-    """Carry out a new run, with checkpoints if it has a store or may lose workers."""
+    """Carry out a new run, and any that must take its place."""
+    started = monotonic()
+    return _followed_up(run, _execute(run, resources, out, overwrite), started, resources, out)
+
+
+def _followed_up(
+    run: Run, result: Result, started: float, resources: Resources, out: Location | None
+) -> Result:
+    """A run that finds its grids too coarse has a successor, which gets the time that is left."""
+    spent = monotonic() - started
+    left = None if run.time_limit is None else run.time_limit - spent
+    # A successor takes about four times as long, and one that is cut short is worth less.
+    if (
+        result.interrupted
+        or not hasattr(run, "successor")
+        or (left is not None and left < 4 * spent)
+    ):
+        return result
+    if (successor := run.successor(result)) is None:
+        return result
+    successor.time_limit = left
+    return execute(successor, resources, out, overwrite=True)
+
+
+def _execute(run: Run, resources: Resources, out: Location | None, overwrite: bool) -> Result:
+    """With checkpoints, if it has a store or may lose workers."""
     if out is None and resources.ray is None:
         return run.result(drive(run.job, run.program, resources, run.time_limit))
     with contextlib.ExitStack() as stack:
@@ -177,4 +214,6 @@ def resume(
     with Journal.reopen(store, kind.records) as journal:
         run = kind.resumed(journal.given(), journal.attributes["options"], changes)
         journal.attributes |= _live_attributes(run)
-        return _carry_out(run, resources or Resources(), journal)
+        started, resources = monotonic(), resources or Resources()
+        result = _carry_out(run, resources, journal)
+    return _followed_up(run, result, started, resources, path)

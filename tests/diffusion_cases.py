@@ -1,4 +1,4 @@
-"""Diffusions on coarse grids, with the continuum's answers from formulas or Chebyshev polynomials."""
+"""Diffusions on coarse grids, with the continuum's answers from formulas or collocation."""
 
 import math
 from typing import NamedTuple
@@ -69,7 +69,9 @@ def reported():
             {},
         ),
         "a barrier on 8 cells": Case(
-            fv.Diffusion(potential="10 * (x^2 - 1)^2", noise=1, absorbing="x > 1", axes=line(-2, 2, 8)),
+            fv.Diffusion(
+                potential="10 * (x^2 - 1)^2", noise=1, absorbing="x > 1", axes=line(-2, 2, 8)
+            ),
             over_a_barrier(lambda x: 20 * (x**2 - 1) ** 2, 1, -2, -1, 1),
             {},
         ),
@@ -149,13 +151,16 @@ def _band(stream, noise):
     return Motion("0", killing, None, (0, 1), "reflecting", decay, math.nan)
 
 
-def drawn(seed):
+def drawn(seed, dimensions=(1, 1, 2, 2, 3, 5)):
     """Independent motions on 6 to 20 cells. In half the cases two of them lie across the axes."""
     stream = np.random.default_rng([12, seed])
-    count, noise = int(stream.choice([1, 1, 2, 2, 3, 5])), float(10 ** stream.uniform(-1, 0.5))
+    count, noise = int(stream.choice(dimensions)), float(10 ** stream.uniform(-1, 0.5))
     turned = count > 1 and stream.random() < 0.5
     kinds = [_ripples] * 2 * turned + [*stream.choice([_ripples, _barrier, _slope, _band], count)]
-    motions, names = [kind(stream, noise) for kind in kinds[:count]], [f"x{k}" for k in range(count)]
+    motions, names = (
+        [kind(stream, noise) for kind in kinds[:count]],
+        [f"x{k}" for k in range(count)],
+    )
     along = list(names)
     if turned:
         angle = stream.uniform(0.2, 1.3)

@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from flemingviot.continuum.extrapolation import Cells, Limit, density_limit, limit
+from flemingviot.matrices import exact
 from flemingviot.matrices.exact import Eigenpair
-from flemingviot.models.diffusion.chain import cells_text
+from flemingviot.models.diffusion.chain import GridChain, cells_text
 from flemingviot.models.space import Listing
 
 WIDEST_ERROR = 0.1
 """A limit that is less sure than this has not settled."""
-NOT_SETTLED = (
-    "Where a formula has a pole at a wall, change the coordinate. For the chain on the given cells, "
-    "set fixed_grid = true."
-)
 
+_REMEDY = (
+    "Where a formula has a pole at a wall, change the coordinate. For the chain on the given "
+    "cells, set fixed_grid = true."
+)
 _KEPT_GRIDS = 4
 # In standard deviations of the law.
 _WIDEST_CELL = 0.5
@@ -33,6 +34,21 @@ class Solved(NamedTuple):
     cells: Cells
     listing: Listing
     pair: Eigenpair
+    slivers: np.ndarray
+    """The weight of each live cell that is in doubt."""
+
+    @classmethod
+    def of(cls, chain: GridChain, kills: bool = True, cheap_only: bool = False) -> "Solved | None":
+        """None if no cell is live, or if `cheap_only` and it would take long."""
+        if not chain.has_live_cell():
+            return None
+        killed, rows = listing = chain.listing()
+        killed = killed if kills else replace(killed, killing=np.zeros(killed.size))
+        if (pair := exact.solve(killed, cheap_only)) is None:
+            return None
+        # The region cuts a sliver off these cells or their neighbours, which no grid weighs. It can
+        # be the same on several grids in a row, so their steps do not show it.
+        return cls(chain.shape, listing, pair, pair.qsd * chain.beside_region(rows) / 2)
 
     @property
     def density(self) -> np.ndarray:
@@ -81,7 +97,7 @@ class Refined:
     @property
     def law_error(self) -> float:
         """In total variation."""
-        return float(self.density.error.mean()) / 2
+        return float(self.density.error.mean() + self.solved[-1].slivers.sum()) / 2
 
     @property
     def leading(self) -> tuple[Limit, float]:
@@ -102,13 +118,13 @@ class Refined:
             return f"The law is narrower than the cells, even on {finest} of them. Narrow the axes."
         if found.is_slow and error > 1e-6:
             return (
-                f"The answer does not settle as the cells shrink: up to {finest} of them, its error "
-                f"falls as their width to the power {found.order:.2g}. {NOT_SETTLED}"
+                f"The answer does not settle as the cells shrink: up to {finest} of them, its "
+                f"error falls as their width to the power {found.order:.2g}. {_REMEDY}"
             )
         if error > WIDEST_ERROR:
             return (
                 f"The answer has not settled on {finest} cells: it may be {error:.0%} off. "
-                f"{NOT_SETTLED}"
+                f"{_REMEDY}"
             )
         return None
 

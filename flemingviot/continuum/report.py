@@ -1,8 +1,10 @@
 """One result for the continuum, from the results on several grids."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from flemingviot.models.ranges import Cells as Bins
 from flemingviot.result import Result
 
 _BY_STATE = "qsd", "law", "psi", "law_exact"
+# A difference between two grids counts for as much as it exceeds so many standard errors.
+_SIGNIFICANT = 2.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Approach:
     results: Sequence[Result]
     grids: Sequence[Cells]
     shown: Cells
+    """Empty if there are too many cells to give a law on each."""
     bins: dict[str, Bins]
     rate_remainder: float = 0.0
     law_remainder: float = 0.0
@@ -38,45 +43,84 @@ class Approach:
         share = last_share(self.grids)
         return np.hypot((1 + share) * errors[-1], share * errors[-2])
 
-    def number(self, pairs: Sequence[Any], remainder: float) -> tuple[float, float]:
+    def _number(self, pairs: Sequence[Any], remainder: float) -> tuple[float, float]:
         """From a value and its error on each grid. The finest stands in for any that is unknown."""
         values, errors = np.array(pairs, float).T
         found = limit(values, self.grids)
         value = found.value if np.isfinite(found.value) else values[-1]
         return float(value), math.hypot(found.error, self._noise(errors), remainder)
 
-    def density(self, pairs: Sequence[Any], cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def _density(self, pairs: Sequence[Any], cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         values, errors = zip(*pairs, strict=True)
         value, error, _ = density_limit(values, self.grids, cells)
         noise = self._noise([averaged(one, cells) for one in errors[-2:]])
         return value, np.hypot(np.hypot(error, noise), 2 * self.law_remainder * value)
 
-    def summary(self, arrays: dict[str, Variable]) -> dict[str, Any]:
-        """The finest grid's, with the limits of its numbers. `arrays` are from `variables`."""
+    def placed(self, text: str, grid: int) -> str:
+        """A message about one of the grids, whose states mean nothing to the user by number."""
+        chain = self.model.formulas()[0].on_cells(self.grids[grid])
+
+        def place(state: re.Match[str]) -> str:
+            row = np.array(np.unravel_index(int(state[1]), chain.shape))
+            return f"the cell at ({chain.describe(row)})"
+
+        return re.sub(r"\bstate (\d+)", place, text)
+
+    @cached_property
+    def correction(self) -> float:
+        """How far the finest grid is surely off: as a share of the rate, or in total variation."""
+        both = coarse, fine = self.results[-2:]
+        if rate := fine.summary.get("decay_rate"):
+            pairs = [np.array([[one.decay_rate, one.decay_rate_se] for one in both], float) / rate]
+        else:
+            pairs = []
+            for name in coarse.marginals:
+                if (values := getattr(coarse, name)).ndim == 1:
+                    parts = (averaged(_with_errors(one, name), (2, len(values))) for one in both)
+                    pairs.append(np.array(list(parts)) / (2 * values.sum()))
+        gaps = (
+            np.sum(np.abs(one[0] - other[0]) - _SIGNIFICANT * np.hypot(one[1], other[1]))
+            for one, other in pairs
+        )
+        return float(np.fmax.reduce([0, *gaps])) * last_share(self.grids)
+
+    def report(self) -> tuple[dict[str, Any], dict[str, Variable]]:
+        """The summary and the arrays of the finest grid, with their limits in place."""
+        variables = self._variables()
+        summary = self._summary(variables)
+        if "batch_decay_rate" in variables and summary["decay_rate"]:
+            dimensions, rates = variables["batch_decay_rate"]
+            scale = summary["decay_rate"] / self.results[-1].decay_rate
+            variables["batch_decay_rate"] = Variable(dimensions, rates * scale)
+        return summary, variables
+
+    def _summary(self, arrays: dict[str, Variable]) -> dict[str, Any]:
         finest = self.results[-1]
-        summary = finest.summary | {"grids": self.grids, "warnings": list(finest.warnings)}
+        warnings = [self.placed(text, -1) for text in finest.warnings]
+        summary: dict[str, Any] = finest.summary | {"grids": self.grids, "warnings": warnings}
         summary["marginals"] = [name for name in finest.marginals if name != EVERY_CELL]
         for work in summary.keys() & {"events", "steps"}:
             summary[work] = sum(result.summary[work] for result in self.results)
         if summary.get("decay_rate") is not None:
             pairs = [(result.decay_rate, result.decay_rate_se) for result in self.results]
-            rate, error = self.number(pairs, self.rate_remainder * finest.decay_rate)
+            rate, error = self._number(pairs, self.rate_remainder * finest.decay_rate)
             rate = rate if rate > 0 else finest.decay_rate
             summary |= {"decay_rate": rate, "decay_rate_se": error, "eigenvalue": -rate}
         chain, formulas, _ = self.model.formulas()
         box = {axis.name: Interval(axis.low, axis.high) for axis in chain.axes}
         summary["observables"] = {}
         for name, formula in formulas.items():
-            pairs = [list(result.observables[name].values()) for result in self.results]
+            found = (result.observables[name] for result in self.results)
+            pairs = [(one["mean"], one["se"]) for one in found]
             centres, weights = (arrays[f"{name}_{part}"].values for part in ("bin", "histogram"))
             spread = math.sqrt(weights @ (centres - weights @ centres) ** 2)
-            mean, error = self.number(pairs, 2 * self.law_remainder * spread)
+            mean, error = self._number(pairs, 2 * self.law_remainder * spread)
             low, high = enclose(formula, box)[0]
             mean = mean if math.isnan(mean) else float(np.fmin(np.fmax(mean, low), high))
             summary["observables"][name] = {"mean": mean, "se": error}
         return summary
 
-    def variables(self) -> dict[str, Variable]:
+    def _variables(self) -> dict[str, Variable]:
         finest = self.results[-1]
         own = {"state", "absorbing", "configuration", *_BY_STATE}
         variables = {
@@ -87,7 +131,7 @@ class Approach:
         for name in set(finest.marginals) - {EVERY_CELL}:
             dimensions, values = finest.variables[name]
             pairs = [_with_errors(result, name) for result in self.results]
-            variables |= with_error(name, dimensions, *self.density(pairs, values.shape))
+            variables |= with_error(name, dimensions, *self._density(pairs, values.shape))
         for name, bins in self.bins.items():
             variables |= self._histogram(name, bins)
         return variables | self._by_cell()
@@ -97,40 +141,40 @@ class Approach:
         for result, pair in zip(self.results, pairs, strict=True):
             kept = ((getattr(result, dimension) - bins.low) // bins.width).astype(int)
             pair[:, kept] = _with_errors(result, f"{name}_histogram")
-        values, errors = (part[kept] for part in self.density(list(pairs), (bins.number,)))
+        values, errors = (part[kept] for part in self._density(list(pairs), (bins.number,)))
         return with_error(f"{name}_histogram", (dimension,), np.minimum(values, 1), errors)
 
-    def _by_cell(self) -> dict[str, Variable]:
-        """The laws on the cells that are shown, if any are and every grid has them."""
-        if not self.shown:
-            return {}
-        count, laws = math.prod(self.shown), {}
-        own = "qsd" if "decay_rate" in self.results[-1].summary else "law"
-        for name in _BY_STATE:
-            pairs = []
-            for result, cells in zip(self.results, self.grids, strict=True):
-                if name in result.variables:
-                    pair = _with_errors(result, name).reshape(2, *cells)
-                elif name == own and EVERY_CELL in result.variables:
-                    pair = _with_errors(result, EVERY_CELL)
-                else:
-                    break
-                pairs.append(pair * pair[0].size)
+    def _law(self, name: str, is_sampled: bool) -> dict[str, Variable]:
+        """On the cells that are shown, if every grid has it. A grid with no list has the law
+        that `is_sampled` as a density."""
+        pairs = []
+        for result, cells in zip(self.results, self.grids, strict=True):
+            if name in result.variables:
+                pair = _with_errors(result, name).reshape(2, *cells)
+            elif is_sampled and EVERY_CELL in result.variables:
+                pair = _with_errors(result, EVERY_CELL)
             else:
-                value, error = (part.ravel() / count for part in self.density(pairs, self.shown))
-                laws |= with_error(name, ("state",), value / value.sum(), error)
+                return {}
+            pairs.append(pair * pair[0].size)
+        value, error = (part.ravel() for part in self._density(pairs, self.shown))
+        return with_error(name, ("state",), value / value.sum(), error / value.sum())
+
+    def _by_cell(self) -> dict[str, Variable]:
+        own = "qsd" if "decay_rate" in self.results[-1].summary else "law"
+        laws: dict[str, Variable] = {}
+        for name in _BY_STATE if self.shown else ():
+            laws |= self._law(name, name == own)
         if own not in laws:
             return {}
         laws.pop("law_exact_se", None)
         chain = self.model.formulas()[0].on_cells(self.shown)
         points = chain.points(np.indices(self.shown).reshape(len(self.shown), -1).T)
         # A cell that the region cuts has some weight, even if its centre is absorbed.
-        absorbing = chain.absorbed(points) & ~np.any(
-            [law.values > 0 for name, law in laws.items() if name in _BY_STATE], axis=0
-        )
+        weights = sum(laws[name].values for name in _BY_STATE if name in laws)
+        absorbing = chain.absorbed(points) & ~np.greater(weights, 0)
         centres = np.where(absorbing, np.nan, list(points.values())).T
         return laws | {
-            "state": Variable(("state",), np.arange(count)),
+            "state": Variable(("state",), np.arange(len(absorbing))),
             "absorbing": Variable(("state",), absorbing),
             "configuration": Variable(("state", "axis"), centres),
         }
@@ -147,4 +191,5 @@ def with_bins(model: Diffusion, bins: dict[str, Bins]) -> Diffusion:
         name: {"from": one.low, "to": one.low + one.width * one.number, "bins": one.number}
         for name, one in bins.items()
     }
-    return Diffusion(**model.model_dump(by_alias=True) | {"histograms": tables})
+    keys: dict[str, Any] = model.model_dump(by_alias=True) | {"histograms": tables}
+    return Diffusion(**keys)

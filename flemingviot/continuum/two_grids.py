@@ -6,23 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from cluster.program import Plan, Program, Unit
 from cluster.progress import Status
 from cluster.rounds import Job, Stop
-from flemingviot.continuum.extrapolation import UNCHECKED_SHARE, averaged, last_share
+from flemingviot.continuum.extrapolation import UNCHECKED_SHARE, last_share
 from flemingviot.continuum.planning import GridPlan
-from flemingviot.continuum.refinement import NOT_SETTLED, WIDEST_ERROR
+from flemingviot.continuum.refinement import WIDEST_ERROR
 from flemingviot.continuum.report import Approach, with_bins
 from flemingviot.models.description import Model
 from flemingviot.models.diffusion.chain import MOST_CELLS, cells_text
 from flemingviot.models.diffusion.description import Diffusion
 from flemingviot.result import NOT_CONVERGED, WIDER_THAN_ASKED, Result
 
-# A difference between the grids counts for as much as it exceeds so many standard errors.
-_SIGNIFICANT = 2.0
 _MOST_REFINEMENTS = 3
+# In standard deviations: somewhat more than the lines allow for a cell of the coarser grid.
+_COARSEST = 1.25
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,8 @@ class TwoGridRun(abc.ABC):
     """Where the options hold `rtol`."""
 
     def __init__(self, given: TwoGrids, options: dict[str, Any], runs: Sequence[Any] = ()) -> None:
-        self.given, self.options = given, options | {"two_grids": True}
+        self.given = given
+        self.options: dict[str, Any] = options | {"two_grids": True}
         self.model, self.rtol = Diffusion(**given.keys), options[self.effort_key]["rtol"]
         self.runs = runs or [
             self.single(one, self.options_of(grid, given.plan, options))
@@ -154,74 +153,57 @@ class TwoGridRun(abc.ABC):
         effort = runs[0].options[cls.effort_key] | {"rtol": rtol}
         return cls(given, options | {cls.effort_key: effort}, runs)
 
+    @property
+    def _is_of_fixed_size(self) -> bool:
+        return any(map(self.options[self.effort_key].get, ("time", "draws")))
+
     def result(self, stop: Stop) -> Result:
         plan, results = self.given.plan, [run.result(stop) for run in self.runs]
-        coarse, fine = results
-        approach = Approach(
-            *(self.model, results, [plan.coarse, plan.fine], plan.shown),
-            *(self.runs[1].problem.given.histograms, plan.rate_remainder, plan.law_remainder),
-        )
-        variables = approach.variables()
-        summary = approach.summary(variables) | {"order": plan.order}
-        if "batch_decay_rate" in variables and fine.decay_rate:
-            history = variables["batch_decay_rate"]
-            scale = summary["decay_rate"] / fine.decay_rate
-            variables["batch_decay_rate"] = history._replace(values=history.values * scale)
-        summary["grid_correction"] = correction = self._correction(coarse, fine)
-        error = self.error_of(summary, results)
-        on_coarse = f"On the coarser grid, of {cells_text(plan.coarse)} cells: "
-        reasons = [*plan.faults, *(fine.reasons or [on_coarse + one for one in coarse.reasons])]
-        if not reasons and correction > WIDEST_ERROR:
-            reasons = [
-                f"The answer has not settled on {cells_text(plan.fine)} cells: the grid still puts "
-                f"it {correction:.0%} off. Give more cells, or more --seconds. {NOT_SETTLED}"
-            ]
-        warnings = [one for one in summary["warnings"] if WIDER_THAN_ASKED not in one]
-        if not reasons and error > self.rtol and not self.is_of_fixed_size:
+        bins, grids = self.runs[-1].problem.given.histograms, [plan.coarse, plan.fine]
+        approach = Approach(self.model, results, grids, plan.shown, bins, *plan.remainders)
+        summary, variables = approach.report()
+        summary |= {"order": plan.order, "grid_correction": approach.correction}
+        error, reasons = self.error_of(summary, results), self._reasons(approach)
+        summary["warnings"] = [one for one in summary["warnings"] if WIDER_THAN_ASKED not in one]
+        if not reasons and error > self.rtol and not self._is_of_fixed_size:
             cause = "of the grid. Give more cells"
             if stop is not Stop.FINISHED:
                 cause = "the run stopped first. Give more --seconds, or resume its store"
-            warnings.append(f"The error is {WIDER_THAN_ASKED} for, because {cause}.")
-        verdict = NOT_CONVERGED if reasons else fine.verdict
-        summary |= {"verdict": verdict, "reasons": reasons, "warnings": warnings}
-        return type(fine)(summary, variables, self.options)
+            summary["warnings"].append(f"The error is {WIDER_THAN_ASKED} for, because {cause}.")
+        summary |= {"verdict": NOT_CONVERGED if reasons else summary["verdict"], "reasons": reasons}
+        return type(results[-1])(summary, variables, self.options)
 
-    @property
-    def is_of_fixed_size(self) -> bool:
-        return any(map(self.options[self.effort_key].get, ("time", "draws")))
+    def _reasons(self, approach: Approach) -> list[str]:
+        plan, (coarse, fine) = self.given.plan, approach.results
+        if plan.fault:
+            return [plan.fault]
+        if fine.reasons:
+            return [approach.placed(reason, 1) for reason in fine.reasons]
+        if coarse.reasons:
+            where = f"On the coarser grid, of {cells_text(plan.coarse)} cells: "
+            return [where + approach.placed(reason, 0) for reason in coarse.reasons]
+        if approach.correction > WIDEST_ERROR or self._misses_a_well(fine):
+            return [
+                f"The answer has not settled on {cells_text(plan.fine)} cells, which are too wide "
+                "for where it lingers. Give more cells, or more --seconds."
+            ]
+        return []
 
-    def _correction(self, coarse: Result, fine: Result) -> float:
-        """How far the finer grid is surely off: in the rate's log, or else in total variation."""
-        if fine.summary.get("decay_rate"):
-            rates = np.array([[one.decay_rate, one.decay_rate_se] for one in (coarse, fine)], float)
-            pairs = [rates / fine.decay_rate]
-        else:
-            pairs = []
-            for name in (name for name in coarse.marginals if getattr(coarse, name).ndim == 1):
-                values = getattr(coarse, name)
-                parts = [
-                    getattr(one, name + part) for one in (coarse, fine) for part in ("", "_se")
-                ]
-                shares = np.array([averaged(part, values.shape) for part in parts]) / values.sum()
-                pairs.append(shares.reshape(2, 2, -1) / 2)
-        gaps = (
-            np.abs(one[0] - other[0]).sum() - _SIGNIFICANT * np.hypot(one[1], other[1]).sum()
-            for one, other in pairs
-        )
-        return float(np.fmax.reduce([0, *gaps])) * last_share(self.given.plan[2:4])
+    def _misses_a_well(self, result: Result) -> bool:
+        """Whether the samples lie in a well that is narrower than any that the lines ran through."""
+        coarse = self.model.formulas()[0].approximating(self.given.plan.coarse)
+        return "samples" in result.variables and coarse.coarseness(result.samples) > _COARSEST
 
     def successor(self, result: Result) -> Self | None:
         """A run on finer grids, if this one has found its own too coarse for its `rtol`."""
-        plan, given = self.given.plan.finer(), self.given
-        wanted = math.inf if self.is_of_fixed_size else self.rtol / UNCHECKED_SHARE
-        is_coarse = result.grid_correction > min(wanted, WIDEST_ERROR)
-        if (
-            not is_coarse
-            or plan.faults
-            or given.refinements == _MOST_REFINEMENTS
-            or max(plan.fine) > MOST_CELLS
-        ):
+        plan, refinements = self.given.plan.finer(), self.given.refinements + 1
+        widest = math.inf if self._is_of_fixed_size else self.rtol / UNCHECKED_SHARE
+        can_refine = refinements <= _MOST_REFINEMENTS and max(plan.fine) <= MOST_CELLS
+        is_coarse = result.grid_correction > min(widest, WIDEST_ERROR) or self._misses_a_well(
+            result
+        )
+        if not is_coarse or plan.fault or not can_refine:
             return None
         finer = self.new(self.model, plan, self.options)
-        finer.given = finer.given._replace(refinements=given.refinements + 1)
+        finer.given = finer.given._replace(refinements=refinements)
         return finer

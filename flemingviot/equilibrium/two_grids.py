@@ -28,6 +28,6 @@ class TwoGridGibbsRun(TwoGridRun):
             UNCHECKED_SHARE * summary["grid_correction"],
         )
         summary["largest_se"] = math.hypot(
-            (1 + share) * fine, share * coarse, remainder, plan.law_remainder
+            (1 + share) * fine, share * coarse, remainder, plan.remainders[1]
         )
         return summary["largest_se"]

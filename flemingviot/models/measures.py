@@ -70,6 +70,15 @@ class Measures:
         marginals = map(np.ravel, self.space.marginals(rows, weights))
         return np.concatenate([means, *counts, *marginals])
 
+    def errors(self, rows: np.ndarray, unknown: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Of the `means`, if each row's weight may be off by so much, all in the worst way."""
+        rows, unknown = rows[unknown > 0], unknown[unknown > 0]
+        errors = np.abs(self.sums(rows, unknown)) + unknown.sum() * np.abs(means)
+        values = self.space.observables(rows)
+        for k, name in enumerate(self.histograms):
+            errors[k] = unknown @ np.abs(values[name] - means[k])
+        return errors
+
     def regions(self, means: np.ndarray) -> np.ndarray:
         """The histograms and marginals, coarsened to a few numbers, each between 0 and 1."""
         if len(self._borders) == 0:

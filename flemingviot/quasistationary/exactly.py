@@ -18,25 +18,28 @@ if TYPE_CHECKING:
     from flemingviot.models.space import Listing, Space
 
 
-def _findings(pair: Eigenpair, measured: np.ndarray) -> Findings:
+def _findings(pair: Eigenpair, measured: np.ndarray, measured_se: np.ndarray) -> Findings:
     summary = {
         "verdict": CONVERGED,
         "reasons": [],
         "warnings": list(pair.notes),
         "interrupted": False,
         "decay_rate": pair.decay_rate,
-        "decay_rate_se": 0.0,
+        "decay_rate_se": pair.decay_rate_se,
         "events": 0,
     }
     estimates = np.array([np.append(law, measured) for law in (pair.qsd, pair.psi)])
-    return Findings(summary, estimates, np.zeros_like(estimates), {}, [])
+    known = (0 * pair.qsd if error is None else error for error in (pair.qsd_se, pair.psi_se))
+    errors = np.array([np.append(error, measured_se) for error in known])
+    return Findings(summary, estimates, errors, {}, [])
 
 
 def solved_chain(chain: KilledChain, cheap_only: bool) -> tuple[Problem, Findings] | None:
     from flemingviot.matrices import exact
 
     pair = exact.solve(chain, cheap_only)
-    return None if pair is None else (Problem(Given(chain)), _findings(pair, np.empty(0)))
+    nothing = np.empty(0)
+    return None if pair is None else (Problem(Given(chain)), _findings(pair, nothing, nothing))
 
 
 def solved_model(
@@ -64,4 +67,8 @@ def model_findings(
     cells = histogram_cells(space, histograms, rows[seen], 0.0)
     problem = Problem.of(Given(chain, rows, space.description, cells), space)
     assert problem.measures is not None
-    return problem, _findings(pair, problem.measures.sums(rows, pair.qsd))
+    means = problem.measures.sums(rows, pair.qsd)
+    errors = np.zeros_like(means)
+    if pair.qsd_se is not None:
+        errors = problem.measures.errors(rows, pair.qsd_se, means)
+    return problem, _findings(pair, means, errors)

@@ -5,6 +5,7 @@ An edge of length θh from the centre x to z has the rate a / (2θh²) · exp δ
 1. An edge that ends at an absorbing wall (θ = ½), or where it meets the absorbing region, kills.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -170,15 +171,33 @@ class GridChain:
         rates = self.rates(k, points, centres, step)
         return np.where(walled | kills, 0.0, rates), np.where(kills, rates, 0.0)
 
+    def coarseness(self, samples: np.ndarray) -> float:
+        """The widest side of a cell, in standard deviations of the wells that hold these points."""
+        points, squares = dict(zip(self.widths, samples.T, strict=True)), [0.0]
+        for k, axis in enumerate(self.axes):
+            centres = (samples[:, k] - axis.low) / axis.width
+            down, up = (
+                self.rates(k, points, centres, step) / self.flat_rate(k) for step in (-1, 1)
+            )
+            # The two exponents add up to −h² V″ / a. One hard core must not outweigh all else.
+            bends = -2 * np.log(np.clip(down * up, 0.02, 50))
+            is_inner = axis.periodic | (np.abs(centres - axis.cells / 2) < axis.cells / 2 - 1)
+            squares.append(np.nansum(bends[is_inner]) / len(samples))
+        return math.sqrt(max(squares))
+
     def has_live_cell(self) -> bool:
         centres = np.indices(self.shape, sparse=True)
         points = {axis.name: axis.at(k + 0.5) for axis, k in zip(self.axes, centres, strict=True)}
         return not self.absorbed(points).all()
 
-    def leaks(self, rows: np.ndarray) -> bool:
-        """Whether an edge from any of these cells ends at an absorbing wall or in the region."""
-        points, sides = self.points(rows), np.ndindex(len(self.axes), 2)
-        return any(self.edges(rows, points, k, side)[1].any() for k, side in sides)
+    def beside_region(self, rows: np.ndarray) -> np.ndarray:
+        """Whether an edge from each of these cells ends in the absorbing region."""
+        points, beside = self.points(rows), np.zeros(len(rows), bool)
+        for k, step in itertools.product(self.axes_of(self.absorbing), (-1, 1)):
+            axis, ends = self.axes[k], rows[:, k] + 0.5 + step
+            ends = ends if axis.periodic else ends.clip(0, axis.cells)
+            beside |= self.absorbed(points | {axis.name: axis.at(ends)})
+        return beside
 
     def describe(self, row: np.ndarray) -> str:
         return ", ".join(f"{name} = {x[0]:.6g}" for name, x in self.points(row[None]).items())

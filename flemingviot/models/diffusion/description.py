@@ -112,7 +112,7 @@ class Diffusion(FormulaModel):
             check_name(name, f"axes.{name}")
             require(
                 table.cells is not None or not self.fixed_grid,
-                f"axes.{name}.cells is missing, and fixed_grid needs it. Add it, or drop fixed_grid.",
+                f"axes.{name}.cells is missing, and fixed_grid needs it. Add it, or drop that.",
             )
         scope = Scope(self.axes, self.parameters)
         observables = {

@@ -1,4 +1,4 @@
-"""Features that can hide between the centres of a grid: thin regions, spikes and narrow wells.
+"""Features that can hide between the centres of a grid: thin regions, spikes and steep steps.
 
 No refinement would show them, so they are sought in the formulas. Such a feature lies where the
 argument of some function is least, greatest or 0, which a descent finds however flat the function
@@ -14,7 +14,7 @@ from flemingviot.models.diffusion.chain import Axis, GridChain, Points
 from flemingviot.models.formulas import COMPARISONS, LOGIC, Formula, number
 
 _HALVINGS = 36
-_STENCIL = np.array([0, *range(-8, 0), *range(1, 9)]) / 8
+_STENCIL = np.linspace(-1, 1, 17)
 _SMOOTH = {"+", "*", "negative", "number", "variable", "where", "min", "max"}
 _STEPWISE = {*COMPARISONS, *LOGIC, "sign"}
 # A cell may be this many half-widths of a feature, and still some centre falls within it.
@@ -49,7 +49,10 @@ def _landmarks(argument: Formula, jumps: bool, axes: Sequence[Axis]) -> Points:
                 trials[axis.name] = (points[axis.name] + reach * _STENCIL).clip(axis.low, axis.high)
             values = argument.evaluate(points | trials)
             costs = np.choose(goals, [values, -values, np.abs(values)])
-            best = np.where(np.isnan(costs), np.inf, costs).argmin(axis=1, keepdims=True)
+            costs[np.isnan(costs)] = np.inf
+            # The middle of a level stretch lies off the ridge that ends it.
+            ties = np.cumsum(costs == costs.min(axis=1, keepdims=True), axis=1)
+            best = (2 * ties >= ties[:, -1:]).argmax(axis=1, keepdims=True)
             points |= {name: np.take_along_axis(x, best, 1) for name, x in trials.items()}
     return points
 
@@ -66,17 +69,33 @@ def _probes(axis: Axis, centres: np.ndarray, mirrored: bool) -> np.ndarray:
     return axis.low + places.clip(0, length)
 
 
+def _hides_a_spike(sides: np.ndarray, k: int, rounding: np.ndarray) -> bool:
+    """Whether, within h of its centre, a profile has more area than its values further out show."""
+    # At h, 2h and 4h. Two could be level by chance, on either side of a crest.
+    outer, inner = sides[:, :, max(k - 2, 0) : k + 1], sides[:, :, k + 1 :]
+    floor, ceiling = outer.min(axis=(1, 2))[:, None], outer.max(axis=(1, 2))[:, None]
+    seen = ceiling - floor
+    beyond = np.maximum(inner.max(axis=1) - ceiling, floor - inner.min(axis=1)) - seen - rounding
+    # A feature holds its centre. Whatever else a probe hits has a landmark of its own.
+    beyond = np.fmin.accumulate(beyond[:, ::-1], axis=1)[:, ::-1]
+    return bool((beyond / 2.0 ** np.arange(1, _HALVINGS - k) > 3 * seen).any())
+
+
+def _hides_a_step(sides: np.ndarray, k: int, rounding: np.ndarray) -> bool:
+    """Whether a profile makes a smooth step within h / 2, which a grid would take for a jump."""
+    rises = sides - sides[:, :, -1].mean(axis=1)[:, None, None]
+    height = rises[:, :, max(k - 1, 0)]
+    is_level = np.abs(rises[:, :, k : k + 2] / height[:, :, None] - 1).max(axis=2) < 0.1
+    is_smooth = np.abs(rises[:, :, -1]) < 0.1 * np.abs(height) - rounding
+    return bool(((is_level & is_smooth).all(axis=1) & (height.prod(axis=1) < 0)).any())
+
+
 def _halvings_needed(profiles: np.ndarray) -> int:
-    """How often the axis is halved before no profile hides an area from centres h apart."""
+    """How often the axis is halved before no profile hides anything between centres h apart."""
     sides = profiles.reshape(len(profiles), 2, _HALVINGS)
-    low, high = sides.min(axis=1), sides.max(axis=1)
     rounding = 1e-9 * np.fmax.reduce(np.abs(profiles), axis=1)[:, None]
     for k in range(_HALVINGS - 2, 0, -1):
-        floor = low[:, k - 1 : k + 1].min(axis=1, keepdims=True)
-        ceiling = high[:, k - 1 : k + 1].max(axis=1, keepdims=True)
-        seen = ceiling - floor
-        beyond = np.maximum(high[:, k + 1 :] - ceiling, floor - low[:, k + 1 :]) - seen - rounding
-        if (beyond / 2.0 ** np.arange(1, _HALVINGS - k) > 3 * seen).any():
+        if _hides_a_spike(sides, k, rounding) or _hides_a_step(sides, k, rounding):
             return k + 2
     return 0
 

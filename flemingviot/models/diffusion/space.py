@@ -110,10 +110,9 @@ class DiffusionSpace(Space):
         if math.prod(self.chain.shape) > most:
             return None
         listing = self.chain.listing()
-        missed = self.chain.absorbing is not None and listing.chain.size == len(
-            listing.chain.labels
-        )
-        require(not missed or self.chain.leaks(listing.rows), MISSED_REGION)
+        if self.chain.absorbing and listing.chain.size == len(listing.chain.labels):
+            is_walled = any("absorbing" in axis.boundaries for axis in self.chain.axes)
+            require(is_walled or self.chain.beside_region(listing.rows).any(), MISSED_REGION)
         return listing
 
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
