@@ -29,6 +29,7 @@ SHARED = {
     "killing": "c * (x - w)**2 - hole * (x + z < -1.99)",
     "absorbing": "(x - 0.8)**2 + (y - 0.1)**2 + z**2 / 4 < 0.2",
     "noise": "a",
+    "fixed_grid": True,
     "observables": {"x": "x"},
     "parameters": {"n": 8, "a": 2, "c": 0.5, "top": 1, "hole": 0},
 }

@@ -124,7 +124,8 @@ def test_a_run_can_be_sent_to_workers_and_resumed(unlisted, monkeypatch, tmp_pat
 def test_a_listed_diffusion_has_its_boltzmann_law_however_steep():
     axes = {"x": {"from": -3, "to": 3, "cells": 60, "boundary": "reflecting"}}
     potential = "30 * (x**2 - 1)**2 + x / 4 + x**10"
-    model = fv.Diffusion(potential=potential, noise=2, axes=axes, observables={"position": "x"})
+    keys = {"noise": 2, "axes": axes, "fixed_grid": True}
+    model = fv.Diffusion(potential=potential, observables={"position": "x"}, **keys)
     x = np.linspace(-2.95, 2.95, 60)
     law = special.softmax(-(30 * (x**2 - 1) ** 2 + x / 4 + x**10))
     result = run(model, draws=300_000)

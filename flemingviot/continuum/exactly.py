@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cluster.errors import require
+from cluster.errors import InputError, require
 from flemingviot.continuum.extrapolation import Cells
 from flemingviot.continuum.lines import subdivided
 from flemingviot.continuum.planning import GridPlan
@@ -49,7 +49,10 @@ def solved_continuum(
             return None
         # The first grid is needed, and says why if it cannot be solved. Finer ones only help.
         is_optional = cheap_only or math.prod(cells) > math.prod(start)
-        return Solved.of(chain.approximating(cells), cheap_only=is_optional)
+        try:
+            return Solved.of(chain.approximating(cells), cheap_only=is_optional)
+        except InputError as error:
+            raise InputError(f"on the {cells_text(cells)} cells that it needs, {error}") from None
 
     def goal(cells: int) -> float:
         return min(rtol, _FINEST_GOAL * max(1, cells / _FREE_CELLS) ** 2)
@@ -58,7 +61,7 @@ def solved_continuum(
     require(
         found or cheap_only,
         f"--method exact would need {cells_text(start)} cells, which are too many to list. Leave "
-        "out --method, so that particles are used.",
+        "out --method, so that particles are used, or set fixed_grid = true.",
     )
     if found is None:
         return None

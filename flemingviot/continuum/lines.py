@@ -4,6 +4,7 @@ Errors come in twos: that of the decay rate, and that of the law in total variat
 """
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -54,9 +55,9 @@ class Line:
         while (found := refine(self._solve, (start,), (least,), lambda _: rtol / 10)) is None:
             check_affordable(chain, 0, start // 2)
             start *= 2
-        while start // 2 >= max(least, 4):
-            start = (start + 1) // 2
-        self.refined, self._fewest = found, start
+        self.refined, self._ladder = found, [found.grids[-1][0]]
+        while self._ladder[0] // 2 >= max(least, 4):
+            self._ladder.insert(0, (self._ladder[0] + 1) // 2)
 
     def _solved(self, cells: Cells) -> Solved | None:
         if cells[0] > 2 * _longest(*self._chain.shape):
@@ -89,15 +90,13 @@ class Line:
 
     def cells_needed(self, scales: np.ndarray) -> int:
         """For the coarser of two grids, if the errors count as shares of these `scales`."""
-        cells, finest = self._fewest, self.refined.grids[-1][0]
-        widest = _WIDEST_GAP * scales
-        while (
-            cells < finest and (np.maximum(self._gap(cells), self._gap(2 * cells)) > widest).any()
-        ):
-            cells *= 2
-        for _ in range(_MOST_EXTRA_HALVINGS):
-            gap, remainder = self._gap(cells), self.remainder(cells, 2 * cells)
-            errors = np.maximum(gap / _WANTED_GAP, remainder / _WANTED_REMAINDER)
-            if cells < finest and (errors > self._rtol * scales).any():
-                cells *= 2
-        return cells
+        extra_halvings = 0
+        for coarse, fine in itertools.pairwise(self._ladder):
+            gap = self._gap(coarse)
+            if (np.maximum(gap, self._gap(fine)) > _WIDEST_GAP * scales).any():
+                continue
+            errors = np.maximum(gap / _WANTED_GAP, self.remainder(coarse, fine) / _WANTED_REMAINDER)
+            if (errors <= self._rtol * scales).all() or extra_halvings == _MOST_EXTRA_HALVINGS:
+                return coarse
+            extra_halvings += 1
+        return self._ladder[-1]

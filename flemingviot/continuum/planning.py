@@ -10,7 +10,7 @@ import numpy as np
 
 from flemingviot.continuum.extrapolation import Cells
 from flemingviot.continuum.lines import Line, check_affordable, subdivided
-from flemingviot.continuum.refinement import doubled
+from flemingviot.continuum.refinement import doubled, halved
 from flemingviot.models.diffusion import survey
 from flemingviot.models.diffusion.chain import GridChain, Points
 from flemingviot.models.diffusion.description import Diffusion
@@ -92,13 +92,15 @@ def plan_grids(model: Diffusion, rtol: float, kills: bool = True) -> GridPlan:
     needed = np.max([least, *(well.cells_needed() for well in wells)], axis=0)
     fine = tuple(map(subdivided, chain.shape, 2 * needed - 1))
     # The further apart the two grids are, the less noise extrapolating adds.
-    ratio = 4 if min(np.divide(fine, needed)) >= 4 else 2
-    coarse = tuple(-(-cells // ratio) for cells in fine)
+    coarse = halved(fine)
+    if min(np.subtract(halved(coarse), needed)) >= 0:
+        coarse = halved(coarse)
     are_given = [table.cells is not None for table in model.axes.values()]
     shown = tuple(np.where(are_given, chain.shape, fine).tolist())
 
     remainders = [well.remainders(coarse, fine) for well in wells]
-    rate_remainder, law_remainder = np.sum(remainders, axis=1).max(axis=0).tolist()
+    rate_remainder = max(float(by_line[:, 0].sum()) for by_line in remainders)
+    law_remainder = float(remainders[0][:, 1].max())  # Of a density, where most weight is.
     faults = (
         line.refined.fault
         for well, by_line in zip(wells, remainders, strict=True)
