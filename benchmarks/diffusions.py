@@ -137,6 +137,7 @@ def baseline(model: fv.Diffusion, run, points: np.ndarray, events: int) -> float
 
 
 def ours(model: fv.Diffusion, events: int) -> float:
+    model = fv.Diffusion(**model.model_dump(by_alias=True) | {"fixed_grid": True})
     chain = model.space().chain
     span = events / PARTICLES / sum(2 * chain.flat_rate(k) for k in range(len(chain.axes)))
     for share in 0.01, 1.0:  # The first run compiles.
