@@ -53,7 +53,9 @@ def unpack(data: bytes, records: Iterable[type]) -> Any:
             case {"array": name}:
                 return arrays[name]
             case {"csr": [parts, shape]}:
-                return sparse.csr_array(parts, shape)
+                matrix = sparse.csr_array(parts, shape)
+                matrix.check_format()  # Kernels follow its indices unchecked.
+                return matrix
             case {"record": [name, fields]}:
                 return classes[name](**fields)
             case {"dict": pairs}:

@@ -1,44 +1,59 @@
 """A live run's store: its input, its checkpoints and at last its result.
 
-The input and each checkpoint are one chunked array of bytes under `resume/`. It holds `archive`
-parts end to end, each after its length. A checkpoint's first part is the job's; a part for each
-unit follows, so no more than one unit is in memory at a time.
+The input and each checkpoint are `parts` under `resume/`. A checkpoint's first part is the job's,
+and one for each unit follows. A store is replaced in its place, by the same commits that carry a
+run on, so whatever else lies in its folder stays.
 """
 
 import contextlib
 import itertools
+import logging
+import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from cluster import archive
-from cluster.claims import Lease, claim
+from cluster.claims import Claim
+from cluster.errors import InputError, require
+from cluster.parts import read_parts, write_parts
 from cluster.program import Held, Unit
-from cluster.store import PRIVATE, Store, Variable
+from cluster.store import PRIVATE, Store, Variable, holds_run, is_name, plain_array
 
+_log = logging.getLogger(__name__)
 _INPUT = "input"
-_CHUNK_BYTES, _LENGTH_BYTES = 1 << 22, 8
+_PARTS = r"(input|checkpoint-\d+|result)(-[0-9a-f]{8})?"
 # Checkpoints come no closer than this, and take at most a hundredth of the time.
 _SHORTEST_INTERVAL, _INTERVALS_PER_SAVE = 5.0, 100
+_INTACT = "Its last checkpoint is intact, and `flemingviot resume` carries it on."
+
+Outcome = tuple[Mapping[str, Any], Mapping[str, Variable]]
+"""A result's attributes and arrays."""
 
 
 class Journal:
     """Reads a store's input and checkpoint. One made by `create` or `reopen` may also write.
 
-    `records` are the classes that those may hold.
+    `records` are the classes that those may hold. `interval` is the seconds between checkpoints,
+    or None to follow their cost.
     """
 
-    def __init__(self, store: Store, attributes: dict[str, Any], records: Sequence[type]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        attributes: dict[str, Any],
+        records: Sequence[type],
+        interval: float | None = None,
+    ) -> None:
         self.store, self.attributes, self._records = store, attributes, records
-        self.interval: float | None = None
-        """Seconds between checkpoints, or None to follow their cost."""
         self.is_scratch = False
         """Whether the store serves only to recover from lost workers, and goes with the run."""
+        self.outcome: Callable[[], Outcome] | None = None
+        """The result so far, to keep with each checkpoint if a reader could not work it out."""
         self.save_seconds = 0.0
-        self._saved_at = time.monotonic()
-        self._lease = Lease(store)
+        self._interval, self._tried_at = interval, time.monotonic()
+        self._claim = Claim(store, interval or _SHORTEST_INTERVAL)
+        self._replaced: dict[str, Any] | None = None
+        """The attributes of an earlier run, for as long as its arrays are all there."""
 
     @classmethod
     @contextlib.contextmanager
@@ -49,180 +64,244 @@ class Journal:
         attributes: dict[str, Any],
         given: Any,
         records: Sequence[type],
+        interval: float | None = None,
     ) -> Iterator["Journal"]:
-        """A new store that holds the run's input, `given`."""
-        journal = cls(store, attributes | {"arrays": [], "checkpoint": None}, records)
+        """A store for a new run, with its input, `given`.
+
+        An earlier run is let go of at the first checkpoint, and put back on a failure before that.
+        """
+        journal = cls(store, attributes, records, interval)
         with contextlib.ExitStack() as claims:
-            with _replacing(store, overwrite) as new:
-                claims.enter_context(claim(new))
-                _write_parts(new, _INPUT, [given])
-                new.commit(journal._running())
-            with journal._released():
+            with store.writing():
+                store.check_destination(overwrite)
+                if is_staged := store.is_local and not store.exists():
+                    with store.staged() as new:
+                        journal._begin(Claim(new), {}, given)
+                        begun = new.attributes()
+                claims.enter_context(journal._claim.held())
+                if is_staged:
+                    require(store.attributes() == begun, f"Another run has taken {store.name}.")
+                else:
+                    journal._begin(journal._claim, _replaceable(store, overwrite), given)
+            try:
                 yield journal
+            except Exception:
+                journal._put_back()
+                raise
+
+    def _begin(self, claim: Claim, earlier: dict[str, Any], given: Any) -> None:
+        name = _fresh(_INPUT) if holds_run(earlier) else _INPUT
+        begun = _in_place_of(earlier) | self.attributes | {_INPUT: name, "checkpoint": None}
+        try:
+            write_parts(claim, name, [given])
+            claim.commit(begun)
+        except Exception:
+            _tidy(claim)
+            raise
+        self.attributes, self._replaced = begun, earlier if holds_run(earlier) else None
+
+    def _put_back(self) -> None:
+        if self._replaced is not None:
+            with contextlib.suppress(OSError, InputError):
+                self._claim.commit(self._replaced)
+                _tidy(self._claim)
+                _log.warning("%s keeps its earlier run, as this one failed first.", self.store.name)
+
+    def _let_go(self) -> None:
+        if self._replaced is not None:
+            self._claim.check()
+            self._replaced = None
+            _tidy(self._claim)
+            for name in self.attributes["arrays"]:
+                self.store.remove(name)
+            self.attributes["arrays"] = []
 
     @classmethod
     @contextlib.contextmanager
-    def reopen(cls, store: Store, records: Sequence[type]) -> Iterator["Journal"]:
+    def reopen(
+        cls, store: Store, records: Sequence[type], interval: float | None = None
+    ) -> Iterator["Journal"]:
         """An existing store, to carry on."""
-        with store.writing(), contextlib.ExitStack() as claims:
-            claims.enter_context(claim(store))
-            journal = cls(store, store.attributes(), records)
-            if not store.is_local:
-                store.commit(journal.attributes | {"lease": journal._lease.renewed(0)})
-            held = claims.pop_all()
-        with held, journal._released():
+        journal = cls(store, {}, records, interval)
+        with contextlib.ExitStack() as claims:
+            with store.writing():
+                claims.enter_context(journal._claim.held())
+                journal.attributes = store.attributes()
+                _check_links(store, journal.attributes)
             yield journal
-
-    @contextlib.contextmanager
-    def _released(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            if not self.store.is_local:
-                with contextlib.suppress(OSError, ValueError):
-                    self._lease.check()
-                    self.store.commit(self.store.attributes() | {"lease": None})
-
-    def _running(self) -> dict[str, Any]:
-        return self.attributes | {"running": True, "lease": self._lease.renewed(self._interval)}
-
-    @property
-    def _interval(self) -> float:
-        return self.interval or max(_SHORTEST_INTERVAL, _INTERVALS_PER_SAVE * self.save_seconds)
 
     @property
     def due(self) -> bool:
-        return time.monotonic() - self._saved_at >= self._interval
+        return time.monotonic() - self._tried_at >= self._claim.interval
 
     @property
     def number(self) -> int | None:
         """How many rounds the checkpoint holds, if there is one."""
-        checkpoint = self.attributes["checkpoint"]
-        return checkpoint and checkpoint["rounds"]
+        with self.store.reading():
+            checkpoint = self.attributes["checkpoint"]
+            return checkpoint and checkpoint["rounds"]
 
     def given(self) -> Any:
         """The run's input."""
-        return next(self._parts(_INPUT))
+        return next(read_parts(self.store, self.attributes.get(_INPUT, _INPUT), self._records))
 
     def load(self) -> tuple[Any, Iterator[tuple[Unit, Held]]]:
         """The checkpoint: the job's snapshot, and the units one at a time."""
-        parts = self._parts(self.attributes["checkpoint"]["array"])
+        parts = read_parts(self.store, self.attributes["checkpoint"].get("array"), self._records)
         return next(parts), ((unit, Held(*held)) for unit, held in parts)
+
+    def keep_claim(self) -> None:
+        """To be called often, between checkpoints."""
+        with self.store.writing(_INTACT):
+            self._claim.keep()
 
     def save(self, number: int, snapshot: Any, held: Iterable[tuple[Unit, Held]]) -> None:
         """Write a checkpoint after `number` rounds, and only then let go of the last one."""
-        started, last = time.monotonic(), self.attributes["checkpoint"]
-        serial = last["serial"] + 1 if last else 0
-        name = f"checkpoint-{serial}"
+        started, last, claim = time.monotonic(), self.attributes["checkpoint"], self._claim
+        serial = int(last["serial"]) + 1 if last else 0
+        # No name is used twice, so neither a stalled writer nor a retry can spoil a checkpoint.
+        name = _fresh(f"checkpoint-{serial}")
         units = ((unit, tuple(state)) for unit, state in held)
-        with self._writing():
-            try:
-                _write_parts(self.store, name, itertools.chain([snapshot], units))
-                checkpoint = {"checkpoint": {"array": name, "rounds": number, "serial": serial}}
-                self.save_seconds = time.monotonic() - started
-                self.store.commit(self._running() | checkpoint)
-                self.attributes |= checkpoint
-            finally:
-                self._tidy()
-        self._saved_at = time.monotonic()
-
-    def _tidy(self) -> None:
-        # By the store's own word, so that a commit which failed late cannot cost its checkpoint.
-        checkpoint = self.store.attributes()["checkpoint"]
-        for name in set(self.store.children(PRIVATE)) - {
-            _INPUT,
-            checkpoint and checkpoint["array"],
-        }:
-            self.store.remove(f"{PRIVATE}/{name}")
+        outcome = self.outcome and self.outcome()
+        try:
+            with self.store.writing(_INTACT):
+                self._let_go()
+                try:
+                    write_parts(claim, name, itertools.chain([snapshot], units))
+                    saved = {
+                        "checkpoint": {"array": name, "rounds": number, "serial": serial},
+                        "result": outcome and _write_outcome(claim, outcome),
+                        "running": True,
+                    }
+                    self.save_seconds = time.monotonic() - started
+                    usual = max(_SHORTEST_INTERVAL, _INTERVALS_PER_SAVE * self.save_seconds)
+                    claim.interval = self._interval or usual
+                    claim.commit(self.attributes | saved)
+                    self.attributes |= saved
+                finally:
+                    _tidy(claim, self.attributes)
+        finally:
+            self._tried_at = time.monotonic()
 
     def finish(self, attributes: Mapping[str, Any], variables: Mapping[str, Variable]) -> None:
         """Write the result into the root group."""
-        with self._writing():
-            self.store.commit(self._running())
-            for name in {*self.attributes["arrays"], *variables}:
-                self.store.remove(name)
-            finished = self._running() | {"running": False} | dict(attributes)
-            _write_result(self.store, finished, variables)
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        advice = "Its last checkpoint is intact: free some space, then `flemingviot resume` it."
-        with self.store.writing(advice):
-            self._lease.check()
-            yield
-
-    def _parts(self, name: str) -> Iterator[Any]:
-        with self.store.reading():
-            array, place = self.store.open_array(f"{PRIVATE}/{name}"), 0
-            pending = bytearray()
-
-            def take(count: int) -> bytes:
-                nonlocal place
-                if count > len(pending):
-                    more = -(-(count - len(pending)) // _CHUNK_BYTES) * _CHUNK_BYTES
-                    pending.extend(array[place : place + more].data)
-                    place += more
-                taken = bytes(memoryview(pending)[:count])
-                del pending[:count]
-                return taken
-
-            while pending or place < array.size:
-                length = int.from_bytes(take(_LENGTH_BYTES), "little")
-                if not length:  # Zarr reads a chunk that has just been removed as zeros.
-                    raise ValueError(f"part of {name} is missing")
-                yield archive.unpack(take(length), self._records)
+        with self.store.writing(_INTACT):
+            self._let_go()
+            owned = self.attributes["arrays"]
+            if _INPUT not in self.attributes and self.attributes["running"]:
+                # Up to version 0.2, a result that was cut off left arrays that nothing names.
+                owned = [*owned, *filter(is_name, variables)]
+            owned = _with_room(self.store, owned, variables)
+            self._claim.commit(self.attributes | {"running": True, "arrays": owned})
+            _write_result(self._claim, self.attributes | dict(attributes), variables, owned)
 
 
 def save_result(
     store: Store, overwrite: bool, attributes: Mapping[str, Any], variables: Mapping[str, Variable]
 ) -> None:
     """Write a store that holds a result alone."""
-    with _replacing(store, overwrite) as new:
-        _write_result(new, {**attributes, "running": False}, variables)
+    with store.writing():
+        store.check_destination(overwrite)
+        if store.is_local and not store.exists():
+            with store.staged() as new:
+                _write_result(Claim(new), attributes, variables, _with_room(new, [], variables))
+            return
+        with (claim := Claim(store)).held():
+            begun = _in_place_of(_replaceable(store, overwrite)) | dict(attributes)
+            begun["arrays"] = _with_room(store, begun["arrays"], variables)
+            try:
+                # The new arrays take the old ones' names, so the whole result first goes aside.
+                claim.commit(begun | {"result": _write_outcome(claim, (attributes, variables))})
+            finally:
+                _tidy(claim)
+            _write_result(claim, begun, variables, begun["arrays"])
 
 
-@contextlib.contextmanager
-def _replacing(store: Store, overwrite: bool) -> Iterator[Store]:
-    store.check_destination(overwrite)
-    with store.writing(), contextlib.ExitStack() as stack:
-        if store.exists():
-            stack.enter_context(claim(store))
-        with store.replacement() as new:
-            yield new
-            if store.is_local:
-                store.check_destination(overwrite)  # Another run may have got there meanwhile.
+def read_outcome(store: Store, attributes: Mapping[str, Any]) -> Outcome | None:
+    """The result that the store holds, if it holds one."""
+    with store.reading():
+        if not attributes["running"]:
+            return attributes, {name: store.read_variable(name) for name in attributes["arrays"]}
+        if attributes.get("result") is None:
+            return None
+        return next(read_parts(store, attributes["result"], [Variable]))
+
+
+def _fresh(stem: str) -> str:
+    return f"{stem}-{secrets.token_hex(4)}"
+
+
+def _write_outcome(claim: Claim, outcome: Outcome) -> str:
+    name, (attributes, variables) = _fresh("result"), outcome
+    plain = {key: one._replace(values=plain_array(one.values)) for key, one in variables.items()}
+    write_parts(claim, name, [(attributes, plain)])
+    return name
+
+
+def _replaceable(store: Store, overwrite: bool) -> dict[str, Any]:
+    """The attributes of a store that has been claimed in order to be replaced."""
+    store.check_destination(overwrite)  # Another run may have got there meanwhile.
+    earlier = store.own_attributes() or {}
+    _check_links(store, _in_place_of(earlier))
+    return earlier
+
+
+def _in_place_of(earlier: dict[str, Any]) -> dict[str, Any]:
+    """What a run takes over from the last: the arrays to remove, and the user's own attributes."""
+    kept = {key: earlier[key] for key in earlier if key not in (_INPUT, "checkpoint", "result")}
+    names = kept["arrays"] if isinstance(kept.get("arrays"), list) else []
+    return kept | {"running": True, "arrays": list(filter(is_name, names))}
+
+
+def _check_links(store: Store, attributes: Mapping[str, Any]) -> None:
+    """Listing refuses a link, which is better done before the run than after it."""
+    if store.is_local:
+        store.private_arrays(_PARTS)
+        for name in attributes["arrays"]:
+            store.files(name)
+
+
+def _with_room(store: Store, owned: list[str], names: Iterable[str]) -> list[str]:
+    """The root's arrays that are ours, with these new ones. Refuses if anything is in their way."""
+    for name in names:
+        require(is_name(name), f"A store cannot hold an array called {name!r}. Rename it.")
+        require(
+            store.is_array(name) if name in owned else not store.files(name),
+            f"{store.name} holds {name}, which flemingviot did not write, where the result has an "
+            "array of that name. Move it away, then resume the run or save the result again.",
+        )
+    return list(dict.fromkeys([*owned, *names]))
 
 
 def _write_result(
-    store: Store, attributes: Mapping[str, Any], variables: Mapping[str, Variable]
+    claim: Claim, attributes: Mapping[str, Any], variables: Mapping[str, Variable], owned: list[str]
 ) -> None:
-    for name, variable in variables.items():
-        store.write_variable(name, variable)
+    for name in owned:
+        claim.keep()
+        claim.store.remove(name)
+        if name in variables:
+            claim.store.write_variable(name, variables[name])
     for name in variables:
-        store.flush(name)
-    store.commit({**attributes, "arrays": list(variables)})
+        claim.store.flush(name)
+    claim.commit({**attributes, "running": False, "arrays": list(variables), "result": None})
+    _tidy(claim)
 
 
-def _write_parts(store: Store, name: str, values: Iterable[Any]) -> None:
-    from zarr.codecs import BloscCodec
+def _tidy(claim: Claim, *also: Mapping[str, Any]) -> None:
+    """Remove the parts that neither the store's attributes nor these name.
 
-    name = f"{PRIVATE}/{name}"
-    array = store.create_array(
-        name,
-        (f"{name.partition('/')[2]}-byte",),
-        shape=(0,),
-        dtype=np.uint8,
-        chunks=(_CHUNK_BYTES,),
-        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="shuffle", typesize=4),
-    )
-    pending = bytearray()
-    for value in values:
-        part = archive.pack(value)
-        pending += len(part).to_bytes(_LENGTH_BYTES, "little")
-        pending += part
-        if whole := len(pending) // _CHUNK_BYTES * _CHUNK_BYTES:
-            array.append(np.frombuffer(pending, np.uint8, whole))
-            pending = pending[whole:]
-    if pending:
-        array.append(np.frombuffer(pending, np.uint8))
-    store.flush(name)
+    A commit that seemed to fail may have taken effect. What cannot go now goes at the next try.
+    """
+    with contextlib.suppress(OSError):
+        if found := claim.check():
+            named = [name for attributes in (found, *also) for name in _parts_named(attributes)]
+            for name in claim.store.private_arrays(_PARTS):
+                if name not in named:
+                    claim.store.remove(f"{PRIVATE}/{name}")
+
+
+def _parts_named(attributes: Mapping[str, Any]) -> Iterator[Any]:
+    yield attributes.get("result")
+    if "checkpoint" in attributes:
+        yield attributes.get(_INPUT, _INPUT)
+        yield (attributes["checkpoint"] or {}).get("array")

@@ -19,9 +19,11 @@ from threadpoolctl import threadpool_limits
 
 from cluster.errors import InputError
 from cluster.journal import Journal
+from cluster.places import Unreachable
 from cluster.program import Plan, Program, WorkerLost, Workers
 from cluster.progress import Status, progress_bar
 from cluster.resources import Resources
+from cluster.store import WriteError
 from cluster.threads import Threads
 
 _log = logging.getLogger(__name__)
@@ -165,7 +167,7 @@ class _Loop:
             self._number += 1
             self._started = min(self._started, time.monotonic())
             if self._journal is not None and self._journal.due and not self._pressed.is_set():
-                self._save(self._journal)
+                self._save_in_passing(self._journal)
         stop = (self._reason_to_stop() if plan else None) or Stop.FINISHED
         journal = self._journal
         if journal is None or journal.is_scratch:
@@ -179,6 +181,8 @@ class _Loop:
         # A store is worth overstaying the time limit by a round: its checkpoint is then current.
         stored = self._journal is not None and not self._journal.is_scratch
         while not (self._pressed.is_set() if stored else self._reason_to_stop()):
+            if self._journal is not None:
+                self._journal.keep_claim()
             if (statistics := self._workers.finish(_POLL_SECONDS)) is not None:
                 return statistics
         return self._workers.finish(_GRACE_SECONDS)
@@ -187,6 +191,15 @@ class _Loop:
         if self._number != self._saved_number:
             journal.save(self._number, self._job.snapshot(), self._workers.held())
             self._saved_number, self.losses = self._number, 0
+
+    def _save_in_passing(self, journal: Journal) -> None:
+        """A URL that is out of reach may be back by the next checkpoint."""
+        try:
+            self._save(journal)
+        except WriteError as error:
+            if not isinstance(error.__cause__, Unreachable):
+                raise
+            _log.warning("A checkpoint was left out (%s). The run goes on.", error.__cause__)
 
     def _time_share(self) -> float:
         if self._seconds is None:

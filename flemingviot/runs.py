@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from cluster.errors import InputError, require
-from cluster.journal import Journal
+from cluster.journal import Journal, Outcome, read_outcome
 from cluster.program import Program
 from cluster.resources import Resources
 from cluster.rounds import Job, Stop, deferred_interrupt, drive
@@ -48,12 +48,17 @@ class Run(Protocol):
 
 
 def _class_of(store: Store, attributes: dict[str, Any], which: int) -> Any:
+    kind = str(attributes.get("run"))
     require(
-        attributes["run"] in _KINDS,
-        f"{store.name} holds a {attributes['run']!r} run, which this flemingviot does not know. "
+        kind in _KINDS,
+        f"{store.name} holds a {kind!r} run, which this flemingviot does not know. "
         "Upgrade flemingviot.",
     )
-    module, _, name = _KINDS[attributes["run"]][which].rpartition(".")
+    require(
+        all(isinstance(attributes.get(key), dict) for key in ("summary", "options")),
+        f"{store.name} is damaged (it has no summary or no options). Restore it from a copy.",
+    )
+    module, _, name = _KINDS[kind][which].rpartition(".")
     return getattr(importlib.import_module(f"flemingviot.{module}"), name)
 
 
@@ -72,8 +77,9 @@ def execute(run: Run, resources: Resources, out: Location | None, overwrite: boo
             out = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="flemingviot-")), "run"
             )
+        attributes, interval = _live_attributes(run), resources.checkpoint_seconds
         creation = Journal.create(
-            Store(out), overwrite, _live_attributes(run), run.given, run.records
+            Store(out), overwrite, attributes, run.given, run.records, interval
         )
         journal = stack.enter_context(creation)
         journal.is_scratch = scratch
@@ -81,14 +87,17 @@ def execute(run: Run, resources: Resources, out: Location | None, overwrite: boo
 
 
 def _carry_out(run: Run, resources: Resources, journal: Journal) -> Result:
-    journal.interval = resources.checkpoint_seconds
+    problem = getattr(run, "problem", None)
+    if problem and "digest" in (problem.given.description or ()) and not journal.is_scratch:
+        # Working the result out can take the model's own code, which `show` does not have.
+        journal.outcome = lambda: _outcome(_so_far(run))
     result = None
     try:
         job: Job = run.job
         result = run.result(drive(job, run.program, resources, run.time_limit, journal))
         if not journal.is_scratch:
             with deferred_interrupt():
-                journal.finish(result.attributes(), result.variables)
+                journal.finish(*_outcome(result))
     except WriteError as error:
         error.result = result or run.result(Stop.INTERRUPTED)
         raise
@@ -106,13 +115,16 @@ def kept(result: Result, out: Location | None, overwrite: bool) -> Any:
     return result
 
 
-def load(path: Location) -> Result:
-    """Read a run from its store. One that is unfinished is read at its last checkpoint."""
+def load(path: Location, *, model: Any = None) -> Result:
+    """Read a run from its store. One that is unfinished is read at its last checkpoint.
+
+    No code is run but that of a `model` given here, as to `resume`. It is needed only if asked for.
+    """
     store = Store(path)
     attributes = store.attributes()
     for _ in range(_READ_ATTEMPTS):
         try:
-            result = _read(store, attributes)
+            result = _read(store, attributes, model)
         except InputError:
             if attributes == store.attributes():
                 raise
@@ -123,23 +135,42 @@ def load(path: Location) -> Result:
     raise InputError(f"{store.name} changes faster than it can be read. Try again.")
 
 
-def _read(store: Store, attributes: dict[str, Any]) -> Result:
-    if not attributes["running"]:
-        kind = _class_of(store, attributes, 0)
+def _read(store: Store, attributes: dict[str, Any], model: Any) -> Result:
+    kind = _class_of(store, attributes, 0)
+    if outcome := read_outcome(store, attributes):
         with store.reading():
-            variables = {name: store.read_variable(name) for name in attributes["arrays"]}
-        return kind(attributes["summary"], variables, attributes["options"])
+            return kind(outcome[0]["summary"], outcome[1], outcome[0]["options"])
     kind = _class_of(store, attributes, 1)
     journal = Journal(store, attributes, kind.records)
-    given, snapshot = journal.given(), None if journal.number is None else journal.load()[0]
-    run = kind(given, attributes["options"])
+    given, snapshot = _input_of(journal), None if journal.number is None else journal.load()[0]
+    options = attributes["options"]
+    run = kind(given, options) if model is None else kind.resumed(given, options, {"model": model})
     if snapshot is not None:
         run.job.restore(snapshot)
+    return _so_far(run)
+
+
+def _input_of(journal: Journal) -> Any:
+    """A run is stored with its files read, so a path in place of an array is not of our making."""
+    given = journal.given()
+    arrays = getattr(given, "coordinates", None), getattr(given, "method", None)
+    require(
+        not any(isinstance(getattr(one, "stationary", one), str) for one in arrays),
+        f"{journal.store.name} names a file where it should hold an array. Run it afresh.",
+    )
+    return given
+
+
+def _so_far(run: Run) -> Result:
     if not run.job.plan():
         return run.result(Stop.FINISHED)
     result = run.result(Stop.INTERRUPTED)
     result.summary["warnings"].append(_UNFINISHED)
     return result
+
+
+def _outcome(result: Result) -> Outcome:
+    return result.attributes(), result.variables
 
 
 def resume(
@@ -155,9 +186,10 @@ def resume(
 ) -> Result:
     """Carry on a stopped run from its last checkpoint, or lengthen a finished one.
 
-    A `qsd` run takes a new `rtol` or total `time`, and `seconds` for this stretch; it needs again a
-    `model` that was made of functions in no file. A `committor` run takes a new total of `draws`,
-    and needs again any `functions` that it was started with.
+    A `qsd` run takes a new `rtol` or total `time`, and `seconds` for this stretch. A `committor`
+    run takes a new total of `draws`, and needs again any `functions` that it was started with.
+    No code is run because a store names it, so an `fv.Custom` must be given again as `model`: the
+    object, or "file.py:name".
     The result does not depend on where the run was stopped, nor on the `resources`.
     """
     store = Store(path)
@@ -168,13 +200,14 @@ def resume(
     }
     if "checkpoint" not in attributes:
         require(
-            not changes,
+            changes.keys() <= {"model"},
             f"{store.name} holds a result alone, so it cannot be lengthened. Only a run of "
             "particles or draws that was given --out can.",
         )
         return load(path)
     kind = _class_of(store, attributes, 1)
-    with Journal.reopen(store, kind.records) as journal:
-        run = kind.resumed(journal.given(), journal.attributes["options"], changes)
+    resources = resources or Resources()
+    with Journal.reopen(store, kind.records, resources.checkpoint_seconds) as journal:
+        run = kind.resumed(_input_of(journal), journal.attributes["options"], changes)
         journal.attributes |= _live_attributes(run)
-        return _carry_out(run, resources or Resources(), journal)
+        return _carry_out(run, resources, journal)

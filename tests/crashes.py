@@ -8,6 +8,32 @@ import numpy as np
 import xarray
 
 import flemingviot as fv
+from cluster.threads import Threads
+
+EVERY_ROUND = fv.Resources(checkpoint_seconds=1e-9)
+
+
+class Crash(Exception):
+    pass
+
+
+def fail_in_round(monkeypatch, failing, error=Crash, times=1):
+    start, left = Threads.start, [times]
+
+    def start_or_fail(self, plan, number):
+        start(self, plan, number)
+        if number == failing and left[0]:
+            left[0] -= 1
+            self.finish(60)
+            raise error
+
+    monkeypatch.setattr(Threads, "start", start_or_fail)
+
+
+def brief_run(seed=1, **options):
+    """A few rounds of particles."""
+    effort = fv.Effort(particles=32, time=5, replicas=2, check=False)
+    return fv.qsd("sis", method="plain", seed=seed, effort=effort, **options)
 
 
 def start(*words):

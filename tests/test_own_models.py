@@ -3,6 +3,7 @@
 import enum
 import pickle
 import re
+import runpy
 import types
 from pathlib import Path
 
@@ -12,13 +13,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numba import cloudpickle
+from typer.testing import CliRunner
 
 import flemingviot as fv
 from cluster.archive import pack, unpack
+from cluster.store import Store
+from flemingviot.cli import app
 from flemingviot.models.custom.functions import Copier
-from flemingviot.models.custom.loading import from_file
+from flemingviot.models.custom.loading import from_file, space_again
 from flemingviot.models.description import described
 from flemingviot.models.space import HAZARD, POSITION
+from tests.crashes import EVERY_ROUND, Crash, assert_same, fail_in_round
 from tests.own_model import populations, truth
 
 ROOT = Path(__file__).parents[1]
@@ -196,20 +201,67 @@ def model_file(tmp_path):
     return path
 
 
-def test_a_store_holds_no_code_and_runs_only_the_same_file(model_file):
-    description = from_file(f"{model_file}:populations").space().description
-    description, mark = unpack(pack(description), []), model_file.with_name("ran")
+def test_a_stored_model_has_its_code_only_from_the_file_that_the_user_names(model_file):
+    named, mark = f"{model_file}:populations", model_file.with_name("ran")
+    description = unpack(pack(from_file(named).space().description), [])
     mark.unlink()
     space, rows = described(description).space(), np.array([[2, 5]], np.int32)
     assert list(space.observables(rows[:0])) == ["total"]
-    assert (space.decode(rows) == rows).all()
+    with pytest.raises(fv.InputError, match=re.escape(f"--model {named}")):
+        space.observables(rows)
     assert not mark.exists()
-    assert space.observables(rows)["total"] == [7]
+
+    moved = model_file.rename(model_file.with_name("moved.py"))
+    assert space_again(description, f"{moved}:populations").observables(rows)["total"] == [7]
+    moved.write_text(moved.read_text(encoding="utf-8").replace("3.0", "4.0"))
+    with pytest.raises(fv.InputError, match="not the one"):
+        space_again(description, f"{moved}:populations")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda *model, **more: fv.qsd(*model, method="plain", effort=SHORT, seed=1, **more),
+        lambda *model, **more: fv.gibbs(*model, sampling=fv.Sampling(draws=4000), seed=1, **more),
+    ],
+    ids=["qsd", "gibbs"],
+)
+def test_show_and_resume_run_no_file_that_the_user_has_not_named(run, model_file, monkeypatch):
+    with model_file.open("a", encoding="utf-8") as file:
+        file.write("small = populations(cap=8)\n")
+    named, (mark, store) = f"{model_file}:small", map(model_file.with_name, ["ran", "run.zarr"])
+    unbroken = run(named, out=store)
+    fail_in_round(monkeypatch, Store(store).attributes()["checkpoint"]["rounds"] - 1)
+    with pytest.raises(Crash):
+        run(named, out=store, overwrite=True, resources=EVERY_ROUND)
     mark.unlink()
-    model_file.write_text(model_file.read_text(encoding="utf-8").replace("3.0", "4.0"))
-    with pytest.raises(fv.InputError, match=r"mine\.py has changed"):
-        described(description).space().process()
+    shown = fv.load(store)
+    assert shown.interrupted
+    with pytest.raises(fv.InputError, match="only if you name it"):
+        fv.resume(store)
     assert not mark.exists()
+
+    # As version 0.2 left it, with no result beside the checkpoint.
+    Store(store).commit(Store(store).attributes() | {"result": None})
+    with pytest.raises(fv.InputError, match="only if you name it"):
+        fv.load(store)
+    assert not mark.exists()
+    assert_same(fv.load(store, model=named), shown)
+    ran = CliRunner().invoke(app, ["resume", str(store), "--model", named], catch_exceptions=False)
+    assert ran.stdout == f"{unbroken}\n"
+    assert_same(fv.load(store), unbroken)
+
+
+def test_a_packaged_model_needs_no_naming_wherever_it_was_installed(monkeypatch):
+    description = fv.examples.named("ising").space().description
+    description["origin"]["file"] = "/elsewhere/flemingviot/examples/ising.py"
+    ran, run_path = [], runpy.run_path
+    monkeypatch.setattr(runpy, "run_path", lambda *a, **k: ran.append(a[0]) or run_path(*a, **k))
+    assert space_again(description).description["digest"] == description["digest"]
+    with pytest.raises(fv.InputError, match="--model /elsewhere"):
+        space_again(description | {"digest": "of another model called ising"})
+    assert {Path(file).parent for file in ran} == {Path(fv.examples.__file__).resolve().parent}
 
 
 def test_an_object_is_given_again_to_resume(tmp_path):

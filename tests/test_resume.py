@@ -16,13 +16,11 @@ from cluster import archive
 from cluster.journal import Journal
 from cluster.program import Held, WorkerLost
 from cluster.store import Store
-from cluster.threads import Threads
 from tests import crashes
-from tests.crashes import assert_same
+from tests.crashes import EVERY_ROUND, Crash, assert_same, fail_in_round
 
 COUNTS = np.array([[5.0, 2, 0, 0], [1, 6, 3, 1], [0, 2, 7, 2], [0, 1, 3, 4]])
 FRAMES = np.random.default_rng(0).integers(4, size=3000)
-EVERY_ROUND = fv.Resources(checkpoint_seconds=1e-9)
 
 
 def particles(method="plain", **sizes):
@@ -47,23 +45,6 @@ RUNS = {
     "boxed": draws(sampler=fv.Langevin(step=0.1), prior="flat"),
     "bootstrap": draws(FRAMES, sampler="bootstrap"),
 }
-
-
-class Crash(Exception):
-    pass
-
-
-def fail_in_round(monkeypatch, failing, error=Crash, times=1):
-    start, left = Threads.start, [times]
-
-    def start_or_fail(self, plan, number):
-        start(self, plan, number)
-        if number == failing and left[0]:
-            left[0] -= 1
-            self.finish(60)
-            raise error
-
-    monkeypatch.setattr(Threads, "start", start_or_fail)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -126,17 +107,6 @@ def test_functions_must_be_given_again(tmp_path, monkeypatch):
     with pytest.raises(fv.InputError, match="trace"):
         fv.resume(tmp_path / "run")
     assert_same(fv.resume(tmp_path / "run", functions=functions), unbroken)
-
-
-def test_a_store_at_a_url(monkeypatch):
-    url, unbroken = "memory://runs/a.zarr", RUNS["plain"]()
-    fail_in_round(monkeypatch, 4)
-    with pytest.raises(Crash):
-        RUNS["plain"](out=url, resources=EVERY_ROUND)
-    with Journal.reopen(Store(url), []), pytest.raises(fv.InputError, match="still going"):
-        fv.resume(url)
-    assert_same(fv.resume(url), unbroken)
-    assert_same(fv.load(url), unbroken)
 
 
 @pytest.mark.parametrize("delay", [0.0, 0.15, 0.6])
@@ -226,3 +196,10 @@ def test_an_archive_builds_only_the_classes_that_it_is_told_of():
     assert np.array_equal(archive.unpack(packed, [Held]).state.toarray(), COUNTS)
     with pytest.raises(KeyError):
         archive.unpack(packed, [])
+
+
+def test_an_archive_refuses_a_matrix_whose_indices_lie_outside_it():
+    matrix = sparse.csr_array(COUNTS)
+    matrix.indices[0] = 99
+    with pytest.raises(ValueError, match="indices"):
+        archive.unpack(bytes(archive.pack(matrix)), [])

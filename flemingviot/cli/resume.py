@@ -1,11 +1,16 @@
 """`flemingviot resume`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import flemingviot as fv
 from flemingviot.cli import common
+
+Model = Annotated[
+    str | None,
+    Option(metavar="FILE.py:NAME", help="The run's model, if it is your own code. It is run."),
+]
 
 
 def resume(
@@ -20,6 +25,7 @@ def resume(
     draws: Annotated[
         int | None, Option(help="For committor and gibbs: a new total of draws.")
     ] = None,
+    model: Model = None,
     threads: common.Threads = None,
     ray: common.Ray = None,
     checkpoint_seconds: common.CheckpointSeconds = None,
@@ -29,8 +35,5 @@ def resume(
     """Carry on a run that was stopped, or lengthen one that finished."""
     resources = fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds)
     with common.outputs(as_json, plot) as finish:
-        finish(
-            fv.resume(
-                store, rtol=rtol, seconds=seconds, time=time, draws=draws, resources=resources
-            )
-        )
+        lengths: dict[str, Any] = {"rtol": rtol, "seconds": seconds, "time": time, "draws": draws}
+        finish(fv.resume(store, **lengths, model=model, resources=resources))

@@ -125,6 +125,7 @@ class ExperimentRun:
     def resumed(
         cls, given: Any, options: dict[str, Any], changes: dict[str, Any]
     ) -> "ExperimentRun":
+        require("model" not in changes, "This store holds its whole model. Leave out --model.")
         require(not changes, "An experiment has a fixed size. Resume it with no change of length.")
         return cls(given, options)
 

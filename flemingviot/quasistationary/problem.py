@@ -9,7 +9,6 @@ import numpy as np
 from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models.ranges import Cells
-from flemingviot.models.sources import is_described
 
 if TYPE_CHECKING:
     from flemingviot.models.measures import Measures
@@ -46,22 +45,27 @@ class Problem(NamedTuple):
         from flemingviot.models.description import described
         from flemingviot.models.measures import Measures
 
-        space = space or described(given.description).space()
+        if space is None:
+            model = described(given.description)
+            for key in model.path_keys:
+                require(
+                    isinstance(getattr(model, key), dict | None),
+                    f"The store names a file as its model's {key}, where it should hold what was "
+                    "read. Run it afresh.",
+                )
+            space = model.space()
         return cls(given, Measures(space, given.histograms or {}))
 
     @classmethod
     def resumed(cls, given: Given | KilledChain, model: Any) -> Problem:
-        """A store holds no code, so a `model` of the user's own functions may be given again."""
-        if model is None:
-            return cls.of(given)
+        """A store holds no code, so a `model` of the user's own functions must be given again."""
         stored = getattr(given, "description", None) or {}
-        require("digest" in stored, "This store holds its whole model. Leave out `model`.")
-        space = model.space() if is_described(model) else None
-        require(
-            space is not None and space.description.get("digest") == stored["digest"],
-            "`model` is not the one that this run was started with. Give that one, unchanged.",
-        )
-        return cls.of(given, space)
+        if "digest" not in stored:
+            require(model is None, "This store holds its whole model. Leave out --model.")
+            return cls.of(given)
+        from flemingviot.models.custom.loading import space_again
+
+        return cls.of(given, space_again(stored, model))
 
     def subject(self, paired: bool) -> Any:
         """The model for particles: a `MatrixModel` if there is a chain, or an `UnlistedModel`."""

@@ -20,7 +20,7 @@ _MOST_MOVES = 10_000_000
 
 
 class Stored(Model):
-    """A `Custom` without its code. `origin` says where that is, if it came from a file."""
+    """A `Custom` without its code. `origin` tells the user which file it came from, if any."""
 
     kind: ClassVar = "custom"
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import inspect
 import runpy
+import shlex
 import sys
 import traceback
 from collections.abc import Iterator
@@ -16,18 +16,15 @@ import numpy as np
 from scipy import sparse
 
 from cluster.errors import InputError, require
+from flemingviot import examples
 from flemingviot.models.custom.description import Custom
 from flemingviot.models.description import Model
 from flemingviot.models.parsing import suggestion
+from flemingviot.models.sources import resolve
 
 if TYPE_CHECKING:
     from flemingviot.models.custom.program import Program
-
-_GIVE_MODEL = "Give the same model again, as in fv.resume(store, model=...)."
-
-
-def _file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    from flemingviot.models.custom.space import CustomSpace
 
 
 @contextlib.contextmanager
@@ -64,7 +61,6 @@ def from_file(text: str) -> Any:
     path, name = Path(shown).expanduser().resolve(), name.strip()
     require(path.is_file(), f"{shown}: there is no such file. Check the path.")
     with _running(path, shown):
-        digest = _file_digest(path)
         names = runpy.run_path(str(path), run_name="flemingviot_own_file")
     models = [key for key, value in names.items() if isinstance(value, Model)]
     name = name or (models[0] if len(models) == 1 else "")
@@ -93,27 +89,39 @@ def from_file(text: str) -> Any:
         f"{shown}: {name} is of type {type(found).__name__}. Name a model, such as an "
         "fv.Custom, or a matrix.",
     )
-    origin = {"file": str(path), "name": name, "digest": digest}
+    origin = {"file": str(path), "name": name}
     return found.located(origin) if isinstance(found, Custom) else found
 
 
+def space_again(description: dict[str, Any], model: Any = None) -> CustomSpace:
+    """A stored model with its code: that of the `model` which the user gives, or a packaged one.
+
+    The file that the store names is never run, nor even opened: the store may be someone else's.
+    """
+    origin = description.get("origin") or {}
+    file, name = str(origin.get("file")), str(origin.get("name"))
+    is_packaged = model is None and Path(file).stem == name and name in examples.names()
+    found = examples.named(name) if is_packaged else resolve(model)
+    space = found.space() if isinstance(found, Custom) else None
+    if space is not None and space.description["digest"] == description["digest"]:
+        return space
+    require(
+        model is None,
+        "The model is not the one that this run was started with: its functions, its parameters "
+        "or Python's version differ. Give that one, unchanged, or start a new run.",
+    )
+    require(
+        origin,
+        "This run's model was a Python object, and a store holds no code. Give the same model "
+        "again, as in fv.resume(store, model=...), or as --model FILE.py:NAME.",
+    )
+    raise InputError(
+        f"This run's model is Python code, which is run only if you name it. The store says that "
+        f"it came from {file}. If you trust that file, give --model {shlex.quote(f'{file}:{name}')}"
+        " (in Python, model=)."
+    )
+
+
 def program_of(description: dict[str, Any]) -> Program:
-    """The code of a stored model. Its file is run only if it is, byte for byte, what it was."""
-    origin = description["origin"]
-    require(
-        origin, f"this run's model was a Python object, and a store holds no code. {_GIVE_MODEL}"
-    )
-    path = Path(origin["file"])
-    require(path.is_file(), f"{path}, which held this run's model, is gone. {_GIVE_MODEL}")
-    require(
-        _file_digest(path) == origin["digest"],
-        f"{path} has changed since this run began. Restore it, or start a new run.",
-    )
-    model = from_file(f"{path}:{origin['name']}")
-    space = model.space() if isinstance(model, Custom) else None
-    if space is None or space.description["digest"] != description["digest"]:
-        raise InputError(
-            f"{path} no longer gives this run's model: what it imports, reads or draws at random "
-            "has changed, or Python's version has. Restore that, or start a new run."
-        )
-    return space.program
+    """The code of a stored model that the user has not given again."""
+    return space_again(description).program
