@@ -1,7 +1,7 @@
 """Kill the driver at random moments: python -m benchmarks.crashes [KILLS]
 
 Checkpoints are written after every round, so most kills land inside a write. Some kills fall on a
-`resume` of the last store. After each kill a copy of the store must open, and
+`resume` or an `--overwrite` of the last store. After each kill a copy of the store must open, and
 resume to the result of the unbroken run, or the benchmark fails.
 """
 
@@ -37,9 +37,12 @@ def kill_repeatedly(words: list[str], kills: int, folder: Path) -> tuple[int, in
     length, unbroken = time.perf_counter() - created, fv.load(store)
     found = unfinished = 0
     while found < kills:
-        resuming = fv.load(store).interrupted and stream.random() < 0.3
-        if resuming:
+        choice = stream.random()
+        if choice < 0.3 and fv.load(store).interrupted:
             process, wait = crashes.start("resume", store, *OFTEN), stream.uniform(0.5, 1 + length)
+        elif choice > 0.7:
+            process = crashes.start(*words, *OFTEN, "--out", store, "--overwrite")
+            wait = stream.uniform(0.5, 1 + length)
         else:
             shutil.rmtree(store)
             process, wait = crashes.start(*words, *OFTEN, "--out", store), stream.uniform(0, length)

@@ -20,10 +20,11 @@ _LONGEST_INTERVAL = 86_400.0
 
 
 class Claim:
-    """The right to write a store, for a writer that commits every `interval` seconds."""
+    """The right to write a store. A lease outlasts the `interval` between commits, in seconds."""
 
     def __init__(self, store: Store, interval: float = 0.0) -> None:
-        self.store, self.interval, self._token = store, interval, secrets.token_hex(8)
+        self.store, self._token = store, secrets.token_hex(8)
+        self._seconds = min(interval, _LONGEST_INTERVAL) + _GRACE_SECONDS
         self._renew_at = time.time() + _GRACE_SECONDS / 2
 
     def check(self) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class Claim:
         self._commit(attributes)
 
     def _commit(self, attributes: Mapping[str, Any]) -> None:
-        until = time.time() + min(self.interval, _LONGEST_INTERVAL) + _GRACE_SECONDS
+        until = time.time() + self._seconds
         lease = None if self.store.is_local else {"token": self._token, "until": until}
         self.store.commit({**attributes, "lease": lease})
         self._renew_at = until - _GRACE_SECONDS / 2

@@ -132,7 +132,8 @@ class Journal:
 
     @property
     def due(self) -> bool:
-        return time.monotonic() - self._tried_at >= self._claim.interval
+        usual = max(_SHORTEST_INTERVAL, _INTERVALS_PER_SAVE * self.save_seconds)
+        return time.monotonic() - self._tried_at >= (self._interval or usual)
 
     @property
     def number(self) -> int | None:
@@ -174,8 +175,6 @@ class Journal:
                         "running": True,
                     }
                     self.save_seconds = time.monotonic() - started
-                    usual = max(_SHORTEST_INTERVAL, _INTERVALS_PER_SAVE * self.save_seconds)
-                    claim.interval = self._interval or usual
                     claim.commit(self.attributes | saved)
                     self.attributes |= saved
                 finally:

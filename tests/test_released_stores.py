@@ -8,6 +8,8 @@ import pytest
 import xarray
 
 import flemingviot as fv
+from cluster.store import Store
+from tests.crashes import assert_same
 
 RATE = 3 - np.sqrt(6)
 
@@ -52,3 +54,18 @@ def test_runs_of_models_strata_and_ladders_can_be_lengthened(stores):
         assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.1 * truth
     gibbs = fv.resume(stores / "gibbs.zarr", draws=40_000)
     assert abs(gibbs.law[0] - 2 / 3) < 4 * gibbs.law_se[0] < 0.05
+
+
+def test_a_run_that_was_cut_off_while_it_wrote_its_result_resumes(stores):
+    store = Store(stores / "particles.zarr")
+    finished = fv.load(store.name)
+    store.commit(store.attributes() | {"running": True, "arrays": []})
+    assert fv.resume(store.name).decay_rate == finished.decay_rate
+
+
+def test_a_store_is_replaced_without_a_trace(stores):
+    store = stores / "particles.zarr"
+    result = fv.committor([0, 1, 2, 1, 0, 1, 1, 2], 0, 2, draws=20, out=store, overwrite=True)
+    assert_same(fv.resume(store), result)
+    assert {path.name for path in store.iterdir()} == {*result.variables, "resume", "zarr.json"}
+    assert not any((store / "resume" / name).exists() for name in ("input", "checkpoint-0"))

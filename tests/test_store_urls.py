@@ -169,9 +169,9 @@ def test_an_outage_to_the_end_spares_the_result_and_the_checkpoint(
             brief_run(out=url)
     assert failure.value.result.decay_rate == unbroken.decay_rate
     service.fails = lambda number: False
-    with pytest.raises(fv.InputError, match="try again in 60 s"):
+    with pytest.raises(fv.InputError, match="try again in 65 s"):
         fv.resume(url)
-    clock.now += 61
+    clock.now += 66
     assert_same(fv.resume(url), unbroken)
 
 
