@@ -267,7 +267,7 @@ class Store:
         def create() -> Any:
             # An attempt that seemed to fail may have left this. Zarr's `overwrite` takes all.
             self.place.delete([f"{name}/{_METADATA}"])
-            return zarr.create_array(place, **layout)
+            return zarr.create_array(place, zarr_format=3, **layout)
 
         return self.place.request(create)
 
@@ -289,6 +289,8 @@ class Store:
         return array
 
     def write_variable(self, name: str, variable: Variable) -> None:
+        from zarr.codecs import ZstdCodec
+
         values = np.asarray(variable.values)
         if values.dtype.kind in "UO":
             # Zarr v3 specifies strings of variable length only.
@@ -297,7 +299,7 @@ class Store:
         for length in reversed(values.shape):
             chunks.insert(0, max(1, min(length, _CHUNK_VALUES // math.prod(chunks))))
         layout = {"shape": values.shape, "dtype": values.dtype, "chunks": tuple(chunks)}
-        array = self.create_array(name, variable.dimensions, **layout)
+        array = self.create_array(name, variable.dimensions, compressors=ZstdCodec(), **layout)
         self.place.request(lambda: array.set_basic_selection(..., values))
 
     def read_variable(self, name: str) -> Variable:

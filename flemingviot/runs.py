@@ -151,14 +151,22 @@ def _read(store: Store, attributes: dict[str, Any], model: Any) -> Result:
 
 
 def _input_of(journal: Journal) -> Any:
-    """A run is stored with its files read, so a path in place of an array is not of our making."""
+    """A run is stored with its files read. Refuse text wherever it would be taken for a path."""
     given = journal.given()
-    arrays = getattr(given, "coordinates", None), getattr(given, "method", None)
+    if isinstance(given, dict):  # An experiment's counts and states.
+        arrays = [given[key] for key in given.keys() - {"name", "notes"}]
+    else:  # A committor's coordinates and known law.
+        method = getattr(given, "method", None)
+        arrays = [getattr(given, "coordinates", None), getattr(method, "stationary", None)]
     require(
-        not any(isinstance(getattr(one, "stationary", one), str) for one in arrays),
-        f"{journal.store.name} names a file where it should hold an array. Run it afresh.",
+        all(one is None or _is_numeric(one) for one in arrays),
+        f"{journal.store.name} names a file where it should hold numbers. Run it afresh.",
     )
     return given
+
+
+def _is_numeric(value: Any) -> bool:
+    return value.dtype.kind in "biuf" if hasattr(value, "dtype") else isinstance(value, int | float)
 
 
 def _so_far(run: Run) -> Result:

@@ -263,6 +263,14 @@ def test_a_stored_committor_cannot_name_a_file_to_read(change, tmp_path):
             command(store)
 
 
+@pytest.mark.parametrize("counts", ["private.txt", ["private.txt"], np.array(["private.txt"])])
+def test_a_stored_experiment_cannot_name_a_file_to_read(counts, store):
+    write_parts(Claim(Store(store)), "input", [{"counts": counts}])
+    edit(store, run="experiment", options={"experiment": "torsion", "size": "tiny", "seed": 1})
+    with pytest.raises(fv.InputError, match="names a file"):
+        fv.resume(store)
+
+
 @pytest.mark.parametrize("attributes", [{"run": "os.system"}, {"run": []}, {"options": None}])
 def test_attributes_that_make_no_sense_get_a_message(attributes, store):
     edit(store, **attributes)
