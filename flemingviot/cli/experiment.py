@@ -65,8 +65,9 @@ def experiment(
     stem = (out.rstrip("/").rpartition("/")[2] if "://" in out else out.rstrip("/")).removesuffix(
         _STORE
     )
-    table = table or Path(stem + _TABLE).expanduser()
-    plot = plot or Path(stem + _FIGURE).expanduser()
+    replaces = resume or overwrite
+    table = table or _unnamed(stem + _TABLE, "--table", replaces)
+    plot = plot or _unnamed(stem + _FIGURE, "--plot", replaces)
     _check_table(table, [angles, killing, model, plot, out])
     resources = fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds)
     with common.outputs(as_json, plot) as finish:
@@ -88,6 +89,16 @@ def _free_stem(name: str) -> str:
     stems = itertools.chain([name], (f"{name}-{k}" for k in itertools.count(2)))
     endings = _STORE, _TABLE, _FIGURE
     return next(s for s in stems if not any(Path(s + ending).exists() for ending in endings))
+
+
+def _unnamed(text: str, option: str, replaces: bool) -> Path:
+    """A file that the user did not name, and so may not expect to lose."""
+    path = Path(text).expanduser()
+    require(
+        replaces or not path.exists(),
+        f"{path} exists, and this run would replace it. Give --overwrite, or another {option}.",
+    )
+    return path
 
 
 def _check_table(table: Path, others: list[Any]) -> None:

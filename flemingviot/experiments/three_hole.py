@@ -101,7 +101,7 @@ class ThreeHole:
         )
         # Row sums are free, so these "counts" give the true committor and condition number.
         truth = fv.committor(
-            1e9 * self._chain, *self._ends, counts=True, draws=2, resources=ONE_THREAD
+            1e9 * self._chain, *self._ends, counts=True, draws=2, seed=0, resources=ONE_THREAD
         )
         largest, boxed = np.nanmax(variance, axis=1), np.nanmax(boxed_variance, axis=1)
         columns = {
