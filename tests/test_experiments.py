@@ -378,3 +378,6 @@ def test_the_command_lists_names_and_writes_three_files_without_replacing_any(co
     stored = xarray.open_zarr(tmp_path / "dirichlet-2.zarr", consolidated=False)
     assert table.mean_p1.to_numpy() == pytest.approx(stored.mean_p1.values)
     assert (tmp_path / "dirichlet-2-figure.png").read_bytes().startswith(b"\x89PNG")
+    refused = command("experiment", "dirichlet", "--size", "tiny", "--out", "dirichlet.zarr")
+    assert (refused.returncode, "--overwrite" in refused.stderr) == (2, True)
+    assert (tmp_path / "dirichlet-table.csv").read_text() == "mine"

@@ -29,7 +29,7 @@ _TRIED_MOVES = 8
 
 
 class CustomSpace(Space):
-    """Without a `program`, it loads one from the description's file when it must simulate."""
+    """Without a `program`, only a packaged model can simulate."""
 
     component_dimension = "component"
     most_cheap_states, most_tabulated_states = 70_000, 4096
