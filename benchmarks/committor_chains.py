@@ -29,6 +29,16 @@ class Chain(NamedTuple):
         start, matrix = stream.choice(len(self.law), p=self.law), self.matrix
         return _walk(matrix.indptr, matrix.indices, matrix.data, start, stream.random(steps))
 
+    def trajectories(
+        self, count: int, steps: int, stream: np.random.Generator, starts: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Paths end to end, with a gap after each. They start evenly, or from the law `starts`."""
+        arrays = self.matrix.indptr, self.matrix.indices, self.matrix.data
+        paths = np.full((count, steps + 1), -1, np.int32)
+        for path, start in zip(paths, stream.choice(len(self.law), count, p=starts), strict=True):
+            path[:-1] = _walk(*arrays, start, stream.random(steps))
+        return paths.ravel()
+
     def counts(self, steps: float, stream: np.random.Generator) -> sparse.csr_array:
         """Counts like those of a path of `steps` steps, at a cost that does not depend on it."""
         counts = sparse.csr_array(sparse.diags_array(steps * self.law) @ self.matrix)
@@ -72,3 +82,17 @@ def random_chain(size: int, stream: np.random.Generator) -> Chain:
     matrix = 0.9 * np.eye(size) + 0.1 * stream.dirichlet(np.ones(size), size)
     law = np.linalg.matrix_power(matrix, 2**12)[0]
     return Chain(sparse.csr_array(matrix), law / law.sum(), 0, size - 1)
+
+
+def persistent_walk(size: int, keep: float) -> Chain:
+    """A walk that keeps its direction with the chance `keep`, and turns back at the ends.
+
+    State 2 x + 1 is at x and heads up, and 2 x heads down. The place alone is not Markov.
+    """
+    matrix = np.zeros((2 * size, 2 * size))
+    for state in range(2 * size):
+        place, heading = divmod(state, 2)
+        for up, chance in (heading, keep), (1 - heading, 1 - keep):
+            up = int(place == 0 or (up and place < size - 1))
+            matrix[state, 2 * (place + 2 * up - 1) + up] += chance
+    return Chain(sparse.csr_array(matrix), np.full(2 * size, 0.5 / size), 0, 2 * size - 1)

@@ -85,6 +85,13 @@ def _ramps(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
+def stretches(trajectories: Trajectories) -> tuple[np.ndarray, np.ndarray]:
+    """Where each stretch between gaps starts in `frames`, and its length."""
+    gaps = np.flatnonzero(trajectories.frames == GAP)
+    lengths = np.diff(gaps, prepend=-1) - 1
+    return gaps - lengths, lengths
+
+
 def _windows(trajectories: Trajectories, lag: int, counting: str) -> Iterator[_Windows]:
     """Every window in the order of time, in batches of bounded size."""
     require(
@@ -95,8 +102,7 @@ def _windows(trajectories: Trajectories, lag: int, counting: str) -> Iterator[_W
         isinstance(lag, Integral) and lag >= 1,
         f"--lag cannot be {lag!r}. Give a whole number of frames, 1 or more.",
     )
-    gaps = np.flatnonzero(trajectories.frames == GAP)
-    lengths = np.diff(gaps, prepend=-1) - 1
+    firsts, lengths = stretches(trajectories)
     require(
         lag < lengths.max(),
         f"--lag {lag} is too long for {trajectories.name}: the longest stretch without a gap has "
@@ -104,10 +110,7 @@ def _windows(trajectories: Trajectories, lag: int, counting: str) -> Iterator[_W
         + ("Give a shorter lag." if lag > 1 else "Give a longer trajectory."),
     )
     lag, step = int(lag), int(lag) if counting == "strided" else 1
-    firsts, numbers = (
-        (gaps - lengths)[lengths > lag],
-        (lengths[lengths > lag] - lag - 1) // step + 1,
-    )
+    firsts, numbers = firsts[lengths > lag], (lengths[lengths > lag] - lag - 1) // step + 1
     totals, stretch = np.cumsum(numbers), 0
     while stretch < len(firsts):
         # As many whole stretches as fit in a batch; or else one, in slices.

@@ -3,6 +3,7 @@
 A posterior on the observed moves gives no chance to a move that was not observed. So a state seen
 to go only one way looks as certain as where it goes. After n tries without a surprise, the chance
 of one is below ε = 1 − ((1 − level) / 2)^(1/n), which is a quantile of Beta(1, n).
+Moves into dropped states were seen, but not where they led, so their share of the exits adds to ε.
 
 The states that lead there share the doubt. If a state's own interval moves by d, the least
 u ≥ d with u ≥ P u is what each state inherits: the mean of d where a path that may stop at one
@@ -39,6 +40,8 @@ class Shortage(NamedTuple):
     """0 or 1 where every possible matrix has that committor; otherwise NaN."""
     named: np.ndarray
     """Which states to call short of data."""
+    lost: np.ndarray
+    """The share of each state's exits that went to dropped states."""
 
     @property
     def one_way(self) -> np.ndarray:
@@ -54,8 +57,11 @@ class Shortage(NamedTuple):
         """sd, lower and upper, allowing for an unseen move to any committor between 0 and 1."""
         sd, lower, median, upper = (found[key] for key in ("sd", "lower", "median", "upper"))
         unseen = -np.expm1(np.log((1 - level) / 2) / self.tries)
+        unseen += self.lost * (1 - unseen)
         mean = 1 / (self.tries + 1)
-        spread = mean * np.sqrt((1 - mean) / (1 + mean))
+        spread = np.hypot(
+            mean * np.sqrt((1 - mean) / (1 + mean)), self.lost * np.maximum(median, 1 - median) / 2
+        )
         own = np.nan_to_num([spread, unseen * lower, unseen * (1 - upper)])
         spread, down, up = _inherited(own, solver, pattern)
         # What a state inherits is independent of its own scatter, so they add in quadrature.
@@ -85,8 +91,11 @@ def _inherited(own: np.ndarray, solver: CommittorSolver, pattern: sparse.csr_arr
     return np.maximum(own, carried)
 
 
-def find_shortage(problem: Problem, pattern: sparse.csr_array) -> Shortage:
-    """`problem` holds the counts, and `pattern` the moves that the posterior allows."""
+def find_shortage(
+    problem: Problem, pattern: sparse.csr_array, lost: np.ndarray | None = None
+) -> Shortage:
+    """`problem` holds the counts, `pattern` the moves that the posterior allows, and `lost` the
+    counts into dropped states."""
     inner = problem.inner
     exits = off_diagonal(problem.weights).sum(axis=1)
     moves = sparse.csr_array(sparse.diags_array(1.0 * inner) @ pattern)
@@ -99,7 +108,10 @@ def find_shortage(problem: Problem, pattern: sparse.csr_array) -> Shortage:
     tries = np.where(single, exits, np.inf)
     tries[one_set] = 1 / possible.min(axis=0)[one_set]
     few = inner & (exits < np.where(single, _AMPLE_EXITS, FEW_EXITS))
-    return Shortage(exits, tries, pinned, one_set | few)
+    share = np.zeros(len(exits))
+    if lost is not None:
+        share[inner] = lost[inner] / (lost + exits)[inner]
+    return Shortage(exits, tries, pinned, one_set | few, share)
 
 
 def _distances(problem: Problem, moves: sparse.csr_array) -> np.ndarray:

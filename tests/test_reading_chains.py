@@ -205,19 +205,21 @@ def test_one_long_number_among_many_short_ones_is_seen():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_matrix_exponential_is_a_transition_matrix(seed, time):
     matrix = linalg.expm(time * random_generator(seed, 30))
-    chain = read_chain(matrix)
+    chain = read_chain(matrix, absorbing=0)
     assert chain.kind == "transition"
+    assert set(chain.exits) <= {"absorbing", "faint"}
     if matrix.sum(axis=1).max() > 1 + 1e-14:
-        assert not chain.killing.any()
+        assert not read_chain(matrix).killing.any()
 
 
 def test_gains_measure_the_noise_but_losses_alone_cannot():
     matrix = np.eye(12) + random_generator(0) / 20
     noisy = matrix + np.diag([-1e-3, *np.linspace(-2e-13, 1e-13, 11)])
     assert np.flatnonzero(read_chain(noisy).killing).tolist() == [0]
-    losing = read_chain(matrix * (1 - 1e-13))
+    with pytest.raises(InputError, match=r"error of a computation.*--kind transition"):
+        read_chain(matrix * (1 - 1e-13))
+    losing = read_chain(matrix * (1 - 1e-13), kind="transition")
     assert losing.killing == pytest.approx(1e-13, rel=0.01, abs=0)
-    assert "error of a computation" in said(losing)
 
 
 NUMBERS, WORDS = np.array([3, 7, 10, 12, 14, 1_000_000_007]), np.array(["1-2", "a", "b c", "Shut"])

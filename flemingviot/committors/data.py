@@ -30,6 +30,8 @@ class Data:
     name: str
     notes: tuple[str, ...]
     trajectories: Trajectories | None
+    lost: np.ndarray | None = None
+    """Each kept state's weight of moves into dropped states, if any were dropped."""
 
     @property
     def kept_labels(self) -> np.ndarray:
@@ -57,11 +59,17 @@ class Data:
             shares = zip(lost[losers] / exits[losers], self.kept_labels[losers], strict=True)
             worst = [f"{str(k)[:24]} ({share:.0%})" for share, k in sorted(shares, reverse=True)]
             noted = noted.noting(
-                "These states lose a large share of their exits to dropped states, so their "
-                f"results hold only for paths that avoid those: {name_states(worst)}. Add data "
+                "These states lose a large share of their exits to dropped states, and their "
+                f"estimates are for paths that avoid those: {name_states(worst)}. Add data "
                 "from the dropped states, or put them in the source or the target."
             )
-        return replace(noted, problem=self.problem.within(~dropped))
+        lost = lost if self.lost is None else lost + self.lost
+        return replace(noted, problem=self.problem.within(~dropped), lost=lost[~dropped])
+
+    def reaching(self) -> "Data":
+        return self.without(
+            ~self.problem.reaching(), "They reach neither the source nor the target"
+        )
 
     def connected(self, option: str) -> np.ndarray:
         """The mask of the strongly connected set that `option` needs."""
@@ -104,8 +112,7 @@ def read_data(given: Any, kind: str, ends: tuple[Any, Any], lag: int, reading: R
     else:
         weights = count_transitions(trajectories, lag, reading.counting)
     problem = Problem(weights, source, target, np.arange(len(labels)))
-    data = Data(problem, labels, kind, name, notes, trajectories)
-    return data.without(~problem.reaching(), "They reach neither the source nor the target")
+    return Data(problem, labels, kind, name, notes, trajectories).reaching()
 
 
 def _read_one(given: Any, kind: str, origins: str | None) -> LabelledMatrix:

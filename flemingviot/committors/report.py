@@ -4,16 +4,20 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from cluster.store import Variable
-from flemingviot.committors import verdict
+from flemingviot.committors import intervals, verdict
+from flemingviot.committors.intervals import INTERVAL, Statistics
+from flemingviot.committors.memory import Memory
 from flemingviot.committors.result import CommittorResult
 from flemingviot.committors.study import ALONG_STATES, Study
 from flemingviot.result import CONVERGED, NOT_CONVERGED
 from mcmc.advice import advise
+from mcmc.debiasing import knots
 from mcmc.diagnostics import Mixing
 from mcmc.evidence import misfit
+from mcmc.path_measure import OVERALL, PER_STATE
 from mcmc.reading.states import name_states
 from mcmc.samplers.bootstrap import FEW_BLOCKS, Bootstrap
 from mcmc.samplers.protocol import Sampler
@@ -24,9 +28,6 @@ _STATES_IN_SUMMARY, _ADVISED = 1000, 10
 # The advice is for this share more data.
 _MORE_DATA = 0.1
 
-Statistics = dict[str, np.ndarray]
-"""One quantity's mle, mean, sd, lower, median, upper, ess and rhat."""
-
 
 class Report:
     """Starts as the report of a known matrix, whose errors are 0. `add_draws` replaces them."""
@@ -36,6 +37,7 @@ class Report:
         self._variables = dict(study.variables)
         self._warnings = list(study.data.notes)
         self._quantities = {name: _exact(values) for name, values in study.estimates.items()}
+        self._possible = intervals.possible_values(options["lag"], study.data.kind != "rates")
         self._summary: dict[str, Any] = {
             "reasons": [],
             "seed": options["seed"],
@@ -51,6 +53,7 @@ class Report:
             "condition_number": study.solver.condition_number(study.pattern.data, study.stays),
             "short_of_data": [],
             "simulate_next": [],
+            "suggested_lag": None,
             "functions": {},
             **study.summary,
         }
@@ -58,24 +61,37 @@ class Report:
     def add_draws(self, job: Sampling, interrupted: bool) -> None:
         """Replace the errors by those of the job's draws, and judge them."""
         level, sampler = self._options["level"], self._options["sampler"]
-        quantiles = job.traces.quantiles([(1 - level) / 2, 0.5, (1 + level) / 2])
+        # Under another prior the draws also differ from the estimate by that prior's pull.
+        has_bias = self._options["paths"] and self._options["prior"] == "sparse"
+        z = knots(job.traces.kept_count, level) if has_bias else np.empty(0)
+        levels = [(1 - level) / 2, 0.5, (1 + level) / 2, *special.ndtr(z)]
+        quantiles, at_knots = np.split(job.traces.quantiles(levels), [len(INTERVAL)])
         mixing, sd = job.mixing(), job.traces.sd()
         for name, columns in job.posterior.columns.items():
             self._quantities[name] |= {
                 "mean": job.moments(name).mean,
                 "sd": sd[columns],
-                **dict(zip(("lower", "median", "upper"), quantiles[:, columns], strict=True)),
+                **dict(zip(INTERVAL, quantiles[:, columns], strict=True)),
                 "ess": mixing.ess[columns],
                 "rhat": mixing.rhat[columns],
             }
+            if has_bias and name in (*PER_STATE, *OVERALL):
+                self._quantities[name] = intervals.without_bias(
+                    self._quantities[name], z, at_knots[:, columns], level, name == "free_energy"
+                )
+        if has_bias:
+            self._quantities["backward_committor"] = intervals.widened_backward(
+                self._quantities["backward_committor"], self._data.problem, level
+            )
         if self._options["keep_draws"]:
             kept, chains = job.traces.thinned(self._options["keep_draws"])
             self._variables["chain"] = Variable(("draw",), chains)
             for name, columns in job.posterior.columns.items():
-                self._add_array(name, "draws", kept[:, columns], ("draw",))
+                draws = kept[:, columns].clip(*self._possible.get(name, (-np.inf, np.inf)))
+                self._add_array(name, "draws", draws, ("draw",))
         committor = self._quantities["committor"]
         allowing = job.posterior.sampler if self._options["prior"] == "flat" else self._study
-        shortage = find_shortage(self._data.problem, allowing.pattern)
+        shortage = find_shortage(self._data.problem, allowing.pattern, self._data.lost)
         self._summary |= {
             "interrupted": interrupted,
             "sampler": sampler,
@@ -92,8 +108,30 @@ class Report:
         self._variables["history_draws"] = Variable(("history",), history[:, 0].astype(np.int64))
         self._variables["history_variance"] = Variable(("history",), history[:, 1])
         self._add_shortage(shortage, job.posterior.sampler)
+        if not self._summary["reasons"]:
+            self._summary["reasons"] += self._pull_of_prior()
         if not interrupted:
             self._add_advice(shortage.one_way)
+
+    def add_memory(self, memory: Memory | None) -> None:
+        """Judge the run by what its frames showed, if it had any."""
+        if memory is not None:
+            self._summary["reasons"] += memory.reasons
+            self._summary["suggested_lag"] = memory.suggested_lag
+        elif self._data.kind == "trajectories":
+            self._warnings.append(
+                "This store holds no frames, so they were not checked for memory. Run the command "
+                "again to check them."
+            )
+
+    def _pull_of_prior(self) -> list[str]:
+        prior = self._options["prior"]
+        reasons: list[str] = []
+        for name, found in self._quantities.items() if prior != "sparse" else ():
+            if name in self._possible:
+                labels = self._data.kept_labels if name in ALONG_STATES else None
+                reasons += verdict.pulled(found, prior, name.replace("_", " "), labels)
+        return reasons[:1]
 
     def _contradictions(self) -> list[str]:
         if self._options["sampler"] != "reversible":
@@ -160,7 +198,7 @@ class Report:
         one_way = shortage.one_way
         kinds = {
             "seen to go only one way, so their intervals were widened": one_way & ~bunched,
-            "seldom seen to leave, so their intervals may be too narrow": ~one_way & ~bunched,
+            "seldom seen to leave": ~one_way & ~bunched,
             f"seen to leave in fewer than {FEW_BLOCKS} blocks, so their intervals also assume that "
             "the chain is Markov": bunched,
         }
@@ -201,6 +239,8 @@ class Report:
     def result(self) -> CommittorResult:
         data, summary, variables = self._data, self._summary, self._variables
         for name, statistics in self._quantities.items():
+            if name in self._possible:
+                statistics = intervals.within(statistics, *self._possible[name])
             if name in ALONG_STATES or len(statistics["mle"]) != 1:
                 for statistic, values in statistics.items():
                     self._add_array(name, statistic, values)

@@ -1,6 +1,5 @@
 """`committor`: read, count, estimate, sample and report."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
 
@@ -11,7 +10,6 @@ from cluster.streams import checked_seed
 from flemingviot.committors.data import Data, read_data
 from flemingviot.committors.options import (
     MOST_DRAWS,
-    Bootstrap,
     Extras,
     Method,
     Reading,
@@ -95,11 +93,9 @@ def committor(
 
 
 def _with_files_read(data: Data, method: Method | None, extras: Extras) -> Given:
-    """The input as a store can hold it: arrays for files, and no frames unless they are needed."""
+    """The input as a store can hold it: arrays for files."""
     if isinstance(method, Reversible) and method.stationary is not None:
         method = Reversible(read_per_state(method.stationary, data.labels, "--stationary"))
-    if not isinstance(method, Bootstrap):
-        data = replace(data, trajectories=None)
     places = extras.coordinates
     if places is not None:
         places = read_per_state(places, data.labels, "--coordinates", 2)

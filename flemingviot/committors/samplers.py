@@ -11,14 +11,14 @@ from mcmc.samplers.dirichlet import Dirichlet
 from mcmc.samplers.priors import posterior_parameters
 from mcmc.samplers.protocol import Sampler
 
-_USUAL_BLOCKS, _FEW_BLOCKS, _FEWEST_BLOCKS = 50, 20, 5
+_USUAL_BLOCKS, _FEWEST_BLOCKS = 50, 5
 # Windows less than a lag apart overlap, so shorter blocks are far from independent.
-_FEWEST_LAGS = 5
+_USUAL_LAGS, _FEWEST_LAGS = 10, 5
 _PRIOR_NOTES = {
-    "flat": "The flat prior invents jumps between all states, across barriers too, so the mean and "
-    "the intervals can be far from the truth. The default prior, sparse, does not.",
-    "support": "The support prior adds 1 to every count that is not 0. Where counts are small, "
-    "that shifts the mean and narrows the intervals. The default prior, sparse, does not.",
+    "flat": "The flat prior invents jumps between all states, across barriers too. The default "
+    "prior, sparse, does not.",
+    "support": "The support prior adds 1 to every count that is not 0. The default prior, sparse, "
+    "adds nothing.",
 }
 
 
@@ -73,6 +73,13 @@ def _reversible(data: Data, method: Reversible) -> tuple[Sampler, Data]:
     return FixedLawReversible(data.problem.weights, law / law.sum()), data
 
 
+def longest_bootstrap_lag(method: Bootstrap, frames: int) -> int:
+    """Up to this lag, this many frames make enough blocks that are long enough."""
+    if method.block_length:
+        return method.block_length // _FEWEST_LAGS
+    return frames // (_USUAL_LAGS * _FEWEST_BLOCKS)
+
+
 def _bootstrap(data: Data, method: Bootstrap, lag: int, counting: str) -> tuple[Sampler, Data]:
     from mcmc.counting import count_blocks
     from mcmc.samplers import bootstrap
@@ -83,19 +90,19 @@ def _bootstrap(data: Data, method: Bootstrap, lag: int, counting: str) -> tuple[
             "Give the trajectories, or choose another sampler."
         )
     counts, kept = data.problem.weights, data.problem.kept
-    length = method.block_length or max(len(data.trajectories.frames) // _USUAL_BLOCKS, 10 * lag)
+    length = method.block_length or max(
+        len(data.trajectories.frames) // _USUAL_BLOCKS, _USUAL_LAGS * lag
+    )
     require(
         length >= _FEWEST_LAGS * lag,
         f"--block-length {length:,} is under {_FEWEST_LAGS} lags. Such blocks are not independent, "
         f"so the intervals would be too narrow. Give {_FEWEST_LAGS * lag:,} or more.",
     )
     blocks = count_blocks(data.trajectories, lag, counting, length, counts, kept)
-    made = f"Blocks of {length:,} frames cut {data.name} into only {blocks.shape[0]}"
     require(
         blocks.shape[0] >= _FEWEST_BLOCKS,
-        f"{made}, and --sampler bootstrap needs {_FEWEST_BLOCKS}. Give a shorter --block-length, "
-        f"down to {_FEWEST_LAGS * lag:,}, or choose another sampler.",
+        f"Blocks of {length:,} frames cut {data.name} into only {blocks.shape[0]}, and --sampler "
+        f"bootstrap needs {_FEWEST_BLOCKS}. Give a shorter --block-length, down to "
+        f"{_FEWEST_LAGS * lag:,}, or choose another sampler.",
     )
-    if blocks.shape[0] < _FEW_BLOCKS:
-        data = data.noting(f"{made}, so the intervals are likely too narrow.")
     return bootstrap.Bootstrap(counts, blocks), data

@@ -12,6 +12,7 @@ from cluster.moments import Moments
 from cluster.program import Program
 from cluster.rounds import Stop
 from flemingviot.committors.data import Data
+from flemingviot.committors.memory import Memory, find_memory
 from flemingviot.committors.options import (
     MOST_DRAWS,
     Bootstrap,
@@ -42,6 +43,8 @@ class Given:
     method: Method | None
     coordinates: np.ndarray | None
     widths: dict[str, int]
+    memory: Memory | None = None
+    """What the frames showed. With it, a store keeps them only for the bootstrap."""
 
 
 def _unknown(width: int, matrix: Any) -> np.ndarray:
@@ -51,7 +54,7 @@ def _unknown(width: int, matrix: Any) -> np.ndarray:
 class SamplingRun:
     kind: ClassVar = "committor"
     records: ClassVar[Sequence[type]] = (
-        *(Given, Data, Problem, Trajectories, Langevin, Reversible, Bootstrap),
+        *(Given, Data, Problem, Trajectories, Memory, Langevin, Reversible, Bootstrap),
         *(Moments, Thinning, *STATES),
     )
     time_limit: float | None = None
@@ -67,7 +70,9 @@ class SamplingRun:
             given.data, given.method, options["prior"], lag, options["counting"]
         )
         constrained = sampler if isinstance(given.method, Reversible) else None
-        self._study = Study(data, constrained, lag, options["paths"], extras)
+        self._study = Study(
+            replace(data, trajectories=None), constrained, lag, options["paths"], extras
+        )
         posterior = Posterior(sampler, self._study.measures(sampler))
         keep = min(extras.keep_draws, draws or extras.keep_draws)
         require(
@@ -80,6 +85,10 @@ class SamplingRun:
         self.program = Program(posterior.advance, options["seed"])
         columns = posterior.columns
         widths = {name: columns[name].stop - columns[name].start for name in functions}
+        if given.memory is None and (frames := given.data.trajectories) is not None:
+            given = replace(given, memory=find_memory(frames, self._study, given.method, options))
+        if not isinstance(given.method, Bootstrap):
+            given = replace(given, data=replace(given.data, trajectories=None))
         self.given = replace(given, widths=widths)
 
     @classmethod
@@ -103,4 +112,5 @@ class SamplingRun:
     def result(self, stop: Stop) -> CommittorResult:
         report = Report(self._study, self.options)
         report.add_draws(self.job, interrupted=stop is Stop.INTERRUPTED)
+        report.add_memory(self.given.memory)
         return report.result()

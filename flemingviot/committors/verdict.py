@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 
+from flemingviot.committors.intervals import Statistics
 from mcmc.diagnostics import Mixing
 from mcmc.evidence import Misfit
 
 WORST_RHAT, LEAST_ESS = 1.05, 100
+# A prior may move a mean by this many standard deviations, or by less than a solver's error.
+_MOST_PULL, _ACCURACY = 2, 1e-7
 
 
 def fewest_draws(level: float) -> int:
@@ -25,6 +28,22 @@ def contradicted(misfit: Misfit, fixed_law: bool) -> list[str]:
         f"The counts contradict detailed balance{law}, which --sampler reversible assumes: the "
         f"likelihood-ratio statistic is {misfit.statistic:,.0f}, where chance gives about "
         f"{misfit.freedom:,}. More draws will not help. {remedy} --sampler dirichlet."
+    ]
+
+
+def pulled(found: Statistics, prior: str, what: str, labels: np.ndarray | None) -> list[str]:
+    """The reason, if there is one, to say that the prior decided a quantity, and not the data."""
+    mle, mean = found["mle"], found["mean"]
+    with np.errstate(all="ignore"):
+        pull = np.nan_to_num(abs(mean - mle) / np.hypot(found["sd"], _ACCURACY * mle))
+    worst = pull.argmax()
+    if pull[worst] <= _MOST_PULL:
+        return []
+    place = "" if labels is None else f" at state {labels[worst]}"
+    return [
+        f"The {prior} prior outweighs the data: it moves the {what}{place} from {mle[worst]:.3g} "
+        f"to {mean[worst]:.3g}, which is {pull[worst]:.3g} standard deviations. More draws will "
+        "not help. Leave out --prior."
     ]
 
 

@@ -25,6 +25,8 @@ class KilledChain:
     """How the matrix was read. For a transition matrix P, A is P − I."""
     notes: tuple[str, ...] = ()
     """What the user should know about that reading, as whole sentences."""
+    exits: dict[str, np.ndarray] | None = None
+    """The parts of `killing`, by the name of their exit, where those are known."""
 
     @property
     def size(self) -> int:

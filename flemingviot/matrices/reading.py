@@ -44,10 +44,18 @@ def read_chain(
     dead = np.zeros(len(labels), dtype=bool)
     if absorbing is not None and not _is_empty(absorbing):
         dead[select_states(absorbing, labels, "--absorbing")] = True
+    require(
+        kind is not None or read.kind != "general" or not dead.any() or matrix.values.min() < 0,
+        f"{read.name} looks like counts of transitions: no entry is negative, some rows sum to "
+        "more than 1, and a state is named as absorbing. Divide each row by its sum, or give "
+        "--kind general to take it as it stands.",
+    )
+    ends = {"absorbing": dead} if dead.any() else {}
     if read_as != "general":
         unnamed = (np.diff(rates.indptr) == 0) & (loss == 0) & ~dead
-        dead |= unnamed
+        dead = dead | unnamed
         if unnamed.any():
+            ends["unnamed" if ends else "absorbing"] = unnamed
             notes += (
                 f"Taken as absorbing, since they are never left: "
                 f"states {name_states(labels[unnamed])}.",
@@ -58,13 +66,24 @@ def read_chain(
         f"{read.name}: every state is absorbing, so nothing is left to decay. "
         "Check the matrix and --absorbing.",
     )
+    exits = {name: (rates @ states.astype(np.float64))[live] for name, states in ends.items()}
+    losses = {"killing": (loss * ~read.faint)[live], "faint": (loss * read.faint)[live]}
+    exits |= {name: part for name, part in losses.items() if part.any()}
+    require(
+        list(exits) != ["faint"],
+        f"{read.name}: many rows lose less than 1e-12 of their mass, and nothing else is killed, "
+        "so that could be the error of a computation or killing. If it is an error, normalise the "
+        f"rows, or give the true rates with --killing. If it is killing, give --kind {read_as}.",
+    )
     if dead.any():
         loss = (loss + rates @ dead.astype(np.float64))[live]
         rates = rates[live][:, live]
         rates.sort_indices()
     if not loss.any():
         notes += (NOTHING_KILLED,)
-    return KilledChain(rates, loss, labels, live, read_as, notes)
+    # Where mass also grows, an exit has no share of the decay rate.
+    has_shares = loss.any() and read_as != "general"
+    return KilledChain(rates, loss, labels, live, read_as, notes, exits if has_shares else {})
 
 
 def read_progress(progress: Any, chain: KilledChain) -> np.ndarray | None:

@@ -10,6 +10,7 @@ import numpy as np
 from cluster.store import Variable, with_error
 from cluster.streams import generator
 from flemingviot.matrices.chain import KilledChain
+from flemingviot.matrices.exits import exit_shares
 from flemingviot.quasistationary.problem import Problem
 from flemingviot.quasistationary.result import QsdResult
 
@@ -117,6 +118,9 @@ def law_report(
 def qsd_result(problem: Problem, found: Findings, options: dict[str, Any]) -> QsdResult:
     summary, variables = law_report(problem, found, options, "qsd")
     summary["eigenvalue"] = (summary["kind"] == "transition") - summary["decay_rate"]
+    if (chain := problem.given.chain) is not None and chain.exits is not None:
+        law, errors = (variables[name].values[chain.live] for name in ("qsd", "qsd_se"))
+        summary["exits"] = exit_shares(chain, law, errors)
     if "chosen_because" in options:
         summary["warnings"].append(
             f"Stratified, because in a pilot run {options['chosen_because']}."

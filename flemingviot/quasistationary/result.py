@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flemingviot.law_lines import law_lines, quoted
+from flemingviot.matrices.exits import exit_lines
 from flemingviot.result import NOT_CONVERGED, Result
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class QsdResult(Result):
         if self.kind != "general" and self.decay_rate > 0 and not caution:
             steps = " steps" if self.kind == "transition" else ""
             lines.append(f"mean life    {1 / self.decay_rate:.4g}{steps}")
-        return lines + law_lines(self, "qsd")
+        return lines + exit_lines(self.summary.get("exits", {})) + law_lines(self, "qsd")
 
     @property
     def quoted_rate(self) -> str:

@@ -13,6 +13,7 @@ from mcmc.reading.rounding import (
     Losses,
     entry_rows,
     gains_could_be_printing,
+    losses_within_digits,
     row_losses,
 )
 from mcmc.reading.states import name_states
@@ -21,6 +22,9 @@ Kind = Literal["rates", "transition", "general"]
 _NAMES = {"rates": "a generator", "transition": "a transition matrix"}
 # Matrix exponentials and logarithms miss their row sums by up to this share of a row.
 _COMPUTING_NOISE = 1e-10
+# Shares of a row: rounding below the first is no sign of anything, and losses below the second
+# are what a long computation leaves in most rows.
+_NOTICEABLE, _FAINT = 1e-14, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,8 @@ class Rates:
     kind: Kind
     notes: tuple[str, ...]
     name: str
+    faint: np.ndarray
+    """The rows whose killing, like that of many others, could be the error of a computation."""
 
 
 def read_rates(
@@ -59,6 +65,7 @@ def read_rates(
     )
     if origins == "columns":
         matrix = _transposed(matrix)
+    is_guessed = kind is None
     if kind is None and matrix.listed == "probability":
         kind = "transition"
         require(
@@ -73,14 +80,18 @@ def read_rates(
     rates.data[rates.indices == entry_rows(rates)] = 0.0
     rates.eliminate_zeros()
     found, losses, notes = _interpret(matrix, kind, origins is not None, ignore_diagonal)
-    killing = np.zeros(rates.shape[0])
+    killing, faint = np.zeros(rates.shape[0]), np.zeros(rates.shape[0], bool)
     if ignore_diagonal:
         found = kind or "rates"
     elif losses is not None:
         killing = losses.loss
+        if is_guessed and found != "general":
+            _refuse_doubtful_losses(matrix, found, losses)
+            faint = (killing != 0) & (np.abs(losses.share) < _FAINT)
+            faint &= np.count_nonzero(faint) > max(1, len(faint) / 4)
         notes += _notes(matrix, found, losses, stated=kind is not None)
     return Rates(
-        rates, killing, matrix.labels, cast(Kind, found), matrix.notes + notes, matrix.name
+        rates, killing, matrix.labels, cast(Kind, found), matrix.notes + notes, matrix.name, faint
     )
 
 
@@ -145,6 +156,8 @@ def _interpret(
     if ignore_diagonal:
         return "rates", None, ()
     if bare:
+        if not np.any(losses.loss < 0):
+            _refuse_doubtful_losses(matrix, expected, losses)
         raise InputError(
             f"{matrix.name} has only zeros on its diagonal, so it could hold rates or "
             "probabilities. Give --kind rates, transition or general, or --killing."
@@ -165,10 +178,31 @@ def _interpret(
         f"{matrix.name} looks like percentages: every row sums to about 100. Divide it by 100, or "
         "give --kind general to take it as it stands.",
     )
+    require(
+        losses.share[worst] < -MOST_ROUNDED,
+        f"{matrix.name} is nearly {_NAMES[expected]}, but {excess}. Give --kind {expected} if "
+        "that is only noise, or --kind general if it is growth.",
+    )
     note = f"The matrix is not {_NAMES[expected]}, since {excess}."
-    if losses.share[worst] >= -MOST_ROUNDED:
-        note += f" If that is only noise, give --kind {expected}."
     return "general", _losses(matrix, "general", True), (note,)
+
+
+def _refuse_doubtful_losses(matrix: LabelledMatrix, kind: str, losses: Losses) -> None:
+    """Refuse losses that could as well be errors as killing: the decay rate would rest on them."""
+    total, size, is_lost = float(kind == "transition"), np.abs(losses.share), losses.loss != 0
+    noise = size[~is_lost & (size > _NOTICEABLE)].max(initial=0.0)
+    doubts = {
+        "is within its printed digits": losses_within_digits(matrix.values, losses, total),
+        "is barely above the rounding of other rows": np.flatnonzero(is_lost & (size < 10 * noise)),
+    }
+    for doubt, rows in doubts.items():
+        if len(rows):
+            raise InputError(
+                f"{matrix.name}: the row of state {matrix.labels[rows[0]]} falls short of "
+                f"{total:g} by {losses.loss[rows[0]]:.3g}, which {doubt}, so it could be an error "
+                f"or killing. If it is an error, make the rows sum to {total:g}, or give the true "
+                f"rates with --killing. If it is killing, give --kind {kind}."
+            )
 
 
 def _self_jumps(matrix: LabelledMatrix, known_rates: bool) -> tuple[str, ...]:
@@ -191,7 +225,7 @@ def _notes(matrix: LabelledMatrix, kind: str, losses: Losses, stated: bool) -> t
         notes.append("Read as a general matrix: the result is its principal eigenvector.")
     total = int(kind == "transition")
     size = np.abs(losses.share)
-    rounded = (losses.loss == 0) & (size > 1e-14)  # Less than that is not worth a remark.
+    rounded = (losses.loss == 0) & (size > _NOTICEABLE)
     if rounded.any():
         notes.append(
             f"Row sums that miss {total} by up to {size[rounded].max():.1g} of the row were taken "
@@ -199,12 +233,7 @@ def _notes(matrix: LabelledMatrix, kind: str, losses: Losses, stated: bool) -> t
         )
     if rounded.any() and np.any((losses.loss != 0) & (size < 100 * size[rounded].max())):
         notes.append(
-            "Some killing rates are barely above that rounding, so the decay rate may rest on it. "
-            "Save the matrix with more digits, or give the killing rates with --killing."
-        )
-    if np.count_nonzero((losses.loss != 0) & (size < 1e-12)) > max(1, len(size) / 4):
-        notes.append(
-            "Many rows lose less than 1e-12 of their mass, which was taken as killing. If it is "
-            "the error of a computation, normalise the rows, or give the true rates with --killing."
+            "The matrix has digits enough for only one or two of some killing rates. Save it with "
+            "more, or give the killing rates with --killing."
         )
     return tuple(notes)

@@ -74,6 +74,28 @@ def gains_could_be_printing(matrix: sparse.csr_array, losses: Losses, total: flo
     return bool(np.all(-losses.loss[rows] <= printed))
 
 
+def losses_within_digits(matrix: sparse.csr_array, losses: Losses, total: float) -> np.ndarray:
+    """The rows whose loss is too large to drop, and yet could come from printing few digits."""
+    rows = np.flatnonzero((losses.loss > 0) & (losses.share > MOST_ROUNDED))
+    rows = rows[losses.share[rows] < _COARSEST]
+    part = matrix[rows]
+    size = np.abs(part.data)
+    if not len(size):
+        return rows[:0]
+    digits, last_place = _precision_of_all(size, _spread(np.abs(matrix.data)))
+    # People type whole numbers, and rates of two digits, and mean them.
+    if digits == _FULL or last_place >= 0 or digits < (2 if total else 3):
+        return rows[:0]
+    leading = 10.0 ** np.floor(np.log10(size) + 1e-13)
+    unit = np.maximum(leading * 10.0 ** (1 - digits), 10.0**last_place)
+    is_short = _is_multiple(size, 100 * unit)
+    is_short |= _is_multiple(size, 10 * unit) & _is_multiple(size, leading)
+    # Long probabilities may have been cut off and not rounded, as 0.6666 is.
+    reach = 1.0 if total and digits > 2 else 0.5
+    bound = reach * _row_sums(np.where(is_short, 0.0, unit), part.indptr)
+    return rows[losses.loss[rows] < bound * (1 - 1e-5)]
+
+
 def _printing_error(
     matrix: sparse.csr_array, rows: np.ndarray, losing: np.ndarray, total: float
 ) -> tuple[np.ndarray, bool]:

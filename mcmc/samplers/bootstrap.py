@@ -3,6 +3,10 @@
 It assumes that long blocks are independent, and not that the chain is Markov. Unlike whole-number
 weights, these never drop a block, so no draw cuts a state off.
 
+B blocks show their own variance only roughly. Gamma(α) weights give a mean of the blocks their
+variance over Bα + 1. So among few blocks, each draw takes Bα + 1 from χ² with B − 1 degrees of
+freedom, which makes the intervals Student's.
+
 Weights cancel within a block, so a row that lies in one block would never vary. A state with e_b
 exits in block b has (Σ e_b)² / Σ e_b² effective blocks. With too few, each of its counts is also
 multiplied by Gamma(c_ij) / c_ij, which adds the scatter of the Dirichlet posterior.
@@ -16,6 +20,10 @@ from mcmc.samplers.protocol import Draws
 from mcmc.samplers.rows import off_diagonal
 
 FEW_BLOCKS = 5
+# From this many on, Student's intervals are under 2% wider, and exponential weights are quicker.
+_MANY_BLOCKS = 120
+# Smaller shapes could underflow.
+_LEAST_SHAPE = 0.05
 
 
 class Bootstrap(Independent):
@@ -41,10 +49,16 @@ class Bootstrap(Independent):
         few_rows = sparse.diags_array(1.0 * self.in_few_blocks) @ counts
         self._posterior = Dirichlet(sparse.csr_array(few_rows))
 
+    def _weights(self, count: int, stream: np.random.Generator) -> np.ndarray:
+        if self.blocks >= _MANY_BLOCKS:
+            return stream.standard_exponential((self.blocks, count))
+        shapes = (stream.chisquare(self.blocks - 1, count) - 1) / self.blocks
+        return stream.standard_gamma(np.maximum(shapes, _LEAST_SHAPE), (self.blocks, count))
+
     def draw(
         self, state: tuple, count: int, stays: bool, stream: np.random.Generator
     ) -> tuple[tuple, Draws]:
-        weights = stream.standard_exponential((self.blocks, count))
+        weights = self._weights(count, stream)
         log_stays = None
         if stays:
             log_stays = np.full((count, len(self.stays)), -np.inf)

@@ -97,6 +97,14 @@ class CommittorSolver:
             influence[self._inner] = sensitivity.squared_visits(inverse, matrix.diagonal())
         return influence
 
+    def leverage(self, weights: np.ndarray) -> np.ndarray:
+        """h_i, such that a small change δw in row i moves Σ_k q_k by h_i Σ_j δw_ij (q_j − q_i)."""
+        leverage = np.zeros(self._size)
+        if len(self._inner):
+            ones, inverse = np.ones((1, len(self._inner))), self._system(weights)[1]
+            leverage[self._inner] = inverse.solve(ones, left=True, floor=FLOOR).floats()[0]
+        return leverage
+
     def on_arrival(self, weights: np.ndarray, stops: np.ndarray, values: np.ndarray) -> np.ndarray:
         """From each state, the mean of each row of `values` at the first of the `stops` reached.
 
