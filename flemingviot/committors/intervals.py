@@ -36,6 +36,15 @@ def within(found: Statistics, least: float, most: float) -> Statistics:
     return found | places | {"sd": np.minimum(found["sd"], (most - least) / 2)}
 
 
+def covering(found: Statistics, shifts: np.ndarray) -> Statistics:
+    """With errors that hold whether or not each value is off by its shift."""
+    return found | {
+        "sd": np.hypot(found["sd"], shifts),
+        "lower": found["lower"] + np.minimum(shifts, 0),
+        "upper": found["upper"] + np.maximum(shifts, 0),
+    }
+
+
 def without_bias(
     found: Statistics, z: np.ndarray, quantiles: np.ndarray, level: float, is_logarithm: bool
 ) -> Statistics:

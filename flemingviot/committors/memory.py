@@ -17,7 +17,7 @@ from mcmc.problem import Problem
 from mcmc.reading.trajectories import Trajectories
 
 # The frames contradict a run if Markov frames would differ as much with less than this chance.
-_CLEAR = 0.002
+_CLEAR = 0.005
 # A lag that only just passes has merely too few passages left to fail.
 _COMFORTABLE = 0.2
 # Blocks may scatter this many times as much as chance allows, as mild memory makes them.
@@ -32,14 +32,20 @@ class Memory(NamedTuple):
     """Why the frames contradict the answer, if they do, and a lag at which they do not."""
 
     reasons: list[str]
-    suggested_lag: int | None
+    suggested_lag: int | None = None
+    gaps: np.ndarray | None = None
+    """The record less the committor, where memory is clear though a contradiction is not."""
 
 
 class _Finding(NamedTuple):
+    """Each chance is roughly the most often that Markov frames would be this far off."""
+
     chance: float
-    """Roughly the most often that Markov frames would be this far off."""
     fault: str
-    remedy: str = ""
+    remedy: str
+    chance_of_any: float
+    """With the signs of memory that do not contradict the answer."""
+    gaps: np.ndarray
 
 
 def find_memory(
@@ -49,23 +55,26 @@ def find_memory(
     lag = options["lag"]
     found = _compare(frames, study, lag, options)
     if found.chance >= _CLEAR:
-        return Memory([], None)
-    suggested, longest = None, lag
-    for longest, longer in _longer_lags(frames, study, method, options):
-        chance = _compare(frames, longer, longest, options).chance if longer else 0.0
-        if chance >= _COMFORTABLE or (chance >= _CLEAR and suggested is None):
-            suggested = longest
-        if chance >= _COMFORTABLE:
+        return Memory([], gaps=found.gaps if found.chance_of_any < _CLEAR else None)
+    suggested, tried = None, lag
+    for tried, longer in _longer_lags(frames, study, method, options):
+        if longer is None:
+            continue
+        there = _compare(frames, longer, tried, options)
+        if there.chance_of_any >= _COMFORTABLE:
+            suggested = tried
             break
+        if there.chance >= _CLEAR:
+            suggested = suggested or tried
     if suggested is not None:
         advice = (
-            f"Give --lag {suggested}, at which they agree; a visit to either set then counts only "
-            "if it is seen at that spacing. Or choose states that hold the memory"
+            f"Give --lag {suggested}, which passes this check but sees the two sets only every "
+            f"{suggested} frames, or states that hold the memory"
         )
     else:
-        tried = f"No lag that was tried, up to {longest}, cures it"
-        tried = tried if longest > lag else "The data are too few to check a longer --lag"
-        advice = f"{tried}. Give longer trajectories, or states that hold the memory"
+        why = f"No --lag that was tried, up to {tried}, cures it"
+        why = why if tried > lag else "A longer --lag may cure it, but none could be checked"
+        advice = f"{why}. Give longer trajectories, or states that hold the memory"
     reason = f"The data are not Markov at lag {lag}: {found.fault}. More draws will not help."
     return Memory([f"{reason} {advice}{found.remedy}."], suggested)
 
@@ -75,31 +84,30 @@ def _compare(frames: Trajectories, study: Study, lag: int, options: dict[str, An
 
     data, q = study.data, study.estimates["committor"]
     record, steps = follow_passages(frames, lag, options["counting"], data.problem, q)
+    scores, visits = record.scores(), np.where(record.visits > 0, record.visits, np.inf)
+    predicted, recorded = record.predicted / visits, record.recorded / visits
+    chances = 2 * max(np.count_nonzero(record.visits), 1) * special.ndtr(-scores)
     pooled = [f"the states with committors of {a:g} to {b:g}" for a, b in pairwise(BANDS)]
-    # A flux is the flow out of a set times the committor of where it lands.
+    # The first frames out of a set show memory best, but only a flux rests on them alone.
     pooled += ["just outside the source", "just outside the target"] * options["paths"]
-    scores = record.scores()[: len(q) + len(pooled)]
-    tests = max(np.count_nonzero(record.visits[: len(scores)]), 1)
-    chances = 2 * tests * special.ndtr(-scores)
+    telling = chances[: len(q) + len(pooled)]
     # One state is easier to look up than a band.
-    worst = int(np.argmax(scores[: len(q)] if chances[: len(q)].min() < _CLEAR else scores))
+    named = len(q) if telling[: len(q)].min() < _CLEAR else len(telling)
+    worst = int(scores[:named].argmax())
     place = pooled[worst - len(q)] if worst >= len(q) else f"state {data.kept_labels[worst]!s:.40}"
-    visits = record.visits[worst] or 1.0
-    found = _Finding(
-        chances.min(),
-        f"from {place} the committor is {record.predicted[worst] / visits:.3g}, but by the data's "
-        f"own record of which set came next it is {record.recorded[worst] / visits:.3g}, which "
-        f"over {record.passages[worst]:,.0f} passages is {scores[worst]:.1f} standard errors away",
+    chance, remedy = telling.min(), ""
+    fault = (
+        f"from {place} the committor is {predicted[worst]:.3g}, but by the data's own record of "
+        f"which set came next it is {recorded[worst]:.3g}. Over {record.passages[worst]:,.0f} "
+        f"passages, that is {scores[worst]:.1f} standard errors away"
     )
-    if found.chance < _CLEAR or options["sampler"] == "bootstrap":
-        return found
-    ratio, freedom = steps.scatter(study.solver.leverage(study.pattern.data))
-    scattered = _Finding(
-        special.chdtrc(freedom, freedom * ratio / _MILD),
-        f"stretches of them differ {np.sqrt(ratio):.1f} times as much as the intervals allow for",
-        ", or --sampler bootstrap, whose intervals do allow for it",
-    )
-    return min(found, scattered)
+    if chance >= _CLEAR and options["sampler"] != "bootstrap":
+        ratio, freedom = steps.scatter(study.solver.leverage(study.pattern.data))
+        chance = min(chance, special.chdtrc(freedom, freedom * ratio / _MILD))
+        fault = f"their blocks differ {np.sqrt(ratio):.1f} times as much as the intervals allow"
+        remedy = ", or --sampler bootstrap, whose intervals come from the blocks"
+    gaps = (recorded - predicted)[: len(q)]
+    return _Finding(chance, fault, remedy, min(chance, chances.min()), gaps)
 
 
 def _longer_lags(

@@ -115,13 +115,21 @@ class Report:
 
     def add_memory(self, memory: Memory | None) -> None:
         """Judge the run by what its frames showed, if it had any."""
-        if memory is not None:
-            self._summary["reasons"] += memory.reasons
-            self._summary["suggested_lag"] = memory.suggested_lag
-        elif self._data.kind == "trajectories":
+        if memory is None:
+            if self._data.kind == "trajectories":
+                self._warnings.append(
+                    "This store holds no frames, so they were not checked for memory. Run the "
+                    "command again to check them."
+                )
+            return
+        self._summary["reasons"] += memory.reasons
+        self._summary["suggested_lag"] = memory.suggested_lag
+        if memory.gaps is not None:
+            committor = self._quantities["committor"]
+            self._quantities["committor"] = intervals.covering(committor, memory.gaps)
             self._warnings.append(
-                "This store holds no frames, so they were not checked for memory. Run the command "
-                "again to check them."
+                "The data have memory at this lag, so the intervals were widened to cover their "
+                "own record of which set came next. A longer --lag may need no widening."
             )
 
     def _pull_of_prior(self) -> list[str]:
