@@ -6,7 +6,8 @@ truth, so the draws carry that bias twice, and their plain quantiles miss the tr
 
 Efron's correction measures the bias in the draws themselves. Let Q(z) be their quantile at the
 level Φ(z), and let the estimate be Q(z₀). Then Q(2 z₀ + z) takes the place of Q(z). With ample
-counts z₀ is 0, and nothing changes.
+counts z₀ is 0, and nothing changes. Skewed draws overstate the estimate's own share of the bias,
+so the end that would move toward the estimate takes z₀ only once.
 """
 
 import numpy as np
@@ -35,10 +36,8 @@ def debiased(
     with np.errstate(all="ignore"):
         bias = _on_line(estimates, quantiles, grid)
         bias = np.where(np.isfinite(bias), bias, 0.0)
-        lower, median, upper = (
-            _on_line(2 * bias + step, grid, quantiles) for step in (-reach, 0, reach)
-        )
-    return np.array([np.minimum(lower, estimates), median, np.maximum(upper, estimates)])
+        places = np.minimum(bias, 2 * bias) - reach, 2 * bias, np.maximum(bias, 2 * bias) + reach
+        return np.array([_on_line(place, grid, quantiles) for place in places])
 
 
 def _on_line(x: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
