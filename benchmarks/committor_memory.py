@@ -50,10 +50,11 @@ def markov_run(kind: str, seed: int) -> fv.Result | None:
         return None
 
 
-def false_alarms(kind: str, seeds: Iterable[int]) -> tuple[int, int]:
-    """The alarms, and the runs."""
+def false_alarms(kind: str, seeds: Iterable[int]) -> tuple[int, int, int]:
+    """How many runs exit 3 for memory, how many are widened for it, and how many there are."""
     runs = [run for seed in seeds if (run := markov_run(kind, seed)) is not None]
-    return sum(map(has_memory, runs)), len(runs)
+    widened = sum("have memory" in " ".join(run.warnings) for run in runs)
+    return sum(map(has_memory, runs)), widened, len(runs)
 
 
 def walk_with_memory(keep: float, count: int, steps: int, seed: int) -> np.ndarray:
@@ -62,9 +63,9 @@ def walk_with_memory(keep: float, count: int, steps: int, seed: int) -> np.ndarr
 
 
 def main(repeats: int = 400) -> None:
-    print("| Markov data | alarms (wanted: under 1%) | runs |\n|---|---|---|")
+    print("| Markov data | exit 3 (wanted: under 1%) | widened | runs |\n|---|---|---|---|")
     for kind in KINDS:
-        print("| {} | {} | {} |".format(kind, *false_alarms(kind, range(repeats))), flush=True)
+        print("| {} | {} | {} | {} |".format(kind, *false_alarms(kind, range(repeats))), flush=True)
     layouts = (1, 1000), (1, 5000), (1, 50_000), (2000, 5)
     titles = " | ".join(f"{count:,} × {steps:,} frames" for count, steps in layouts)
     print(f"\n| walk keeps its direction | {titles} |\n|---|{'---|' * len(layouts)}")

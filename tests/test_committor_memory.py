@@ -67,8 +67,8 @@ def test_short_trajectories_show_memory_that_no_lag_can_cure():
 
 @pytest.mark.slow
 def test_markov_data_seldom_set_it_off():
-    alarms, runs = np.sum([false_alarms(kind, range(70)) for kind in KINDS], axis=0)
-    assert alarms < 0.01 * runs
+    alarms, widened, runs = np.sum([false_alarms(kind, range(70)) for kind in KINDS], axis=0)
+    assert alarms + widened < 0.01 * runs
     assert runs > 300
 
 

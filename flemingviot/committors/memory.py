@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from cluster.errors import InputError
+from flemingviot.committors.data import Data
 from flemingviot.committors.options import Bootstrap, Extras, Method, Reversible
 from flemingviot.committors.samplers import longest_bootstrap_lag, make_sampler
 from flemingviot.committors.study import Study
@@ -49,15 +50,17 @@ class _Finding(NamedTuple):
 
 
 def find_memory(
-    frames: Trajectories, study: Study, method: Method | None, options: dict[str, Any]
-) -> Memory:
-    """Compare the point estimate of `study` with the `frames` that it was counted from."""
-    lag = options["lag"]
+    data: Data, study: Study, method: Method | None, options: dict[str, Any]
+) -> Memory | None:
+    """Compare the point estimate of `study` with the frames of `data`, if it has them."""
+    lag, frames = options["lag"], data.trajectories
+    if frames is None:
+        return None
     found = _compare(frames, study, lag, options)
     if found.chance >= _CLEAR:
         return Memory([], gaps=found.gaps if found.chance_of_any < _CLEAR else None)
     suggested, tried = None, lag
-    for tried, longer in _longer_lags(frames, study, method, options):
+    for tried, longer in _longer_lags(frames, data, len(found.gaps), method, options):
         if longer is None:
             continue
         there = _compare(frames, longer, tried, options)
@@ -75,8 +78,11 @@ def find_memory(
         why = f"No --lag that was tried, up to {tried}, cures it"
         why = why if tried > lag else "A longer --lag may cure it, but none could be checked"
         advice = f"{why}. Give longer trajectories, or states that hold the memory"
-    reason = f"The data are not Markov at lag {lag}: {found.fault}. More draws will not help."
-    return Memory([f"{reason} {advice}{found.remedy}."], suggested)
+    cause = f"The data are not Markov at lag {lag}"
+    if isinstance(method, Reversible):
+        cause += ", or not as --sampler reversible assumes"
+    reason = f"{cause}: {found.fault}. More draws will not help. {advice}{found.remedy}."
+    return Memory([reason], suggested)
 
 
 def _compare(frames: Trajectories, study: Study, lag: int, options: dict[str, Any]) -> _Finding:
@@ -86,7 +92,7 @@ def _compare(frames: Trajectories, study: Study, lag: int, options: dict[str, An
     record, steps = follow_passages(frames, lag, options["counting"], data.problem, q)
     scores, visits = record.scores(), np.where(record.visits > 0, record.visits, np.inf)
     predicted, recorded = record.predicted / visits, record.recorded / visits
-    chances = 2 * max(np.count_nonzero(record.visits), 1) * special.ndtr(-scores)
+    chances = 2 * max(int(np.count_nonzero(record.visits)), 1) * special.ndtr(-scores)
     pooled = [f"the states with committors of {a:g} to {b:g}" for a, b in pairwise(BANDS)]
     # The first frames out of a set show memory best, but only a flux rests on them alone.
     pooled += ["just outside the source", "just outside the target"] * options["paths"]
@@ -111,11 +117,10 @@ def _compare(frames: Trajectories, study: Study, lag: int, options: dict[str, An
 
 
 def _longer_lags(
-    frames: Trajectories, study: Study, method: Method | None, options: dict[str, Any]
+    frames: Trajectories, data: Data, states: int, method: Method | None, options: dict[str, Any]
 ) -> Iterator[tuple[int, Study | None]]:
-    """About twice as long each time, with the study at each unless it could not be run."""
-    data, lag, counting = study.data, options["lag"], options["counting"]
-    kept = data.problem.kept
+    """About twice as long each time, with the study at each if it keeps most of the `states`."""
+    lag, counting, kept = options["lag"], options["counting"], data.problem.kept
     ends = kept[data.problem.source], kept[data.problem.target]
     # With fewer than two steps in a row, the record could only repeat the counts.
     longest = (int(stretches(frames)[1].max()) - 1) // 2
@@ -135,6 +140,6 @@ def _longer_lags(
             study = Study(longer, constrained, lag, False, Extras())
         except InputError:
             return
-        yield lag, study if len(longer.problem.kept) >= (1 - _MOST_LOST) * len(kept) else None
+        yield lag, study if len(longer.problem.kept) >= (1 - _MOST_LOST) * states else None
         if study.solver.cost.operations > _MOST_OPERATIONS:
             return

@@ -85,11 +85,10 @@ class SamplingRun:
         self.program = Program(posterior.advance, options["seed"])
         columns = posterior.columns
         widths = {name: columns[name].stop - columns[name].start for name in functions}
-        if given.memory is None and (frames := given.data.trajectories) is not None:
-            given = replace(given, memory=find_memory(frames, self._study, given.method, options))
+        memory = given.memory or find_memory(given.data, self._study, given.method, options)
         if not isinstance(given.method, Bootstrap):
             given = replace(given, data=replace(given.data, trajectories=None))
-        self.given = replace(given, widths=widths)
+        self.given = replace(given, widths=widths, memory=memory)
 
     @classmethod
     def resumed(

@@ -1,11 +1,14 @@
 """Each exit's share of the decay rate: Σ_i φ_i c_i^(e) / Σ_i φ_i c_i, where c = Σ_e c^(e)."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flemingviot.matrices.chain import KilledChain
+if TYPE_CHECKING:
+    from flemingviot.matrices.chain import KilledChain
 
 _WORDS = {
     "absorbing": "into the named states",
@@ -33,7 +36,7 @@ def exit_shares(chain: KilledChain, law: np.ndarray, errors: np.ndarray) -> dict
 def exit_lines(shares: dict[str, Any]) -> list[str]:
     """For a summary, if there is more than one exit."""
     lines = [
-        f"{'exits' * (place == 0):<12} {_percent(**share)} {_WORDS[name]}"
+        f"{'exits' * (place == 0):<12} {_percent(**share)} {_WORDS.get(name, name)}"
         for place, (name, share) in enumerate(shares.items())
     ]
     return lines if len(lines) > 1 else []
