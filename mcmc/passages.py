@@ -30,6 +30,8 @@ from mcmc.reading.trajectories import Trajectories
 BANDS = np.array([0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1])
 _INNER, _SOURCE, _TARGET, _DROPPED = 0, 1, 2, 3
 _BLOCKS = 32
+# A rare outcome that never came adds little to V, so V gains this many passages that had it.
+_UNSEEN = 4
 # The solver's own error is below this.
 _ACCURACY = 1e-7
 
@@ -49,8 +51,10 @@ class Passages(NamedTuple):
     def scores(self) -> np.ndarray:
         """|M| / √V, which is 0 for a group with no visits."""
         variance = (self.observed_variation + 2 * np.maximum(self.expected_variation, 0)) / 3
-        floor = _ACCURACY * (self.visits + 1)
-        return abs(self.recorded - self.predicted) / np.hypot(np.sqrt(variance), floor)
+        typical = np.divide(
+            self.visits, self.passages, np.ones(len(variance)), where=self.passages > 0
+        )
+        return abs(self.recorded - self.predicted) / np.sqrt(variance + _UNSEEN * typical**2)
 
 
 class Steps(NamedTuple):

@@ -39,7 +39,8 @@ class TransitionPaths:
         paths, lag = self._solver.solve(self._restricted(draws)), self._lag
         per_state = np.full((len(PER_STATE), len(draws.moves), len(self._connected)), np.nan)
         per_state[..., self._connected] = [getattr(paths, name) for name in PER_STATE]
-        times = paths.passage_forward * lag, paths.passage_backward * lag
+        with np.errstate(over="ignore"):
+            times = paths.passage_forward * lag, paths.passage_backward * lag
         return np.column_stack([*per_state, paths.flux / lag, paths.rate / lag, *times])
 
     def routes(self, draw: Draws) -> tuple[sparse.coo_array, list[Pathway]]:

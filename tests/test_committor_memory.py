@@ -15,7 +15,7 @@ from flemingviot.committors import sampling_run
 from flemingviot.committors.data import read_data
 from mcmc import passages
 from mcmc.passages import follow_passages
-from tests.test_committor_cases import SAMPLERS
+from tests.test_committor_cases import EXAMPLE, SAMPLERS
 
 WALK = walk_with_memory(0.9, 1, 50_000, 0)[:-1]
 
@@ -57,6 +57,11 @@ def test_every_kind_of_run_is_checked(options):
     lag = fv.committor(WALK, 0, 10, **QUICK | options).suggested_lag
     assert lag > 1
     assert not has_memory(fv.committor(WALK, 0, 10, lag, **QUICK | options))
+
+
+def test_an_outcome_that_was_due_three_times_may_well_not_come():
+    # From state 0 the committor is 0.002, and none of its 1,600 passages reaches the target.
+    assert not has_memory(fv.committor([EXAMPLE] * 2, "5-7", 36, **QUICK))
 
 
 def test_short_trajectories_show_memory_that_no_lag_can_cure():
