@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flemingviot.law_lines import law_lines, quoted, rounded
+from flemingviot.matrices.exits import exit_lines
 from flemingviot.result import NOT_CONVERGED, Result
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class QsdResult(Result):
             life = 1 / self.decay_rate
             error = life * (self.decay_rate_se or 0) / self.decay_rate
             lines.append(f"mean life    {rounded(life, error)}{steps}")
-        return lines + law_lines(self, "qsd")
+        return lines + exit_lines(self.summary.get("exits", {})) + law_lines(self, "qsd")
 
     @property
     def quoted_rate(self) -> str:
