@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -80,6 +81,16 @@ def test_an_answer_that_will_not_settle_fails(cells):
     assert result.verdict == "not converged"
     assert "does not settle" in result.reasons[0]
     assert result.order == pytest.approx(0.2, abs=0.1)
+
+
+def test_a_rate_below_the_range_of_floats_is_extrapolated_too():
+    """Kramers' formula is good to about one part in the barrier, which is 1,000 kT."""
+    model = fv.Diffusion(
+        potential="500 * (x^2 - 1)^2", noise=1, axes=line(-2, 2), absorbing="x > 0.5"
+    )
+    power, error = re.search(r"10\^\((.*) ± (.*)\)", fv.qsd(model).warnings[0]).groups()
+    kramers = math.log10(math.sqrt(4000 * 2000) / (2 * math.pi)) - 1000 / math.log(10)
+    assert abs(float(power) - kramers) < 3 * float(error) + 1e-3 < 0.01
 
 
 def test_particles_fail_too_where_it_will_not_settle():

@@ -2,16 +2,18 @@
 
 import dataclasses
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from cluster.errors import InputError, require
-from flemingviot.continuum.extrapolation import Cells
+from flemingviot.continuum.extrapolation import Cells, limit
 from flemingviot.continuum.lines import subdivided
 from flemingviot.continuum.planning import GridPlan
-from flemingviot.continuum.refinement import Solved, halved, refine
+from flemingviot.continuum.refinement import Refined, Solved, halved, refine
 from flemingviot.continuum.report import Approach, with_bins
+from flemingviot.law_lines import quoted
 from flemingviot.models.diffusion.chain import cells_text
 from flemingviot.models.diffusion.densities import density_bins
 from flemingviot.models.diffusion.description import Diffusion
@@ -34,6 +36,15 @@ def _first_grid(plan: GridPlan, most: int) -> Cells:
     while math.prod(cells) > most and (spare := np.greater_equal(halved(cells), floors)).any():
         cells = tuple(np.where(spare, halved(cells), cells).tolist())
     return cells
+
+
+def _with_tiny_rate(notes: list[str], found: Refined) -> list[str]:
+    """If floats cannot hold the rate, the note that gives the finest grid's gives the limit."""
+    logs = np.array([one.pair.log_decay_rate for one in found.solved], float) / math.log(10)
+    if np.isnan(logs).any():
+        return notes
+    power, error, _ = limit(logs, found.grids)
+    return [re.sub(r"10\^-[\d.]+", f"10^({quoted(float(power), float(error))})", n) for n in notes]
 
 
 def solved_continuum(
@@ -81,6 +92,7 @@ def solved_continuum(
     approach = Approach(model, results, found.grids, plan.shown if is_listed else (), bins)
     summary, variables = approach.report()
     summary |= {"order": leading.order, "grid_correction": approach.correction}
+    summary["warnings"] = _with_tiny_rate(summary["warnings"], found)
     if found.fault:
         summary |= {"verdict": NOT_CONVERGED, "reasons": [found.fault]}
     elif error > rtol:
