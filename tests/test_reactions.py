@@ -1,5 +1,6 @@
 """Reaction networks: their two processes, their answers, and their messages."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -13,15 +14,10 @@ from flemingviot.models.description import described
 from flemingviot.models.formulas import FUNCTIONS
 from flemingviot.models.reactions import equations
 from flemingviot.models.space import HAZARD, PACE, POSITION
-
-
-def network(initial, absorbing, *reactions, **keys):
-    """A number after an equation is its rate, and text is its propensity."""
-    listed = [
-        {"equation": equation, "propensity" if isinstance(law, str) else "rate": law}
-        for equation, law in reactions
-    ]
-    return fv.Reactions(initial=initial, absorbing=absorbing, reactions=listed, **keys)
+from flemingviot.quasistationary.pilot import why_stratify
+from flemingviot.quasistationary.preparation import model_problem
+from flemingviot.quasistationary.problem import Given, Problem
+from tests.reaction_cases import conveyor, network, sink
 
 
 def sis(size, reproduction):
@@ -228,3 +224,75 @@ def test_particles_report_faults_too():
         model = network({"X": 2_147_472_000}, "X == 0", ("X -> 2 X", birth), ("X -> 0", death))
         with pytest.raises(fv.InputError, match=message):
             plain(model)
+
+
+@pytest.mark.parametrize(
+    "method", ["exact", "plain", pytest.param("stratified", marks=pytest.mark.slow), "ins"]
+)
+def test_a_species_that_nothing_reads_is_no_part_of_the_state(method):
+    model, rate, means = sink()
+    effort = fv.Effort(particles=512, time=4000, replicas=4, check=False)
+    if method == "stratified":
+        effort = fv.Effort(particles=64, time=4000, replicas=4, check=False)
+    result = fv.qsd(model, method=method, seed=1, effort=effort)
+    (name, found), *others = result.observables.items()
+    assert (name, others) == ("X", [])
+    assert abs(result.decay_rate - rate) < 4 * result.decay_rate_se + 1e-14 < 0.3 * rate
+    assert abs(found["mean"] - means["X"]) < 4 * found["se"] + 1e-9 < 3
+    assert "Left out, as nothing reads or bounds the count: Sink." in result.warnings
+
+
+SIR = ("S + I -> 2 I", 0.1), ("I -> R", 1.0)
+LOOP = ("S -> I", 1.0), ("I -> S + R", 1.0)
+
+
+@pytest.mark.parametrize(
+    ("reactions", "keys", "kept"),
+    [
+        (SIR, {}, "SIRD"),
+        ((*SIR, ("I -> 3 D", 1.0), ("I -> 0", 1.0)), {}, "SIRD"),
+        ((*SIR, ("0 -> S", 1.0)), {}, "SID"),
+        (LOOP, {}, "SID"),
+        (LOOP, {"observables": {"laps": "R / 2"}}, "SIRD"),
+        (LOOP, {"progress": "R"}, "SIRD"),
+        (LOOP, {"histograms": {"R": {"from": 0, "to": 9}}}, "SIRD"),
+        (LOOP, {"keep_unread": True}, "SIRD"),
+        ((*LOOP, ("R -> R + D", 1.0)), {}, "SI"),
+        ((*LOOP, ("R -> D", 1.0)), {}, "SIR"),
+    ],
+)
+def test_only_what_is_unread_and_unbounded_is_left_out(reactions, keys, kept):
+    model = network({"S": 9, "I": 1, "R": 0, "D": 0}, "I == 0", *reactions, **keys)
+    space = model.space()
+    assert "".join(space.components) == kept
+    assert bool(space.notes) == (len(kept) < 4)
+    assert Problem.of(Given(description=space.description)).measures.space.width == len(kept)
+
+
+def test_a_store_from_before_species_were_left_out_keeps_its_rows():
+    keys = {key: v for key, v in sink().model.space().description.items() if key != "keep_unread"}
+    assert Problem.of(Given(description=keys)).measures.space.width == 2
+
+
+def test_wide_tables_list_the_same_jumps_without_reading_every_count():
+    space = conveyor(40).model.space().on_tables()
+    rows = np.random.default_rng(0).poisson(0.7, (20, 40)).astype(np.int32)
+    rates, ends = space.jumps(rows)
+    np.testing.assert_array_equal(rates, np.column_stack([np.ones(20), rows]))
+    moves = np.eye(41, 40) - np.eye(41, 40, k=-1)
+    np.testing.assert_array_equal(ends[rates > 0], (rows[:, None] + moves)[rates > 0])
+
+
+@pytest.mark.slow
+def test_a_chain_of_2000_species_runs_or_is_refused():
+    names = [f"X{k}" for k in range(2000)]
+    steps = [(f"{a} -> {b}", 1.0) for a, b in itertools.pairwise(["0", *names])]
+    model = network(dict.fromkeys(names, 0), "X1999 >= 3", *steps)
+    for method, message in ("stratified", "2,000 numbers, too many"), ("exact", "cannot list"):
+        with pytest.raises(fv.InputError, match=message):
+            fv.qsd(model, method=method)
+    prepared = model_problem(model.space(), {}, options := {"method": "plain", "seed": 1})
+    assert why_stratify(prepared, options | {"swap_rate": None}, fv.Resources()) is None
+    effort = fv.Effort(particles=16, time=30, replicas=4, check=False)
+    first = fv.qsd(model, seed=1, effort=effort).observables["X0"]
+    assert abs(first["mean"] - 1) < 4 * first["se"] < 0.5

@@ -8,7 +8,7 @@ import pytest
 
 import flemingviot as fv
 from flemingviot.models.description import described
-from tests.test_reactions import network
+from tests.reaction_cases import network
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "dimers.xml"
 

@@ -1,24 +1,29 @@
 """Listing states, and cutting off those of a model that has endlessly many."""
 
+import re
+
 import mpmath
 import numpy as np
 import pytest
-from scipy import special
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
 
 import flemingviot as fv
-from flemingviot.models import listing, scouting
+from flemingviot.models import listing, scouting, truncation
 from flemingviot.models.space import Space
-from tests.test_reactions import dimers, network
+from tests.reaction_cases import cubic, cubic_truth, deep_well, network, poisson
+from tests.test_reactions import dimers
 
 
-def chain_rate(birth, death, size):
+def chain_rate(birth, death, size, iterations=4):
     """Of births and deaths on 1 … size, by inverse iteration in many digits."""
     with mpmath.workdps(60):
         weights = [mpmath.mpf(1)]
         for n in range(1, size):
             weights.append(weights[-1] * birth(n) / death(n + 1))
         psi = [mpmath.mpf(1)] * size
-        for _ in range(4):
+        for _ in range(iterations):
             tails = np.cumsum([w * p for w, p in zip(weights, psi, strict=True)][::-1])[::-1]
             earlier = psi
             psi = np.cumsum([tails[k] / (weights[k] * death(k + 1)) for k in range(size)])
@@ -60,8 +65,10 @@ def test_wells_are_weighed_or_refused_where_nothing_kills(monkeypatch):
     truth = special.softmax(np.cumsum(rises)) @ (x + 1)
     result = fv.qsd(network({"X": 2}, None, *reactions), method="exact")
     assert result.observables["X"]["mean"] == pytest.approx(truth, rel=1e-7)
-    with pytest.raises(fv.InputError, match=r"wells near \(X = \d, .* and \(X = [78]\d{3}, "):
-        fv.qsd(network({"X": 2, "Y": 1}, None, *reactions, ("-> Y", 1.0), ("Y ->", 1.0)))
+    monkeypatch.setattr(Space, "most_exact_states", 20_000)
+    wider = network({"X": 2, "Y": 1}, None, *reactions, ("-> Y", 1.0), ("Y ->", 1.0))
+    with pytest.raises(fv.InputError, match=r"also settle near \(X = [78]\d{3}, "):
+        fv.qsd(wider, method="exact")
 
 
 def test_two_species_agree_with_a_box_that_is_far_too_large():
@@ -83,7 +90,7 @@ def test_without_killing_the_law_is_stationary():
 
 def test_endless_growth_is_refused():
     space = network({"X": 5}, "X == 0", ("X -> 2 X", 2.0), ("X -> 0", 1.0)).space()
-    space.most_exact_states = 10_000
+    space.most_exact_states = 20_000
     with pytest.raises(fv.InputError, match="no quasi-stationary distribution"):
         space.solve(False)
 
@@ -98,3 +105,76 @@ def test_a_listing_stops_at_its_limit_and_spans_blocks(monkeypatch):
     assert (again.chain.rates != whole.chain.rates).nnz == 0
     pace = whole.chain.rates.sum(axis=1) + whole.chain.killing
     np.testing.assert_allclose(pace, space.on_tables().rates(whole.rows)[:, 0])
+
+
+def assert_covered(pair, truth):
+    """Every entry is within its error, and that is small wherever the law is not."""
+    assert np.all(np.abs(pair.qsd - truth) <= pair.qsd_se + 1e-9 * truth + 1e-300)
+    assert pair.qsd_se.max() < 1e-9 * truth.max()
+
+
+def test_every_entry_of_a_wide_stationary_law_is_right():
+    (_, rows), pair = poisson().model.space().solve(True)
+    assert_covered(pair, stats.poisson.pmf(rows[:, 0], 1e5))
+    assert stats.poisson.pmf(rows[:, 0], 1e5).sum() == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("killing", [0.0, 0.01])
+def test_errors_cover_a_truncation_that_could_not_grow(killing, monkeypatch):
+    """Killing at k X turns Poisson(a) into Poisson(a / (1 + k)), and decays at a k / (1 + k)."""
+    monkeypatch.setattr(truncation, "TOLERANCE", 1e-4)
+    monkeypatch.setattr(truncation, "_is_precise", lambda *_: True)
+    reactions = ("0 -> X", 4000.0), ("X -> 0", 1.0), ("X -> X + Dead", killing)
+    model = network({"X": 4000, "Dead": 0}, "Dead > 0" if killing else None, *reactions)
+    (_, rows), pair = model.space().solve(True)
+    wrong = np.abs(pair.qsd - stats.poisson.pmf(rows[:, 0], 4000 / (1 + killing)))
+    assert wrong.max() > 1e-10
+    assert np.all(wrong <= pair.qsd_se)
+    assert abs(pair.decay_rate - 4000 * killing / (1 + killing)) <= pair.decay_rate_se < 0.004
+
+
+@settings(max_examples=6)
+@given(st.floats(1, 60), st.floats(0.2, 5), st.floats(0.2, 3))
+def test_every_entry_is_right_where_the_flow_is_one_way(inflow, turning, leaving):
+    reactions = ("0 -> A", inflow), ("A -> B", turning + 1), ("B -> 0", leaving + 1)
+    (_, rows), pair = network({"A": 0, "B": 0}, None, *reactions).space().solve(True)
+    means = inflow / (turning + 1), inflow / (leaving + 1)
+    assert_covered(pair, stats.poisson.pmf(rows, means).prod(axis=1))
+
+
+def test_an_observable_that_lives_beyond_the_first_cut_is_right():
+    reactions = ("0 -> X", 1000.0), ("X -> 0", 1.0)
+    model = network({"X": 1000}, None, *reactions, observables={"tail": "X > 1900"})
+    found = fv.qsd(model, method="exact").observables["tail"]["mean"]
+    assert found == pytest.approx(stats.poisson.sf(1900, 1000), rel=1e-6, abs=0)
+
+
+def test_a_well_that_outlasts_the_first_is_kept_though_paths_leave_it():
+    def births(n):
+        return np.where(n > 760, 850.0, 1.0)
+
+    model = network({"X": 1}, "X == 0", ("-> X", "where(X > 760, 850, 1)"), ("X ->", 1.0))
+    truth = chain_rate(lambda n: float(births(n)), lambda n: n, 1500, iterations=30)
+    assert 1e-3 < truth < 0.1
+    assert model.space().solve(True)[1].decay_rate == pytest.approx(truth, rel=1e-6)
+
+
+@pytest.mark.parametrize("upper", [6000, 8000])
+def test_wells_whose_rates_underflow_are_still_compared(upper):
+    births = f"where(X > 3500, {upper}, 900)"
+    model = network({"X": 900}, "X == 0", ("-> X", births), ("X ->", 1.0))
+    log_rate, mean = deep_well(lambda n: np.where(n > 3500, upper, 900.0), lambda n: n, 16_000)
+    (_, rows), pair = model.space().solve(True)
+    assert pair.qsd @ rows[:, 0] == pytest.approx(mean, rel=1e-9)
+    assert (mean > 3500) == (upper == 8000)
+    assert pair.decay_rate == 0 < pair.decay_rate_se
+    assert f"not 0 but 10^{log_rate / np.log(10):.3f}" in pair.notes[0]
+
+
+@pytest.mark.slow
+def test_auto_finds_a_well_that_is_far_off_and_says_what_is_known_of_its_rate():
+    model, _, means = cubic()
+    result = fv.qsd(model)
+    assert result.observables["X"]["mean"] == pytest.approx(means["X"], rel=1e-9)
+    bound = re.search(r"not 0 but at most 10\^(-\d+)", str(result))
+    assert cubic_truth()[0] / np.log(10) <= int(bound[1]) < -2000

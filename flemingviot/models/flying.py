@@ -26,17 +26,23 @@ from flemingviot.particles.rounds import (
 
 _SNAPSHOT_ATTEMPTS, _RATE_SAMPLE = 150_000, 64
 _SURVEY_ROWS, _SURVEY_ATTEMPTS = 32, 2_000_000
+_SLOWEST_START, _FIRST_STEPS = 4, 64
 
 
 def _fly(
-    space: Space, flock: Flock, span: float, work: float, stream: np.random.Generator
+    space: Space, flock: Flock, span: float, work: float, usual: float, stream: np.random.Generator
 ) -> Iterator[Covered]:
-    """Run for the `span`, or for about so much `work`, and pause whenever a snapshot is due."""
+    """Run for the `span`, or for about so much `work`, and pause whenever a snapshot is due.
+
+    A start may be far slower than the `usual` pace. Flights that were timed by it would be so long
+    that replaying them at every kill took hours.
+    """
     particles, left = flock.particles, span
     rows, logbook, cost = len(particles), new_logbook(particles), space.step_cost
     while work > 0 and (left > 1e-9 * span or span == math.inf):
         some = particles[:: max(1, rows // _RATE_SAMPLE)]
         rates, overhead = space.rates(some).mean(axis=0), space.flight_overhead(some)
+        rates[PACE] = max(rates[PACE], usual / _SLOWEST_START)
         # Each flight has its overhead, and each kill replays half a flight.
         balanced = math.sqrt(2 * overhead * rates[PACE] / max(rates[HAZARD], 1e-9 * rates[PACE]))
         steps = min(balanced, 64 * overhead, max(overhead, ROUND_ATTEMPTS / cost / rows))
@@ -55,12 +61,25 @@ def _fly(
         yield Covered(window * done, events, attempts)
 
 
+def _risen_pace(space: Space, particles: np.ndarray) -> float:
+    """Where it stops rising, or has got to in a short run. Each stage is twice as long."""
+    flock, stream = Flock(particles.copy(), np.zeros(1), alone()), np.random.default_rng(0)
+    pace, steps = float(space.paces(particles).mean()), _FIRST_STEPS
+    while steps * len(particles) * space.step_cost < _SURVEY_ATTEMPTS:
+        for _ in _fly(space, flock, steps / pace, _SURVEY_ATTEMPTS, pace, stream):
+            pass
+        earlier, pace, steps = pace, float(space.paces(flock.particles).mean()), 2 * steps
+        if pace < 1.1 * earlier:
+            break
+    return pace
+
+
 def survey(space: Space, stream: np.random.Generator) -> np.ndarray:
     """The states that a short run visits."""
     particles = np.concatenate([space.starts(_SURVEY_ROWS // 4, k, stream) for k in range(4)])
     work = max(_SURVEY_ATTEMPTS, 20 * _SURVEY_ROWS * space.flight_overhead(particles))
-    flock = Flock(particles, np.zeros(1), alone())
-    visited = [particles.copy() for _ in _fly(space, flock, math.inf, work, stream)]
+    flock, pace = Flock(particles, np.zeros(1), alone()), _risen_pace(space, particles[::4])
+    visited = [particles.copy() for _ in _fly(space, flock, math.inf, work, pace, stream)]
     return np.concatenate(visited[len(visited) // 4 :])
 
 
@@ -86,7 +105,8 @@ class UnlistedSystem(System):
     def simulate(self, flock: Flock, span: float, stream: np.random.Generator) -> Covered:
         particles, parts, snapshots, weights = flock.particles, [], [], []
         stride = min(math.ceil(particles.size / SNAPSHOT_WORDS), len(particles))
-        for part in _fly(self.model.space, flock, span, ROUND_ATTEMPTS // 2, stream):
+        space, pace = self.model.space, self.model.scale.pace
+        for part in _fly(space, flock, span, ROUND_ATTEMPTS // 2, pace, stream):
             parts.append(part)
             snapshots.append(particles[stream.integers(stride) :: stride].copy())
             count = len(snapshots[-1])

@@ -95,7 +95,7 @@ def _most_states(space: Space, cheap_only: bool) -> int:
 def _truncated(
     space: Space, home: np.ndarray, cheap_only: bool, sightings: list[np.ndarray]
 ) -> tuple[Listing, Eigenpair]:
-    if _most_states(space, cheap_only) < 4 * _FIRST_SIZE:
+    if _most_states(space, cheap_only) < _FIRST_SIZE * (4 if cheap_only else 40):
         raise _TooLarge
     scouts = Scouts(space, home)
 

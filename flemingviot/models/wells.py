@@ -106,9 +106,11 @@ class Weighing(NamedTuple):
                 ]
         if not passed:
             likeliest = contenders(self.wells)
-            if len(likeliest) > 1:
-                return [f"The run could not weigh {self._near(likeliest)} against each other."]
-            return [f"Survivors last longest in {self._near(likeliest)}, which it could not weigh."]
+            if all(well.is_home for well in likeliest):
+                return []
+            return [
+                f"Survivors may settle in {self._near(likeliest)}, which the run could not weigh."
+            ]
         missed = [well for well, is_held in rivals if not (is_held or by_rebirth)]
         if not missed:
             return []

@@ -9,6 +9,7 @@ from cluster.resources import Resources
 from cluster.rounds import Stop, drive
 from flemingviot.quasistationary.assessment import assess, look_for_blind_spots
 from flemingviot.quasistationary.effort import Effort
+from flemingviot.quasistationary.preparation import MOST_BINNED_WORDS
 from flemingviot.quasistationary.problem import Problem
 from flemingviot.quasistationary.systems import rounds_of
 from flemingviot.quasistationary.tuning import ParticleJob
@@ -30,8 +31,8 @@ class _Pilot(ParticleJob):
 def why_stratify(problem: Problem, options: dict[str, Any], resources: Resources) -> str | None:
     """What `plain` would founder on, or None. Its work is fixed, so the seed fixes the answer."""
     model, program, _ = rounds_of(problem, options | {"effort": {"shards": 1}})
-    scale = getattr(model, "scale", None)
-    if scale is not None and (scale.overhead > _MOST_OVERHEAD or scale.is_growing):
+    scale, is_wide = getattr(model, "scale", None), model.row_bytes > 4 * MOST_BINNED_WORDS[2]
+    if scale is not None and (scale.overhead > _MOST_OVERHEAD or scale.is_growing or is_wide):
         return None
     job = _Pilot(model, Effort(particles=max(16, model.first_rows // 8), replicas=4, check=False))
     here = dataclasses.replace(resources, ray=None, progress=False)

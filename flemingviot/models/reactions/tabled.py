@@ -18,6 +18,7 @@ Walker = tuple[float, float]
 """The hazard; and NaN if a count has overflowed, or else 0. The rest is in the cells."""
 
 _ONE = np.uint64(1)
+_WIDE = 32
 
 
 class Lists(NamedTuple):
@@ -111,6 +112,8 @@ class Tabled(NamedTuple):
 
     def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
         cells, changes, first = self.cells, self.changes, self.layout.counts
+        if len(row) > _WIDE and _propensity(self, row, number) == 0:
+            return 0.0
         overflow = _load(cells, first, row)
         if self.flags[number]:
             _run_programs(self.programs, cells, len(self.flags), len(self.flags) + 2)
@@ -124,6 +127,18 @@ class Tabled(NamedTuple):
                 target[column] = min(row[column] + self.amounts[entry], LARGEST_COUNT)
         _run_programs(self.programs, cells, number, number + 1)
         return cells[self.layout.leaves + number] + overflow
+
+
+@inline
+def _propensity(process: Tabled, row: np.ndarray, channel: int) -> float:
+    """From only the counts that it reads: in a large network most reactions cannot fire."""
+    cells, (starts, code), first = process.cells, process.programs, process.layout.counts
+    for line in range(starts[channel], starts[channel + 1]):
+        for place in range(2, 6):
+            if 0 <= code[line, place] - first < len(row):
+                cells[code[line, place]] = row[code[line, place] - first]
+    _run_programs(process.programs, cells, channel, channel + 1)
+    return cells[process.layout.leaves + channel]
 
 
 @inline
