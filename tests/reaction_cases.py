@@ -62,12 +62,16 @@ def switch(high=3000, threshold=1000):
     return Case(model, math.exp(log_rate), {"X": mean, "Y": mean})
 
 
-def refuge(near=0.2, far=0.05):
-    """Wells at 10 and 400 that no path joins in practice, each with its own rate of disasters."""
-    reactions = ("0 -> X", "where(X > 200, 400, 10)"), ("X -> 0", 1.0)
-    disaster = "0 -> Dead", f"where(X > 200, {far}, {near})"
+def refuge(near=2.0, far=0.2):
+    """Wells at 10 and 600 that no path joins in practice, with about these rates of disaster.
+
+    Killing at k X turns Poisson(a) into Poisson(a / (1 + k)).
+    """
+    reactions = ("0 -> X", "where(X > 300, 600, 10)"), ("X -> 0", 1.0)
+    disaster = "0 -> Dead", f"X * where(X > 300, {far} / 600, {near} / 10)"
     model = network({"X": 10, "Dead": 0}, "Dead > 0", *reactions, disaster)
-    return Case(model, min(near, far), {"X": 400.0 if far < near else 10.0})
+    rate, mean = min((k / (1 + k / a), a / (1 + k / a)) for k, a in [(near, 10), (far, 600)])
+    return Case(model, rate, {"X": mean})
 
 
 def sink():
@@ -103,6 +107,6 @@ CASES = {
     "a switch to 3,010": switch(),
     "a switch to 310": switch(300, 100),
     "a far well that outlasts the first": refuge(),
-    "a far well that does not": refuge(0.05, 0.2),
+    "a far well that does not": refuge(0.2, 2.0),
     "a species that nothing reads": sink(),
 }

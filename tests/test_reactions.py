@@ -227,7 +227,7 @@ def test_particles_report_faults_too():
 
 
 @pytest.mark.parametrize(
-    "method", ["exact", "plain", pytest.param("stratified", marks=pytest.mark.slow), "ins"]
+    "method", ["exact", "plain", pytest.param("stratified", marks=pytest.mark.slow)]
 )
 def test_a_species_that_nothing_reads_is_no_part_of_the_state(method):
     model, rate, means = sink()

@@ -178,3 +178,22 @@ def test_auto_finds_a_well_that_is_far_off_and_says_what_is_known_of_its_rate():
     assert result.observables["X"]["mean"] == pytest.approx(means["X"], rel=1e-9)
     bound = re.search(r"not 0 but at most 10\^(-\d+)", str(result))
     assert cubic_truth()[0] / np.log(10) <= int(bound[1]) < -2000
+
+
+def test_wells_whose_rates_tie_are_weighed_by_the_hops_between_them():
+    """Disasters that strike everywhere alike leave the stationary law as it is."""
+    counts = np.arange(1200.0)
+    truth = special.softmax(np.cumsum(np.log(np.where(counts > 250, 600, 60) / (counts + 1))))
+    reactions = ("-> X", "where(X > 250, 600, 60)"), ("X ->", 1.0), ("-> Dead", 0.1)
+    for start in 60, 600:
+        (_, rows), pair = (
+            network({"X": start, "Dead": 0}, "Dead > 0", *reactions).space().solve(True)
+        )
+        assert pair.qsd @ rows[:, 0] == pytest.approx(truth @ (counts + 1), rel=1e-7)
+
+
+def test_where_the_end_depends_on_the_start_it_is_that_of_the_initial_state():
+    reactions = ("U -> A", 1.0), ("U -> B", 3.0), ("A -> a", 1.0), ("a -> A", 1.0)
+    initial = {"U": 1, "A": 0, "a": 0, "B": 0, "b": 0}
+    result = fv.qsd(network(initial, None, *reactions, ("B -> b", 1.0), ("b -> B", 1.0)))
+    assert result.observables["A"]["mean"] == pytest.approx(1 / 8)

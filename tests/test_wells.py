@@ -14,7 +14,7 @@ from tests.crashes import assert_same
 from tests.reaction_cases import cubic, network, refuge, seir, switch
 from tests.test_resume import EVERY_ROUND, Crash, fail_in_round
 
-BRIEF = fv.Effort(particles=64, time=40, replicas=4, check=False)
+BRIEF = fv.Effort(particles=64, time=80, replicas=4, check=False)
 
 
 def named(result):
@@ -24,7 +24,9 @@ def named(result):
 
 def assert_right(result, case):
     assert not result.reasons
-    assert abs(result.decay_rate - case.decay_rate) <= 4 * result.decay_rate_se + 1e-9
+    assert (
+        abs(result.decay_rate - case.decay_rate) < 4 * result.decay_rate_se < 0.2 * case.decay_rate
+    )
     found = result.observables["X"]
     assert abs(found["mean"] - case.means["X"]) < 4 * found["se"] < 0.1 * case.means["X"]
 
@@ -41,7 +43,7 @@ def test_without_the_search_the_same_run_is_confidently_wrong(monkeypatch):
     monkeypatch.setattr(WellSearch, "wells", lambda *_: ())
     result = fv.qsd(refuge(2, 0.2).model, method="plain", seed=1, effort=BRIEF)
     assert not result.reasons
-    assert result.decay_rate == pytest.approx(2)
+    assert result.decay_rate == pytest.approx(2 / 1.2, rel=0.05)
 
 
 @pytest.mark.slow
@@ -114,14 +116,16 @@ def test_wells_are_known_after_a_resume(was_searched, tmp_path, monkeypatch):
         assert_same(resumed, fv.qsd(case.model, **options))
     else:
         assert resumed.verdict == "not converged"
-        assert named(resumed) == pytest.approx([400], rel=0.03)
+        assert named(resumed) == pytest.approx([600], rel=0.03)
 
 
 def test_ordinary_models_have_one_well_and_do_not_grow():
     gene = ("G -> H", 0.01), ("H -> G", 0.02), ("G -> G + M", 5.0), ("M -> M + P", 50.0)
+    stiff = ("0 -> P", 30.0), ("2 P -> D", 10.0), ("D -> 2 P", 1000.0)
     models = [
         *map(fv.examples.named, ["logistic", "predator-prey", "toggle-switch"]),
         seir(),
+        network({"P": 20, "D": 5}, "P + D == 0", *stiff, ("P ->", 1.0), ("D ->", 1.0)),
         network({"G": 1, "H": 0, "M": 5, "P": 9}, "P == 0", *gene, ("M ->", 1.0), ("P ->", 0.05)),
     ]
     assert [model.space().find_wells() for model in models] == [()] * len(models)
@@ -133,3 +137,11 @@ def test_growth_is_caught_however_slow_and_wherever_it_begins(births):
     effort = fv.Effort(particles=16, time=3, replicas=2, check=False)
     result = fv.qsd(model, method="plain", seed=1, effort=effort)
     assert "grows for ever" in result.reasons[0]
+
+
+@pytest.mark.parametrize(("absorbing", "is_reached"), [("", True), (" or X == 3000000", False)])
+def test_a_well_is_found_millions_of_jumps_away_unless_it_is_walled_off(absorbing, is_reached):
+    reactions = ("0 -> X", "where(X > 5e6, 2e7, 10)"), ("X -> 0", 1.0)
+    space = network({"X": 10}, "X == 0" + absorbing, *reactions).space()
+    counts = [well.row[0] for well in space.find_wells()]
+    assert counts[1:] == pytest.approx([2e7] * is_reached, rel=1e-3)

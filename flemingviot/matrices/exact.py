@@ -73,8 +73,13 @@ class _Allowance:
             raise Exhausted("its bounds on the decay rate did not meet within the limit of work")
 
 
-def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
-    """The chain's principal eigenpair; None if `cheap_only` and it would take over some 20 s."""
+def solve(
+    chain: KilledChain, cheap_only: bool = False, start: int | None = None
+) -> Eigenpair | None:
+    """The chain's principal eigenpair; None if `cheap_only` and it would take over some 20 s.
+
+    Where it matters, survivors `start` at this state, which reaches all the others; or anywhere.
+    """
     if cheap_only and chain.size > _MOST_CHEAP_STATES:
         return None
     if cheap_only:
@@ -82,7 +87,7 @@ def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
     else:
         allowance = _Allowance(LIMIT, remaining=5e12)
     try:
-        return _solve(chain, allowance)
+        return _solve(chain, allowance, start)
     except Exhausted as reason:
         if cheap_only:
             return None
@@ -92,7 +97,7 @@ def solve(chain: KilledChain, cheap_only: bool = False) -> Eigenpair | None:
         ) from None
 
 
-def _solve(chain: KilledChain, allowance: _Allowance) -> Eigenpair:
+def _solve(chain: KilledChain, allowance: _Allowance, start: int | None) -> Eigenpair:
     floor = chain.killing.min()
     killing = chain.killing - floor
     plan = allowance.plan(chain.rates)
@@ -108,8 +113,10 @@ def _solve(chain: KilledChain, allowance: _Allowance) -> Eigenpair:
         decay = decays.extremes(np.minimum, np.zeros(1, int))
         slowest = ((decays - decay) - decay * _TIE).mantissa <= 0
         gaps = Wide.of(1.0, -_VANISHING).where(slowest, decays - decay)
-        qsd, psi = _limits(chain.rates, member, plan, scale, gaps)
-        notes = _notes_on_start(chain, int(np.where(slowest, qsd.log(), -np.inf).argmax()))
+        starts = np.ones(chain.size) if start is None else 1.0 * (np.arange(chain.size) == start)
+        qsd, psi = _limits(chain.rates, member, plan, scale, gaps, starts)
+        home = int(np.where(slowest, qsd.log(), -np.inf).argmax())
+        notes = _notes_on_start(chain, home) if start is None else []
 
     rate = float(floor + decay.floats()[0])
     pair = Eigenpair(rate, qsd.shares(), psi.shares(), tuple(notes))
@@ -156,9 +163,14 @@ def _class_pairs(
 
 
 def _limits(
-    rates: sparse.csr_array, member: np.ndarray, plan: Plan, psi: Wide, gaps: Wide
+    rates: sparse.csr_array,
+    member: np.ndarray,
+    plan: Plan,
+    psi: Wide,
+    gaps: Wide,
+    starts: np.ndarray,
 ) -> tuple[Wide, Wide]:
-    """1 (η − λ − A)⁻¹ and (η − λ − A)⁻¹ 1, given each class's own ψ, and its λ less λ − η.
+    """`starts` (η − λ − A)⁻¹ and (η − λ − A)⁻¹ 1, given each class's own ψ, and its λ less λ − η.
 
     After a Doob transform by ψ a class leaks at its gap, less its rates into other classes. Scaling
     each class far below those that lead to it makes these rates vanish, and the subtraction too.
@@ -169,7 +181,7 @@ def _limits(
     resolvent = Resolvent(plan, doob_rates(rates, scale), gaps[None])
     inverse = Wide.of(1.0) / scale
     return (
-        resolvent.solve(scale[None], left=True)[0] * inverse,
+        resolvent.solve((scale * starts)[None], left=True)[0] * inverse,
         resolvent.solve(inverse[None])[0] * scale,
     )
 

@@ -16,7 +16,7 @@ from flemingviot.particles.interface import KILLED, Process
 FARTHEST = 1 << 17
 """The most jumps that part a scout's start from home."""
 
-_STRIDE, _MARKS = 8, 256
+_STRIDE, _MARKS, _BLOCKS = 8, 256, 16
 _SHORTEST = _STRIDE * _MARKS
 # A path that heads for home is followed for longer, as it may yet stop in a well on the way.
 _PATIENCE, _HOMEWARD, _LONGEST = 1 << 17, 1 << 19, 1 << 23
@@ -62,11 +62,21 @@ class Leg(NamedTuple):
     kills: int
     time: float
 
+    @classmethod
+    def at(cls, row: np.ndarray) -> "Leg":
+        return cls(np.broadcast_to(row, (_MARKS, len(row))), 0, 0.0)
+
     def drifts(self) -> np.ndarray:
-        """The sign of each component's change, where that is too large for a random walk."""
-        steps = np.diff(self.trail.astype(float), axis=0)
-        change = steps.sum(axis=0)
-        return np.sign(change) * (change**2 > 16 * np.square(steps).sum(axis=0))
+        """The sign of each component's change, where that is too large for a random walk.
+
+        Means over blocks show a slow drift beneath fast reactions.
+        """
+        blocks = self.trail.reshape(_BLOCKS, -1, self.trail.shape[1]).mean(axis=1)
+        is_steady = np.zeros(self.trail.shape[1], bool)
+        for path, least in (self.trail.astype(float), 16), (blocks, 10):
+            change = path[-1] - path[0]
+            is_steady |= change**2 > least * np.square(np.diff(path, axis=0)).sum(axis=0)
+        return np.sign(change) * is_steady
 
     def is_homeward(self, home: np.ndarray) -> bool:
         return bool((self.drifts() * (self.trail[0] - home.astype(float)) < 0).any())
@@ -97,7 +107,8 @@ class Scouts:
         self.known.update(map(bytes, rows))
 
     def starts(self) -> Iterator[np.ndarray]:
-        """States at every scale of distance from home, the nearest first."""
+        """States at every scale of distance from home."""
+        yield from self.space.far_starts()
         groups = [self.home[None], self.space.starts(32, 1, self.stream)]
         farthest = min(FARTHEST, _WANDER_WORDS // (32 * self.space.width))
         for reach in farthest >> np.array([12, 9, 6, 3, 0]):
@@ -134,7 +145,7 @@ class Scouts:
 
     def stray(self, start: np.ndarray, decay_rate: float) -> np.ndarray | None:
         """The trail of a path that does not come back soon, and outlives the `decay_rate`."""
-        leg, steps, lasting = Leg(start[None], 0, 0.0), _SHORTEST, None
+        leg, steps, lasting = Leg.at(start), _SHORTEST, None
         while self.known.isdisjoint(map(bytes, leg.trail)):
             if steps > _LONGEST:
                 return leg.trail
@@ -194,7 +205,7 @@ class WellSearch:
 
     def _strays(self, home: Well, rate: float) -> list[Leg]:
         """The paths that stay away. As legs lengthen, fewer are followed."""
-        legs = [Leg(row[None], 0, 0.0) for row in self.scouts.starts()]
+        legs = [Leg.at(row) for row in self.scouts.starts()]
         steps, lasting = _SHORTEST, []
         while legs and steps * self.cost <= 2 * _PATIENCE:
             most = max(int(_ROUND_WORK / (steps * self.cost)), _FEWEST_PATHS)

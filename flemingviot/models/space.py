@@ -55,6 +55,8 @@ class Space(abc.ABC):
     """The labels of the columns of `decode`."""
     component_dimension: ClassVar[str]
     can_be_killed: bool
+    coordinates: int = 1
+    """How many progress coordinates are known to vary."""
     marginal_layout: tuple[Marginal, ...] = ()
     notes: tuple[str, ...] = ()
     """What the user should know about how the model was read, as whole sentences."""
@@ -96,6 +98,10 @@ class Space(abc.ABC):
 
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         """The weighted sums over these rows for each of `marginal_layout`."""
+        return []
+
+    def far_starts(self) -> list[np.ndarray]:
+        """Live states that the process can reach, where the description suggests a distant well."""
         return []
 
     def find_wells(self) -> tuple[Well, ...]:

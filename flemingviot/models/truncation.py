@@ -7,12 +7,13 @@ which survival is likeliest, gives one that is too low. To first order they diff
 
 and the truncation grows where the terms of that sum are large, until the two rates agree.
 
-Without killing both rates are near 0, and say nothing of how several wells share the weight. Then
-the truncation grows until the law is the same to whichever well the cut reflects.
+Without killing, or where the wells' own rates tie, that says nothing of how several wells share the
+weight. Then the truncation grows until the law is the same to whichever well the cut reflects.
 
 Last, it grows until each entry of the law is known too. What is left is reported as errors.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -33,7 +34,7 @@ TOLERANCE = 1e-8
 # The largest error that is wanted in an entry, beside the largest entry; and in a mean.
 _ENTRY_TOLERANCE, _MEAN_TOLERANCE = 1e-10, 1e-6
 _FIRST_SIZE = 500
-_MOST_WELLS, _SAME_LAW = 8, 1e-6
+_MOST_WELLS, _SAME_LAW, _TIE = 8, 1e-6, 1e-6
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
 _WIDEST_CHEAP_CUT, _WIDEST_CUT = 5_000, 40_000
 _TINY = np.finfo(float).tiny
@@ -71,7 +72,7 @@ def solve(
     A state of each other well that is found joins the `sightings`, for particles to start from.
     """
     whole = listing.reachable(space, home_row, space.most_cheap_states)
-    if whole and (pair := exact.solve(whole.chain, cheap_only=True)):
+    if whole and (pair := exact.solve(whole.chain, True, _place(whole.rows, home_row))):
         return whole, pair
     try:
         return _truncated(space, home_row, cheap_only, sightings)
@@ -79,13 +80,17 @@ def solve(
         if cheap_only:
             return None
         whole = whole or listing.reachable(space, home_row, space.most_exact_states)
-        if whole and (pair := exact.solve(whole.chain)):
+        if whole and (pair := exact.solve(whole.chain, False, _place(whole.rows, home_row))):
             return whole, pair
         if reason.args:
             raise InputError(f"--method exact cannot solve this model: {reason}") from None
         if sightings:
             raise _unweighed(space, sightings) from None
         return None
+
+
+def _place(rows: np.ndarray, row: np.ndarray) -> int:
+    return int((rows == row).all(axis=1).argmax())
 
 
 def _most_states(space: Space, cheap_only: bool) -> int:
@@ -117,15 +122,16 @@ def _truncated(
         trail = scouts.stray(start, found.reflected.decay_rate)
         if trail is None:
             continue
-        hearts.append(trail[-1])
         sightings.append(trail[-1])
-        if len(hearts) > _MOST_WELLS:
+        if len(hearts) >= _MOST_WELLS:
             raise _TooLarge
         rivals = [found, around(trail)]
+        hearts.append(trail[-1])
         if space.can_be_killed and all(one.killed.decay_rate < _TINY for one in rivals):
             rivals = [_with_log_rate(space, one, starts, cheap_only) for one in rivals]
         both = np.unique(np.concatenate([one.listing.rows for one in rivals]), axis=0)
-        if space.can_be_killed:
+        logs = [_log_rate(one.killed) for one in rivals]
+        if space.can_be_killed and abs(logs[0] - logs[1]) > _TIE:
             found = _grow(space, both, cheap_only, np.zeros(len(both), bool))
         else:
             found = _weighed(space, both, hearts, cheap_only)
@@ -155,6 +161,10 @@ def _refined(
             found, pair = larger, _with_errors(space, larger, cheap_only)
         except _TooLarge:
             return found, pair
+
+
+def _log_rate(pair: Eigenpair) -> float:
+    return pair.log_decay_rate or math.log(max(pair.decay_rate, _TINY))
 
 
 def _with_log_rate(space: Space, well: _Checked, far: np.ndarray, cheap_only: bool) -> _Checked:
@@ -242,17 +252,17 @@ def _weighed(
     while True:
         part = listing.patch(space, rows)
         (chain, rows), at_cut = listing.listed(space, part), part.cut > 0
-        havens = [int((rows == heart).all(axis=1).argmax()) for heart in hearts]
+        havens = [_place(rows, heart) for heart in hearts]
         pieces = csgraph.connected_components(chain.rates, directed=False)[1]
         if at_cut.sum() > (_WIDEST_CHEAP_CUT if cheap_only else _WIDEST_CUT):
             break
-        if np.ptp(pieces[havens]) == 0 or not at_cut.any():
+        if np.ptp(pieces[havens]) == 0:
             chains = [_reflecting(chain, part.cut, haven) for haven in havens]
             first, *others = (_pair(each, cheap_only) for each in chains)
             if max(np.abs(first.qsd - other.qsd).sum() for other in others) < _SAME_LAW:
-                killed = _pair(replace(chain, killing=part.cut), cheap_only)
+                killed = _pair(replace(chain, killing=chain.killing + part.cut), cheap_only)
                 return _Checked(Listing(chains[0], rows), first, killed, part.cut)
-        if len(rows) >= most:
+        if len(rows) >= most or not at_cut.any():
             break
         rows = listing.spread(space, rows, at_cut, min(2 * len(rows), most))
     raise _TooLarge

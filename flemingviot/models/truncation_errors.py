@@ -41,8 +41,10 @@ def law_errors(
         peeled[inner] = solve(KilledChain(rates[:, inner], killing, order, order)).qsd
     change = np.abs(qsd - peeled)
     unknown = layer | (change > _MUCH * qsd)
-    # An entry's change may vanish by chance, but all share in that of the total.
-    errors = change + qsd * (change.sum() + _ROUNDING)
+    # A change may vanish by chance, so no entry is taken to have more digits than a larger one.
+    order, shares = np.argsort(-qsd), change / np.maximum(qsd, change + math.ulp(0.0))
+    shares[order] = np.maximum.accumulate(shares[order])
+    errors = np.maximum(change, qsd * (shares + change.sum() + _ROUNDING))
     return np.where(unknown, np.maximum(errors, qsd[unknown].max()), errors)
 
 

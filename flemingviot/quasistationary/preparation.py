@@ -53,8 +53,12 @@ def model_problem(
             progress = space.positions(listing.rows)
             given = _with_table_strata(Problem.of(given, space), progress, options)
         return Problem.of(given, space)
-    if method == "stratified":
-        _check_width(space)
+    require(
+        method != "stratified" or space.width <= MOST_BINNED_WORDS[space.coordinates],
+        f"a state of this model is {space.width:,} numbers, too many to keep particles in every "
+        f"bin: stratified takes {MOST_BINNED_WORDS[2]:,} with two progress coordinates, and "
+        f"{MOST_BINNED_WORDS[1]:,} with one. Use --method plain, or a single --progress.",
+    )
     if space.wells is None:  # `auto` may prepare twice.
         space.wells = space.find_wells()
     given = given._replace(wells=space.wells)
@@ -68,17 +72,6 @@ def model_problem(
         rows = flying.survey(space, stream)
     cells, scale = histogram_cells(space, histograms, rows, 0.75), flying.scale_of(space, rows)
     return Problem.of(given._replace(histograms=cells, scale=tuple(scale)), space)
-
-
-def _check_width(space: Space) -> None:
-    if space.width > MOST_BINNED_WORDS[2]:
-        count = 1 + bool(np.ptp(space.positions(space.starts(32, 1, generator(0)))[:, 1]))
-        require(
-            space.width <= MOST_BINNED_WORDS[count],
-            f"a state of this model is {space.width:,} numbers, too many to keep particles in "
-            f"every bin: stratified takes {MOST_BINNED_WORDS[2]:,} with two progress coordinates, "
-            f"and {MOST_BINNED_WORDS[1]:,} with one. Use --method plain, or a single --progress.",
-        )
 
 
 def _with_table_strata(

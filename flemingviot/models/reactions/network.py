@@ -72,7 +72,7 @@ class Network:
         absorbing: Formula,
         progress: list[Formula],
     ) -> None:
-        self.species = list(initial)
+        self.species, self.absorbing = list(initial), absorbing
         self.initial = np.array(list(initial.values()), np.int32)
         self.rules = [rule for rule in rules if rule.change]
         require(self.rules, "reactions: none of them changes any count. Add one that does.")

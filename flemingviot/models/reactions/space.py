@@ -11,6 +11,7 @@ from flemingviot.matrices.exact import Eigenpair
 from flemingviot.models import generated, listing, truncation
 from flemingviot.models.channels import all_jumps
 from flemingviot.models.formulas import Formula
+from flemingviot.models.reactions.leaps import leaps
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.tabled import Tabled
 from flemingviot.models.reactions.tables import tables
@@ -41,6 +42,7 @@ class ReactionSpace(Space):
         self.width, self.channels = len(network.species), len(network.channels)
         self.components = np.array(network.species)
         self.can_be_killed = bool(network.exits)
+        self.coordinates = 1 + bool(network.position[1].variables)
         self._unrolled, self._tables = unrolled(network), tables(network)
         self._sightings: list[np.ndarray] = []
 
@@ -60,6 +62,9 @@ class ReactionSpace(Space):
         reach = min(200 + 4 * int(home.sum()), _FARTHEST_START)
         rows = wandered(self.on_tables(), home, reach, count, replica, stream)
         return start_in(self.wells or (), rows, replica, stream)
+
+    def far_starts(self) -> list[np.ndarray]:
+        return leaps(self.network, lambda rows: self.jumps(rows)[0])
 
     def find_wells(self) -> tuple[Well, ...]:
         return WellSearch(self.on_tables(), self.network.initial).wells(self._sightings)
