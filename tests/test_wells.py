@@ -41,8 +41,8 @@ def test_rebirth_finds_the_well_that_lasts_longest(near, far):
 
 def test_without_the_search_the_same_run_is_confidently_wrong(monkeypatch):
     monkeypatch.setattr(WellSearch, "wells", lambda *_: ())
-    result = fv.qsd(refuge(2, 0.2).model, method="plain", seed=1, effort=BRIEF)
-    assert not result.reasons
+    result = fv.qsd(refuge(2, 0.2).model, method="plain", seed=1, effort=fv.Effort(rtol=0.02))
+    assert result.verdict == "converged"
     assert result.decay_rate == pytest.approx(2 / 1.2, rel=0.05)
 
 

@@ -1,7 +1,7 @@
 """What a truncation leaves unknown, found by truncating it further.
 
-Peeling off an outer layer spoils the law in the way that the cut itself has, but more. So the change
-bounds each entry's error. An entry that changes much is known only to be small.
+Peeling off an outer layer spoils the law in the way that the cut itself has, but more. So the
+change bounds each entry's error. An entry that changes much is known only to be small.
 """
 
 import math

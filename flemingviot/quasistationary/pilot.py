@@ -17,8 +17,8 @@ from flemingviot.quasistationary.tuning import ParticleJob
 _STUCK_RHAT = 1.5
 # Events times the squared relative error: above this, 1% would take over 1e9 events.
 _DEAREST = 1e5
-# Short flights of states that cost this many steps to copy would get nowhere.
-_MOST_OVERHEAD, _MOST_EVENTS = 1000, 6e7
+# Short flights of states that cost this many steps or words to copy would get nowhere.
+_MOST_OVERHEAD, _MOST_WORDS, _MOST_EVENTS = 1000, 1024, 6e7
 
 
 class _Pilot(ParticleJob):
@@ -31,9 +31,12 @@ class _Pilot(ParticleJob):
 def why_stratify(problem: Problem, options: dict[str, Any], resources: Resources) -> str | None:
     """What `plain` would founder on, or None. Its work is fixed, so the seed fixes the answer."""
     model, program, _ = rounds_of(problem, options | {"effort": {"shards": 1}})
-    scale, is_wide = getattr(model, "scale", None), model.row_bytes > 4 * MOST_BINNED_WORDS[2]
-    if scale is not None and (scale.overhead > _MOST_OVERHEAD or scale.is_growing or is_wide):
-        return None
+    scale = getattr(model, "scale", None)
+    if scale is not None and problem.measures is not None:
+        space = problem.measures.space
+        is_wide = space.width > min(_MOST_WORDS, MOST_BINNED_WORDS[space.coordinates])
+        if scale.overhead > _MOST_OVERHEAD or scale.is_growing or is_wide:
+            return None
     job = _Pilot(model, Effort(particles=max(16, model.first_rows // 8), replicas=4, check=False))
     here = dataclasses.replace(resources, ray=None, progress=False)
     if drive(job, program, here) is Stop.INTERRUPTED:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # The pairs of a table are far quicker than those of rows, and have a better estimator.
 _MOST_PAIRED_STATES = 1 << 18
-MOST_BINNED_WORDS = {1: 8192, 2: 1024}
+MOST_BINNED_WORDS = {1: 8192, 2: 400}
 """The widest row for `stratified`, by the number of coordinates. It may hold a million rows."""
 
 

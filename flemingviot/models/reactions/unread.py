@@ -1,4 +1,4 @@
-"""Species that only pile up. Nothing depends on them, and with them there would be no steady law."""
+"""Species that only pile up. Nothing depends on them, and with them no law would be steady."""
 
 from collections.abc import Collection, Sequence
 
