@@ -26,7 +26,7 @@ from flemingviot.particles.rounds import (
 
 _SNAPSHOT_ATTEMPTS, _RATE_SAMPLE = 150_000, 64
 _SURVEY_ROWS, _SURVEY_ATTEMPTS = 32, 2_000_000
-_SLOWEST_START, _FIRST_STEPS = 4, 64
+_MOST_OVERHEADS, _FIRST_STEPS = 64, 64
 
 
 def _fly(
@@ -35,17 +35,18 @@ def _fly(
     """Run for the `span`, or for about so much `work`, and pause whenever a snapshot is due.
 
     A start may be far slower than the `usual` pace. Flights that were timed by it would be so long
-    that replaying them at every kill took hours.
+    that replaying them at every kill would take hours.
     """
     particles, left = flock.particles, span
     rows, logbook, cost = len(particles), new_logbook(particles), space.step_cost
     while work > 0 and (left > 1e-9 * span or span == math.inf):
         some = particles[:: max(1, rows // _RATE_SAMPLE)]
         rates, overhead = space.rates(some).mean(axis=0), space.flight_overhead(some)
-        rates[PACE] = max(rates[PACE], usual / _SLOWEST_START)
+        rates[PACE] = min(max(rates[PACE], usual / 4), _MOST_OVERHEADS * rates[PACE])
         # Each flight has its overhead, and each kill replays half a flight.
         balanced = math.sqrt(2 * overhead * rates[PACE] / max(rates[HAZARD], 1e-9 * rates[PACE]))
-        steps = min(balanced, 64 * overhead, max(overhead, ROUND_ATTEMPTS / cost / rows))
+        steps = min(balanced, _MOST_OVERHEADS * overhead)
+        steps = min(steps, max(overhead, ROUND_ATTEMPTS / cost / rows))
         stretch = max(steps, _SNAPSHOT_ATTEMPTS / cost / rows) / rates[PACE]
         stretch = left if left < 1.5 * stretch else stretch
         window, windows = equal_windows(stretch, steps / rates[PACE])

@@ -60,7 +60,7 @@ class CustomSpace(Space):
     def _coordinate(self) -> int:
         """The role that best tells where killing is. Finding it is also the model's first trial."""
         trial = object.__new__(type(self))
-        vars(trial).update(vars(self), program=self.program, _coordinate=_SUM)
+        vars(trial).update(vars(self), program=self.program, _coordinate=_SUM, wells=None)
         rows = trial._try_first_states()
         slots = np.array([*range(QUANTITIES, len(self.program.roles)), _SUM])
         values, hazards = trial._evaluate(slots, rows), trial.rates(rows)[:, HAZARD]
