@@ -31,8 +31,9 @@ from flemingviot.models.scouting import FARTHEST, Scouts
 from flemingviot.models.space import Listing, Space
 
 TOLERANCE = 1e-8
-# The largest error that is wanted in an entry, beside the largest entry; and in a mean.
-_ENTRY_TOLERANCE, _MEAN_TOLERANCE = 1e-10, 1e-6
+# The largest errors that are wanted in an entry, beside the largest entry; and in a mean.
+# Digits cost next to nothing while the cut is narrow, and then ever more.
+_NARROW_CUT, _FINE_ERRORS, _COARSE_ERRORS = 200, (1e-10, 1e-6), (1e-4, 1e-3)
 _FIRST_SIZE = 500
 _MOST_WELLS, _SAME_LAW, _TIE = 8, 1e-6, 1e-6
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
@@ -150,7 +151,7 @@ def _refined(
         rows, flux = found.listing.rows, pair.qsd * found.cut
         lacks_rate = found.killed.log_decay_rate is not None and pair.log_decay_rate is None
         if not (lacks_rate and space.can_be_killed) and (
-            flux.max() < _TINY or _is_precise(space, rows, pair, far)
+            flux.max() < _TINY or _is_precise(space, found, pair, far)
         ):
             return found, pair
         try:
@@ -183,17 +184,18 @@ def _with_errors(space: Space, found: _Checked, cheap_only: bool) -> Eigenpair:
     return replace(pair, qsd=qsd, qsd_se=errors)
 
 
-def _is_precise(space: Space, rows: np.ndarray, pair: Eigenpair, far: np.ndarray) -> bool:
+def _is_precise(space: Space, found: _Checked, pair: Eigenpair, far: np.ndarray) -> bool:
     """Also in the tails, if an observable lives there, or only in states as `far` as these."""
     assert pair.qsd_se is not None
-    beyond = space.observables(far)
-    for name, values in space.observables(rows).items():
+    is_narrow, beyond = np.count_nonzero(found.cut) <= _NARROW_CUT, space.observables(far)
+    in_entry, in_mean = _FINE_ERRORS if is_narrow else _COARSE_ERRORS
+    for name, values in space.observables(found.listing.rows).items():
         sizes = np.abs(np.nan_to_num(values, posinf=0.0, neginf=0.0))
-        if pair.qsd_se @ sizes > _MEAN_TOLERANCE * (pair.qsd @ sizes):
+        if pair.qsd_se @ sizes > in_mean * (pair.qsd @ sizes):
             return False
         if not values.any() and beyond[name].any():
             return False
-    return bool(pair.qsd_se.max() <= _ENTRY_TOLERANCE * pair.qsd.max())
+    return bool(pair.qsd_se.max() <= in_entry * pair.qsd.max())
 
 
 def _grow(
