@@ -7,12 +7,13 @@ which survival is likeliest, gives one that is too low. To first order they diff
 
 and the truncation grows where the terms of that sum are large, until the two rates agree.
 
-Without killing both rates are near 0, and say nothing of how several wells share the weight. Then
-the truncation grows until the law is the same to whichever well the cut reflects.
+Without killing, or where the wells' own rates tie, that says nothing of how several wells share the
+weight. Then the truncation grows until the law is the same to whichever well the cut reflects.
 
 Last, it grows until each entry of the law is known too. What is left is reported as errors.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -30,10 +31,11 @@ from flemingviot.models.scouting import FARTHEST, Scouts
 from flemingviot.models.space import Listing, Space
 
 TOLERANCE = 1e-8
-# The largest error that is wanted in an entry, beside the largest entry; and in a mean.
-_ENTRY_TOLERANCE, _MEAN_TOLERANCE = 1e-10, 1e-6
+# The largest errors that are wanted in an entry, beside the largest entry; and in a mean.
+# Digits cost next to nothing while the cut is narrow, and then ever more.
+_NARROW_CUT, _FINE_ERRORS, _COARSE_ERRORS = 200, (1e-10, 1e-6), (1e-4, 1e-3)
 _FIRST_SIZE = 500
-_MOST_WELLS, _SAME_LAW = 8, 1e-6
+_MOST_WELLS, _SAME_LAW, _TIE = 8, 1e-6, 1e-6
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
 _WIDEST_CHEAP_CUT, _WIDEST_CUT = 5_000, 40_000
 _TINY = np.finfo(float).tiny
@@ -71,7 +73,7 @@ def solve(
     A state of each other well that is found joins the `sightings`, for particles to start from.
     """
     whole = listing.reachable(space, home_row, space.most_cheap_states)
-    if whole and (pair := exact.solve(whole.chain, cheap_only=True)):
+    if whole and (pair := exact.solve(whole.chain, True, _place(whole.rows, home_row))):
         return whole, pair
     try:
         return _truncated(space, home_row, cheap_only, sightings)
@@ -79,13 +81,17 @@ def solve(
         if cheap_only:
             return None
         whole = whole or listing.reachable(space, home_row, space.most_exact_states)
-        if whole and (pair := exact.solve(whole.chain)):
+        if whole and (pair := exact.solve(whole.chain, False, _place(whole.rows, home_row))):
             return whole, pair
         if reason.args:
             raise InputError(f"--method exact cannot solve this model: {reason}") from None
         if sightings:
             raise _unweighed(space, sightings) from None
         return None
+
+
+def _place(rows: np.ndarray, row: np.ndarray) -> int:
+    return int((rows == row).all(axis=1).argmax())
 
 
 def _most_states(space: Space, cheap_only: bool) -> int:
@@ -95,7 +101,7 @@ def _most_states(space: Space, cheap_only: bool) -> int:
 def _truncated(
     space: Space, home: np.ndarray, cheap_only: bool, sightings: list[np.ndarray]
 ) -> tuple[Listing, Eigenpair]:
-    if _most_states(space, cheap_only) < 4 * _FIRST_SIZE:
+    if _most_states(space, cheap_only) < _FIRST_SIZE * (4 if cheap_only else 40):
         raise _TooLarge
     scouts = Scouts(space, home)
 
@@ -117,15 +123,16 @@ def _truncated(
         trail = scouts.stray(start, found.reflected.decay_rate)
         if trail is None:
             continue
-        hearts.append(trail[-1])
         sightings.append(trail[-1])
-        if len(hearts) > _MOST_WELLS:
+        if len(hearts) >= _MOST_WELLS:
             raise _TooLarge
         rivals = [found, around(trail)]
+        hearts.append(trail[-1])
         if space.can_be_killed and all(one.killed.decay_rate < _TINY for one in rivals):
             rivals = [_with_log_rate(space, one, starts, cheap_only) for one in rivals]
         both = np.unique(np.concatenate([one.listing.rows for one in rivals]), axis=0)
-        if space.can_be_killed:
+        logs = [_log_rate(one.killed) for one in rivals]
+        if space.can_be_killed and abs(logs[0] - logs[1]) > _TIE:
             found = _grow(space, both, cheap_only, np.zeros(len(both), bool))
         else:
             found = _weighed(space, both, hearts, cheap_only)
@@ -144,7 +151,7 @@ def _refined(
         rows, flux = found.listing.rows, pair.qsd * found.cut
         lacks_rate = found.killed.log_decay_rate is not None and pair.log_decay_rate is None
         if not (lacks_rate and space.can_be_killed) and (
-            flux.max() < _TINY or _is_precise(space, rows, pair, far)
+            flux.max() < _TINY or _is_precise(space, found, pair, far)
         ):
             return found, pair
         try:
@@ -155,6 +162,10 @@ def _refined(
             found, pair = larger, _with_errors(space, larger, cheap_only)
         except _TooLarge:
             return found, pair
+
+
+def _log_rate(pair: Eigenpair) -> float:
+    return pair.log_decay_rate or math.log(max(pair.decay_rate, _TINY))
 
 
 def _with_log_rate(space: Space, well: _Checked, far: np.ndarray, cheap_only: bool) -> _Checked:
@@ -173,17 +184,18 @@ def _with_errors(space: Space, found: _Checked, cheap_only: bool) -> Eigenpair:
     return replace(pair, qsd=qsd, qsd_se=errors)
 
 
-def _is_precise(space: Space, rows: np.ndarray, pair: Eigenpair, far: np.ndarray) -> bool:
+def _is_precise(space: Space, found: _Checked, pair: Eigenpair, far: np.ndarray) -> bool:
     """Also in the tails, if an observable lives there, or only in states as `far` as these."""
     assert pair.qsd_se is not None
-    beyond = space.observables(far)
-    for name, values in space.observables(rows).items():
+    is_narrow, beyond = np.count_nonzero(found.cut) <= _NARROW_CUT, space.observables(far)
+    in_entry, in_mean = _FINE_ERRORS if is_narrow else _COARSE_ERRORS
+    for name, values in space.observables(found.listing.rows).items():
         sizes = np.abs(np.nan_to_num(values, posinf=0.0, neginf=0.0))
-        if pair.qsd_se @ sizes > _MEAN_TOLERANCE * (pair.qsd @ sizes):
+        if pair.qsd_se @ sizes > in_mean * (pair.qsd @ sizes):
             return False
         if not values.any() and beyond[name].any():
             return False
-    return bool(pair.qsd_se.max() <= _ENTRY_TOLERANCE * pair.qsd.max())
+    return bool(pair.qsd_se.max() <= in_entry * pair.qsd.max())
 
 
 def _grow(
@@ -242,17 +254,17 @@ def _weighed(
     while True:
         part = listing.patch(space, rows)
         (chain, rows), at_cut = listing.listed(space, part), part.cut > 0
-        havens = [int((rows == heart).all(axis=1).argmax()) for heart in hearts]
+        havens = [_place(rows, heart) for heart in hearts]
         pieces = csgraph.connected_components(chain.rates, directed=False)[1]
         if at_cut.sum() > (_WIDEST_CHEAP_CUT if cheap_only else _WIDEST_CUT):
             break
-        if np.ptp(pieces[havens]) == 0 or not at_cut.any():
+        if np.ptp(pieces[havens]) == 0:
             chains = [_reflecting(chain, part.cut, haven) for haven in havens]
             first, *others = (_pair(each, cheap_only) for each in chains)
             if max(np.abs(first.qsd - other.qsd).sum() for other in others) < _SAME_LAW:
-                killed = _pair(replace(chain, killing=part.cut), cheap_only)
+                killed = _pair(replace(chain, killing=chain.killing + part.cut), cheap_only)
                 return _Checked(Listing(chains[0], rows), first, killed, part.cut)
-        if len(rows) >= most:
+        if len(rows) >= most or not at_cut.any():
             break
         rows = listing.spread(space, rows, at_cut, min(2 * len(rows), most))
     raise _TooLarge

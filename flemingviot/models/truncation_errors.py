@@ -1,7 +1,7 @@
 """What a truncation leaves unknown, found by truncating it further.
 
-Peeling off an outer layer spoils the law in the way that the cut itself has, but more. So the change
-bounds each entry's error. An entry that changes much is known only to be small.
+Peeling off an outer layer spoils the law in the way that the cut itself has, but more. So the
+change bounds each entry's error. An entry that changes much is known only to be small.
 """
 
 import math
@@ -41,8 +41,10 @@ def law_errors(
         peeled[inner] = solve(KilledChain(rates[:, inner], killing, order, order)).qsd
     change = np.abs(qsd - peeled)
     unknown = layer | (change > _MUCH * qsd)
-    # An entry's change may vanish by chance, but all share in that of the total.
-    errors = change + qsd * (change.sum() + _ROUNDING)
+    # A change may vanish by chance, so no entry is taken to have more digits than a larger one.
+    order, shares = np.argsort(-qsd), change / np.maximum(qsd, change + math.ulp(0.0))
+    shares[order] = np.maximum.accumulate(shares[order])
+    errors = np.maximum(change, qsd * (shares + change.sum() + _ROUNDING))
     return np.where(unknown, np.maximum(errors, qsd[unknown].max()), errors)
 
 

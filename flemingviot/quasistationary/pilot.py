@@ -9,6 +9,7 @@ from cluster.resources import Resources
 from cluster.rounds import Stop, drive
 from flemingviot.quasistationary.assessment import assess, look_for_blind_spots
 from flemingviot.quasistationary.effort import Effort
+from flemingviot.quasistationary.preparation import MOST_BINNED_WORDS
 from flemingviot.quasistationary.problem import Problem
 from flemingviot.quasistationary.systems import rounds_of
 from flemingviot.quasistationary.tuning import ParticleJob
@@ -16,8 +17,8 @@ from flemingviot.quasistationary.tuning import ParticleJob
 _STUCK_RHAT = 1.5
 # Events times the squared relative error: above this, 1% would take over 1e9 events.
 _DEAREST = 1e5
-# Short flights of states that cost this many steps to copy would get nowhere.
-_MOST_OVERHEAD, _MOST_EVENTS = 1000, 6e7
+# Short flights of states that cost this many steps or words to copy would get nowhere.
+_MOST_OVERHEAD, _MOST_WORDS, _MOST_EVENTS = 1000, 1024, 6e7
 
 
 class _Pilot(ParticleJob):
@@ -31,8 +32,11 @@ def why_stratify(problem: Problem, options: dict[str, Any], resources: Resources
     """What `plain` would founder on, or None. Its work is fixed, so the seed fixes the answer."""
     model, program, _ = rounds_of(problem, options | {"effort": {"shards": 1}})
     scale = getattr(model, "scale", None)
-    if scale is not None and (scale.overhead > _MOST_OVERHEAD or scale.is_growing):
-        return None
+    if scale is not None and problem.measures is not None:
+        space = problem.measures.space
+        is_wide = space.width > min(_MOST_WORDS, MOST_BINNED_WORDS[space.coordinates])
+        if scale.overhead > _MOST_OVERHEAD or scale.is_growing or is_wide:
+            return None
     job = _Pilot(model, Effort(particles=max(16, model.first_rows // 8), replicas=4, check=False))
     here = dataclasses.replace(resources, ray=None, progress=False)
     if drive(job, program, here) is Stop.INTERRUPTED:

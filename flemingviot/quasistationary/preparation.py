@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cluster.errors import require
 from cluster.streams import generator
 from flemingviot.quasistationary.problem import Given, Problem
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # The pairs of a table are far quicker than those of rows, and have a better estimator.
 _MOST_PAIRED_STATES = 1 << 18
+MOST_BINNED_WORDS = {1: 8192, 2: 400}
+"""The widest row for `stratified`, by the number of coordinates. It may hold a million rows."""
 
 
 def chain_problem(
@@ -50,6 +53,12 @@ def model_problem(
             progress = space.positions(listing.rows)
             given = _with_table_strata(Problem.of(given, space), progress, options)
         return Problem.of(given, space)
+    require(
+        method != "stratified" or space.width <= MOST_BINNED_WORDS[space.coordinates],
+        f"a state of this model is {space.width:,} numbers, too many to keep particles in every "
+        f"bin: stratified takes {MOST_BINNED_WORDS[2]:,} with two progress coordinates, and "
+        f"{MOST_BINNED_WORDS[1]:,} with one. Use --method plain, or a single --progress.",
+    )
     if space.wells is None:  # `auto` may prepare twice.
         space.wells = space.find_wells()
     given = given._replace(wells=space.wells)
