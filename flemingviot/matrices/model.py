@@ -14,6 +14,7 @@ from flemingviot.matrices import blind_spots
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.pair_weights import roles_meet, split_roles
 from flemingviot.matrices.reversibility import log_stationary_law
+from flemingviot.models.ranges import as_law
 from flemingviot.particles.jump_table import JumpTable, TableWalk, build_table
 
 _REGIONS = 64
@@ -32,6 +33,7 @@ class MatrixModel:
         self.row_bytes = 4 * self.members
         self.shift = float(chain.killing.min())
         self.killing = chain.killing - self.shift
+        self.is_plain, self.largest_rate = not paired, float(self.killing.max())
         self.log_law = log_stationary_law(chain) if paired else np.zeros(1)
         leaving = chain.rates.sum(axis=1)
         self._killing_by_role, moving = [self.killing], [leaving]
@@ -101,6 +103,13 @@ class MatrixModel:
     def estimates(self, tally: np.ndarray) -> np.ndarray:
         return self.laws(tally)
 
+    def bounded(self, estimates: np.ndarray, extremes: np.ndarray | None) -> np.ndarray:
+        return as_law(estimates)
+
+    def extremes(self, rows: np.ndarray) -> np.ndarray | None:
+        """A matrix has no observables."""
+        return None
+
     def laws(self, tally: np.ndarray) -> np.ndarray:
         """φ and, for pairs, ψ, as rows."""
         laws = np.empty((self.members, len(tally)))
@@ -119,6 +128,9 @@ class MatrixModel:
 
     def can_be_killed(self, tally: np.ndarray) -> bool:
         return blind_spots.reaches(self.chain.rates, tally > 0, self.killing > 0)
+
+    def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+        return []
 
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         time = tally.sum() / rows

@@ -8,7 +8,7 @@ import numpy as np
 from cluster.errors import require
 from cluster.store import Variable, with_error
 from flemingviot.models.description import Histogram
-from flemingviot.models.ranges import Cells, cover
+from flemingviot.models.ranges import Cells, as_law, cover
 from flemingviot.models.space import Space
 
 _MOST_BINS = 256
@@ -43,6 +43,7 @@ class Measures:
             math.prod(map(len, marginal.axes.values())) for marginal in space.marginal_layout
         ]
         self._starts = np.cumsum([len(histograms), *lengths])
+        self._holds = ["a law"] * len(histograms) + [one.holds for one in space.marginal_layout]
         self.size = int(self._starts[-1])
         each = int(np.clip(_MOST_REGIONS // max(1, len(lengths)), 2, _REGIONS_OF_EACH))
         self._borders = np.unique(
@@ -64,6 +65,25 @@ class Measures:
                 counts.append(np.bincount(place.astype(int), weights, cells.number + 1))
         marginals = map(np.ravel, self.space.marginals(rows, weights))
         return np.concatenate([means, *counts, *marginals])
+
+    def extremes(self, rows: np.ndarray) -> np.ndarray:
+        """The least and the greatest at these rows: of each observable, then each other mean."""
+        values = self.space.observables(rows)
+        columns = [np.zeros((len(rows), 0)), *(values[name] for name in self.histograms)]
+        columns += [self.space.decode(rows) for holds in self._holds if holds == "means"]
+        table = np.column_stack(columns)
+        return np.array([np.fmin.reduce(table), np.fmax.reduce(table)])
+
+    def bounded(self, means: np.ndarray, extremes: np.ndarray | None = None) -> np.ndarray:
+        """With probabilities from 0 to 1, and the other means within any `extremes`."""
+        means, free = means.copy(), np.ones(self.size, bool)
+        for holds, start, stop in zip(self._holds, self._starts, self._starts[1:], strict=False):
+            if holds != "means":
+                block, free[start:stop] = means[start:stop], False
+                block[:] = as_law(block) if holds == "a law" else np.clip(block, 0, 1)
+        if extremes is not None:
+            means[free] = np.clip(means[free], *extremes)
+        return means
 
     def regions(self, means: np.ndarray) -> np.ndarray:
         """The histograms and marginals, coarsened to a few numbers, each between 0 and 1."""
@@ -89,6 +109,7 @@ class Measures:
 
     def variables(self, means: np.ndarray, errors: np.ndarray) -> dict[str, Variable]:
         """The histograms, cut down to the range that has weight, and the marginals."""
+        means = self.bounded(means)
         blocks, found = iter(np.split(np.array([means, errors]), self._starts[:-1], 1)[1:]), {}
         for name, cells in self.histograms.items():
             block, dimension = next(blocks)[:, :-1], f"{name}_bin"

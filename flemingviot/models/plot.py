@@ -48,8 +48,10 @@ def _skew(density: np.ndarray) -> float:
     return float(abs(shares @ offsets**3) / (shares @ offsets**2 + 1e-9) ** 1.5)
 
 
-def draw_steps(axes: Axes, centres: np.ndarray, law: np.ndarray, errors: np.ndarray) -> None:
-    """A law on evenly spaced cells, on a log scale if most of it is tiny."""
+def draw_steps(
+    axes: Axes, centres: np.ndarray, law: np.ndarray, errors: np.ndarray, most: float = 1.0
+) -> None:
+    """A law on evenly spaced cells, with at `most` so much in each. Tiny values get a log scale."""
     # More cells than pixels: show the mean over each run of neighbours.
     starts = np.unique(np.linspace(0, len(law), _MOST_STEPS, endpoint=False).astype(int))
     borders = np.append(starts, len(law))
@@ -58,7 +60,7 @@ def draw_steps(axes: Axes, centres: np.ndarray, law: np.ndarray, errors: np.ndar
     law, error = (np.add.reduceat(v, starts) / np.diff(borders) for v in (law, errors))
     if np.any(error > 0):
         low = np.maximum(law - 2 * error, 0)
-        band = axes.stairs(law + 2 * error, edges, baseline=low, fill=True)
+        band = axes.stairs(np.minimum(law + 2 * error, most), edges, baseline=low, fill=True)
         band.set(color="C1", alpha=0.5, label=_BAND)
         axes.legend(frameon=False)
     axes.stairs(law, edges, baseline=None, color="C0", linewidth=1.2 if len(law) < 300 else 0.5)
@@ -76,25 +78,30 @@ def _panel(result: Result, name: str, axes: Axes) -> None:
     places = [getattr(result, dimension) for dimension in dimensions]
     titles = [dimension.rpartition("_")[0] or dimension for dimension in dimensions]
     label = "probability" if name.endswith("_histogram") else name.replace("_", " ")
+    most = 1.0 if label.endswith("probability") else math.inf
     if len(dimensions) == 2:
         mesh = axes.pcolormesh(*places, values.T, shading="nearest")
         axes.figure.colorbar(mesh, ax=axes, label="density")
         axes.set(xlabel=titles[0], ylabel=titles[1])
     elif places[0].dtype.kind == "f":
-        draw_steps(axes, places[0], values, errors)
+        draw_steps(axes, places[0], values, errors, most)
         axes.set(xlabel=titles[0], ylabel=label)
     else:
-        _ranked(axes, places[0], values, errors)
+        _ranked(axes, places[0], values, errors, most)
         axes.set(xlabel=f"{titles[0]}, from the highest to the lowest", ylabel=label)
 
 
-def _ranked(axes: Axes, labels: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+def _ranked(
+    axes: Axes, labels: np.ndarray, values: np.ndarray, errors: np.ndarray, most: float
+) -> None:
     order = np.argsort(-values, kind="stable")
     ranks = np.unique(np.linspace(0, len(order) - 1, _MOST_STEPS).astype(int))
     shown = order[ranks]
     reach = 2 * np.nan_to_num(errors[shown])
     if reach.any():
-        axes.vlines(ranks, values[shown] - reach, values[shown] + reach, color="C1", label=_BAND)
+        least = 0.0 if values.min() >= 0 else -math.inf
+        band = np.clip([values[shown] - reach, values[shown] + reach], least, most)
+        axes.vlines(ranks, *band, color="C1", label=_BAND)
         axes.legend(frameon=False)
     axes.plot(ranks, values[shown], ".", markersize=6 if len(order) < 100 else 2)
     if values.min() >= 0:

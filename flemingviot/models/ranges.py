@@ -1,4 +1,4 @@
-"""Equal cells over a range of values, for histograms and for bins."""
+"""Ranges of values: equal cells over them, for histograms and bins; and keeping within them."""
 
 import math
 from typing import NamedTuple
@@ -43,7 +43,32 @@ def cover(values: np.ndarray, most: int, margin: float = 0.0) -> Cells:
         reach, step = 0.0, 1.0 if low == round(low) else abs(low) / 8
     if step == 0:
         return Cells(low - margin * reach, (1 + 2 * margin + 1e-9) * reach / most, most)
+    is_count = low >= 0 and step == round(step) and low == round(low)
     spare = math.ceil(margin * max(reach / step, 4))
-    points = round(reach / step) + 1 + 2 * spare
+    # Counts get no cell below 0, whose centre would be a count that cannot be.
+    below = min(spare, math.floor(low / step + 1e-9)) if is_count else spare
+    points = round(reach / step) + 1 + below + spare
     each = math.ceil(points / most)
-    return Cells(low - (spare + 0.5) * step, each * step, math.ceil(points / each))
+    return Cells(low - (below + 0.5) * step, each * step, math.ceil(points / each))
+
+
+def as_law(weights: np.ndarray) -> np.ndarray:
+    """Probabilities along the last axis, from estimates of them that may be negative."""
+    weights = np.maximum(weights, 0)
+    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1)
+
+
+def widened(extremes: np.ndarray | None, more: np.ndarray) -> np.ndarray:
+    """Rows of least and of greatest values, after `more` such have been seen."""
+    if extremes is None:
+        return more
+    return np.array([np.fmin(extremes[0], more[0]), np.fmax(extremes[1], more[1])])
+
+
+def carried_within(series: np.ndarray, most: float) -> np.ndarray:
+    """From 0 to `most`. What is cut off goes on along the last axis, so running means recover."""
+    kept, carried = np.empty_like(series), 0.0
+    for k in range(series.shape[-1]):
+        kept[..., k] = np.clip(series[..., k] + carried, 0, most)
+        carried += series[..., k] - kept[..., k]
+    return kept

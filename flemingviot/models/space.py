@@ -1,8 +1,8 @@
 """What the methods need to know of a model, whatever its kind. A state is a row of int32."""
 
 import abc
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Marginal(NamedTuple):
     axes: dict[str, np.ndarray]
     """The name and the coordinates of each dimension."""
     cell_volume: float = 1.0
+    holds: Literal["a law", "probabilities", "means"] = "a law"
+    """The last two are the means of the decoded components."""
 
 
 class Space(abc.ABC):
@@ -62,6 +64,8 @@ class Space(abc.ABC):
     most_exact_states: ClassVar[int] = 4_000_000
     most_tabulated_states: ClassVar[int] = 0
     """Up to this many states, single particles run on a table of rates, which is quicker."""
+    rows_are_coordinates: ClassVar[bool] = True
+    """Whether the words of a row are quantities, so that a direction among them means something."""
 
     @abc.abstractmethod
     def process(self) -> Process:
@@ -106,6 +110,17 @@ class Space(abc.ABC):
     def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Each channel's rate and end at each row, if a channel can be far rarer than the rest."""
         return None
+
+    def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
+        """Rare jumps that are no channel of their own, and that put off the exit.
+
+        For each kind: its name, its rate at each row, and the longest that its effect can last.
+        """
+        return iter(())
+
+    def beside_exits(self, row: np.ndarray) -> np.ndarray:
+        """States next to exits so small that a blind walk from this row would pass them by."""
+        return np.empty((0, self.width), np.int32)
 
     @property
     def step_cost(self) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flemingviot.models.measures import Measures
+from flemingviot.models.unseen_exits import UnseenExits
 
 KILLING, MASS, MEASURES = 0, 1, slice(2, None)
 """The parts of a tally."""
@@ -31,6 +32,8 @@ class UnlistedModel:
 
     def __init__(self, measures: Measures, scale: Scale) -> None:
         self.measures, self.space, self.scale = measures, measures.space, scale
+        self.is_plain, self.largest_rate = self.members == 1, np.inf
+        self._unseen = UnseenExits(self.space, not self.is_plain)
         self.level_rate = self.members * scale.pace * scale.step_cost
         self.tally_size, self.row_bytes = 2 + measures.size, 4 * self.members * self.space.width
         if scale.is_growing:
@@ -40,6 +43,9 @@ class UnlistedModel:
             )
         # Large states are slow to settle, and each particle is itself an average over many parts.
         self.first_rows = 256 if scale.overhead < 100 else 64 if scale.overhead < 2000 else 16
+
+    def states(self, rows: np.ndarray) -> np.ndarray:
+        return rows
 
     def snapshot(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The tally of these weighted states, without their killing."""
@@ -60,6 +66,12 @@ class UnlistedModel:
     def estimates(self, tally: np.ndarray) -> np.ndarray:
         return tally[None, MEASURES] / tally[MASS]
 
+    def extremes(self, rows: np.ndarray) -> np.ndarray:
+        return self.measures.extremes(rows)
+
+    def bounded(self, estimates: np.ndarray, extremes: np.ndarray | None) -> np.ndarray:
+        return self.measures.bounded(estimates[0], extremes)[None]
+
     def summarise(self, tally: np.ndarray) -> np.ndarray:
         regions = self.measures.regions(tally[MEASURES] / tally[MASS])
         return np.append(tally[KILLING] / tally[MASS], regions)
@@ -70,5 +82,10 @@ class UnlistedModel:
     def can_be_killed(self, tally: np.ndarray) -> bool:
         return self.space.can_be_killed
 
-    def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+    def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         return []
+
+    def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+        rate, time = tally[KILLING] / tally[MASS], tally[MASS]
+        doubt = self._unseen.doubt(rate, error, time, self.scale.pace)
+        return [f"{doubt} To get past this, {self.alternative}."] if doubt else []

@@ -42,6 +42,7 @@ class Swarm(NamedTuple):
     holds: np.ndarray
     """The time 1/R that each particle stands for."""
     order: np.ndarray
+    """After a flight, the bin in which each particle began it."""
     parents: np.ndarray
     ends: np.ndarray
     masses: np.ndarray
@@ -162,7 +163,7 @@ def run_hops(
                         place = np.uint32(bin_of(grid, *process.position(walker)))
                         process.leave(walker, target[np.uint64(alive)])
                         swarm.weights[alive], swarm.holds[alive] = share * gain, hold
-                        swarm.bins[alive] = place
+                        swarm.bins[alive], swarm.order[alive] = place, home
                         fluxes.moves[home, place] += share * gain
                         alive += 1
                         break

@@ -34,6 +34,8 @@ class Tally(NamedTuple):
     resamplings: int
     samples: np.ndarray | None = None
     """States drawn from the system's law, where that has no list."""
+    extremes: np.ndarray | None = None
+    """The least and the greatest of the values behind each mean, if weights can be negative."""
 
     def plus(self, shard: "Tally") -> "Tally":
         return self._replace(

@@ -3,6 +3,10 @@
 The sampling error is the larger of two estimates: from the batches' autocorrelation, and from the
 spread of the replicas. A run at another size N' gives the bias of order 1/N as
 (rate' − rate) / (N/N' − 1). The rate is left as it is, and that bias is added to its error.
+
+The bias can fall far more slowly than 1/N, so it is also taken to be at least what the rate's own
+fluctuations imply. Single particles give exp(−∫ rate dt) the right mean at every N, so the rate's
+mean over a time T is too high by about T Var / 2.
 """
 
 import math
@@ -26,6 +30,7 @@ LARGEST_BIAS_SCORE = 3.0
 _NOTICEABLE_BIAS_SCORE = 2.0
 _WIDEST_BIAS = 0.2
 _SLOWEST_SHRINKING = 0.6
+_LARGEST_SLOWNESS = 3 * _SLOWEST_SHRINKING / (1 - _SLOWEST_SHRINKING)
 _SETTLED_RHAT = 1.15
 # Dozens of regions are compared at once, so each is allowed more.
 _REGION_ALLOWANCE = 1.6
@@ -112,6 +117,11 @@ def bias_of(value: np.ndarray, other: np.ndarray, main: Level, check: Level) -> 
     return (other - value) / (main.rows / check.rows - 1)
 
 
+def beyond_noise(difference: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The share of a difference that this noise does not account for."""
+    return np.sqrt(1 - np.fmin(noise / (np.abs(difference) + np.finfo(float).tiny), 1) ** 2)
+
+
 def diagnose(series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """R-hat, effective size and standard error of each series of (series, replica, batch)."""
     # In units of each series' own size, so that no square underflows.
@@ -170,12 +180,14 @@ def assess(model: Subject, main: Level, check: Level | None) -> Assessment:
     if not model.is_populous(measured.tally, main.rows):
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
-    if check is not None and not can_judge(check):
+    if check is not None and (
+        not can_judge(check) or record.has_burnt_in > check.record.has_burnt_in
+    ):
         found.reasons.append(f"The run at {check.rows:,} particles was too short. {_longer(model)}")
     elif check is not None:
         other = _measure(model, check.record)
         other = other._replace(errors=np.hypot(other.errors, model.resolution * other.features))
-        _check_bias(measured, other, main, check, found)
+        _check_bias(model, measured, other, main, check, found)
     return found
 
 
@@ -228,8 +240,26 @@ def _allow_for_slow_bias(steps: np.ndarray, found: Assessment) -> None:
         found.bias = -max(steps[-1], ratio * steps[-2], key=abs) * ratio / (1 - ratio)
 
 
+def _allow_for_hidden_bias(model: Subject, main: Level, noise: float, found: Assessment) -> None:
+    """For what the sizes cannot show, given the `noise` of the difference between their rates."""
+    difference, bias = found.check_rate - found.rate, found.bias
+    if not (model.is_plain or main.earlier_rates):  # Two sizes cannot tell how slowly it falls.
+        real = float(beyond_noise(np.array(difference), _NOTICEABLE_BIAS_SCORE * np.array(noise)))
+        found.slowness = 1 + (_LARGEST_SLOWNESS - 1) * real
+        found.bias = bias = bias * found.slowness
+    time = np.prod(main.record.kept_batches().shape[1:]) * main.record.span
+    if model.members == 1 and (implied := time * found.error * found.error / 2) > abs(bias):
+        slowness = 3 * implied / math.hypot(difference, noise)
+        found.bias, found.slowness = implied, min(max(slowness, found.slowness), _LARGEST_SLOWNESS)
+
+
 def _check_bias(
-    measured: _Measured, other: _Measured, main: Level, check: Level, found: Assessment
+    model: Subject,
+    measured: _Measured,
+    other: _Measured,
+    main: Level,
+    check: Level,
+    found: Assessment,
 ) -> None:
     differences = other.features - measured.features
     errors = np.hypot(measured.errors, other.errors)
@@ -242,6 +272,7 @@ def _check_bias(
     found.check_rate = other.features[0]
     if main.earlier_rates:
         _allow_for_slow_bias(np.diff([*main.earlier_rates, found.check_rate, found.rate]), found)
+    _allow_for_hidden_bias(model, main, errors[0], found)
     found.error = math.hypot(found.error, found.bias)
     far_apart = found.grossly_biased and not found.reasons
     if found.bias_score > LARGEST_BIAS_SCORE or far_apart:

@@ -12,6 +12,7 @@ from flemingviot.quasistationary.result import QsdResult
 
 # Bins so light matter to nothing, and would squash the barrier.
 _DECADES_BELOW_THE_EXIT = 8
+_POSSIBLE_RATES = {"rates": (0.0, np.inf), "transition": (0.0, 1.0)}
 
 
 def draw(result: QsdResult, figure: Figure) -> None:
@@ -37,7 +38,8 @@ def _bin_weights(result: QsdResult, axes: Axes) -> None:
     exit_weight = (result.decay_rate or 0) * result.flight_time or 1e-30
     shown = weights > min(exit_weight, 1e-3) * 10.0**-_DECADES_BELOW_THE_EXIT
     if progress.shape[1] == 1:
-        errors = 2 * np.nan_to_num(result.bin_weight_se[shown])
+        reach = 2 * np.nan_to_num(result.bin_weight_se[shown])
+        errors = np.minimum(reach, [weights[shown], 1 - weights[shown]])
         axes.errorbar(progress[shown, 0], weights[shown], errors, fmt="o", markersize=3)
         axes.set(xlabel="progress", ylabel="weight of each bin", yscale="log")
         return
@@ -57,6 +59,8 @@ def _running_estimates(result: QsdResult, axes: Axes) -> None:
     axes.axhline(result.decay_rate, color="black", linewidth=1.2, label="all, ± 2 standard errors")
     if result.decay_rate_se:
         reach = 2 * result.decay_rate_se
-        axes.axhspan(result.decay_rate - reach, result.decay_rate + reach, color="0.85")
+        least, most = _POSSIBLE_RATES.get(result.kind, (-np.inf, np.inf))
+        low, high = np.clip([result.decay_rate - reach, result.decay_rate + reach], least, most)
+        axes.axhspan(low, high, color="0.85")
     axes.set(xlabel="model time", ylabel="decay rate, averaged since the burn-in")
     axes.legend(frameon=False)

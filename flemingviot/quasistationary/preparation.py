@@ -53,9 +53,8 @@ def model_problem(
     if method == "stratified":
         survey = Survey(space, stream)
         strata, rows = survey.along_progress(options["bins"]), survey.seen.rows
-        given = given._replace(
-            strata=strata._replace(rare_jumps=rare_jumps(space, survey.seen, stream))
-        )
+        strata = strata._replace(rare_jumps=rare_jumps(space, survey.seen, stream))
+        given = given._replace(strata=survey.with_ways_out(strata, space, rows))
     else:
         rows = flying.survey(space, stream)
     cells, scale = histogram_cells(space, histograms, rows, 0.75), flying.scale_of(space, rows)
@@ -76,5 +75,9 @@ def _with_table_strata(
         found = Survey(TableTerrain(model, positions), stream).of_given_bins(costs[:, None])
     else:
         positions[:, : progress.shape[1]] = progress
-        found = Survey(TableTerrain(model, positions), stream).along_progress(options["bins"])
+        survey = Survey(TableTerrain(model, positions), stream)
+        found = survey.along_progress(options["bins"])
+        if problem.measures is not None and problem.given.rows is not None:
+            rows = problem.given.rows[survey.seen.rows[:, 0]]
+            found = survey.with_ways_out(found, problem.measures.space, rows)
     return problem.given._replace(strata=found._replace(positions=positions))

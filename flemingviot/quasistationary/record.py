@@ -89,6 +89,11 @@ class Record:
         return 0 if not self.forgets or whole < 2 else 1 if whole < 6 else 2
 
     @property
+    def has_burnt_in(self) -> bool:
+        """Whether all that it means to discard of the start has begun to be discarded."""
+        return not self.forgets or self._discarded_blocks > 0
+
+    @property
     def burn_in(self) -> float:
         return self.origin + self._discarded_blocks * BATCHES_PER_BLOCK * self.span
 

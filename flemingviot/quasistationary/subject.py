@@ -9,6 +9,10 @@ class Subject(Protocol):
     """It reads tallies, which are arrays that add up over time, replicas and shards."""
 
     members: int
+    is_plain: bool
+    """Whether the particles are single, and of equal weight."""
+    largest_rate: float
+    """The most that the decay rate can be, without the shift."""
     shift: float
     """The part of the decay rate that the particles do not see, as it is the same everywhere."""
     level_rate: float
@@ -32,11 +36,17 @@ class Subject(Protocol):
     def estimates(self, tally: np.ndarray) -> np.ndarray:
         """All that the result reports with an error, in a row for each role."""
 
+    def bounded(self, estimates: np.ndarray, extremes: np.ndarray | None) -> np.ndarray:
+        """Within their possible ranges, given the `Tally.extremes` of the whole run."""
+
     def is_populous(self, tally: np.ndarray, rows: int) -> bool:
         """Whether there are enough rows for the estimator to mean anything."""
 
     def can_be_killed(self, tally: np.ndarray) -> bool:
         """Whether killing, beyond the shift, may lie within reach of the visited states."""
+
+    def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+        """Those `blind_spots` that would also explain why a run fails the other checks."""
 
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         """What the model shows to be wrong with a run whose rate has this `error`."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from cluster.program import Unit
 from cluster.progress import Status
+from flemingviot.models.ranges import widened
 from flemingviot.particles.rounds import Order, Tallies
 from flemingviot.particles.shards import Pace, shard_orders, shard_sizes
 from flemingviot.quasistationary.assessment import (
@@ -48,6 +49,7 @@ class ParticleJob:
         self.events = 0
         self.samples: dict[int, np.ndarray] = {}
         """The latest states that each replica drew from its law, where that has no list."""
+        self._extremes: np.ndarray | None = None
         self._top_rate = model.level_rate + swap_rate
         self._grows = effort.particles is None and effort.time is None
         self._burn_in = effort.burn_in
@@ -55,6 +57,7 @@ class ParticleJob:
             self._burn_in = effort.time / 4
         usual = model.first_rows * (1 if self._grows else GROWTH**2)
         rows = int(effort.particles or max(usual, 2 * GROWTH * effort.shards))
+        self._first_rows = rows
         self.main = self._new_level(rows)
         smaller = rows // GROWTH
         self.check = (
@@ -70,8 +73,11 @@ class ParticleJob:
             return Level(rows, Record.new(self.replicas, 0.0, self._burn_in, forgets=False), pace)
         return Level(rows, self._new_record(rows), pace)
 
-    def _batch_attempts(self, rows: int) -> int:
-        return max(_BATCH_ATTEMPTS, 2 * rows, 2 * self.model.tally_size * self.effort.shards)
+    def _batch_attempts(self, rows: int) -> float:
+        """The first check keeps the main level's batches, and so discards the same burn-in."""
+        main = max(rows, self._first_rows)
+        least = max(_BATCH_ATTEMPTS, 2 * main, 2 * self.model.tally_size * self.effort.shards)
+        return least * rows / main
 
     def _new_record(self, rows: int) -> Record:
         origin = self._burn_in or 0.0
@@ -120,6 +126,8 @@ class ParticleJob:
         for (rows, replica), tally in statistics.by_system.items():
             if rows == self.main.rows and tally.samples is not None:
                 self.samples[replica] = tally.samples
+            if tally.extremes is not None:
+                self._extremes = widened(self._extremes, tally.extremes)
         if self.check is not None:
             self.check = self._add(self.check, statistics)[0]
         self.main, finished_batch = self._add(self.main, statistics)
@@ -179,6 +187,7 @@ class ParticleJob:
         if not self.main.record.blocks:
             return self._fallback
         current = estimate(self.model, self.main, self.check)
+        current = current._replace(laws=self.model.bounded(current.laws, self._extremes))
         if self._fallback is None or self._done or _refutes(current, self._fallback):
             return current
         trusted = [one for one in (current, self._fallback) if not one.found.reasons]
@@ -193,6 +202,7 @@ class ParticleJob:
             "fallback": self._fallback,
             "done": self._done,
             "samples": self.samples,
+            "extremes": self._extremes,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -200,7 +210,7 @@ class ParticleJob:
         (self.main, self.check), self.events = snapshot["levels"], snapshot["events"]
         self._burn_in, self._grows = snapshot["burn_in"], snapshot["grows"]
         self._fallback, self._done = snapshot["fallback"], False
-        self.samples = snapshot.get("samples", {})
+        self.samples, self._extremes = snapshot.get("samples", {}), snapshot.get("extremes")
         if snapshot["done"] and self.effort.time is None:
             self._decide()
 

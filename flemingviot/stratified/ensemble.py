@@ -111,6 +111,20 @@ class Course(NamedTuple):
         """For one particle, in ordinary steps."""
         return (self.steps + self.terrain.flight_overhead(crowd.rows)) * self.terrain.step_cost
 
+    def hop(
+        self,
+        swarm: Swarm,
+        count: int,
+        wanted: np.ndarray,
+        rate: float,
+        flights: int,
+        fluxes: Fluxes,
+        stream: np.random.Generator,
+    ) -> tuple[int, int]:
+        """`run_hops`."""
+        arguments = _writable(self.grid), wanted, Flight(self.steps, rate), flights, fluxes
+        return self.terrain.call(run_hops, swarm, count, *arguments, kernel_stream(stream))
+
     def fly(
         self,
         crowd: Crowd,
@@ -140,10 +154,7 @@ class Course(NamedTuple):
         whole = Crowd(swarm.rows[0], swarm.weights, swarm.bins)
         fluxes, events = Fluxes(np.zeros((bins, bins)), np.zeros((4, bins))), 0
         for flights in legs:
-            arguments = _writable(self.grid), wanted, Flight(self.steps, rate), flights, fluxes
-            count, flown = self.terrain.call(
-                run_hops, swarm, count, *arguments, kernel_stream(stream)
-            )
+            count, flown = self.hop(swarm, count, wanted, rate, flights, fluxes, stream)
             if count == 0:
                 self.terrain.refuse(swarm.rows[0, 0])
             events += flown

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-_COST_OF_A_STEP = 0.01
+from flemingviot.matrices.blind_spots import jump_costs
+
 _SHALLOWEST_WELL, _MOST_WELLS = 2.0, 12
 _USUAL_BINS, _MOST_BINS, _BIN_RADIUS = 64, 400, 0.5
 
@@ -17,14 +18,11 @@ _USUAL_BINS, _MOST_BINS, _BIN_RADIUS = 64, 400, 0.5
 def _costs_to_goals(rates: sparse.csr_array, killing: np.ndarray) -> np.ndarray:
     """As (goal, state), with the exit first if there is one."""
     size = len(killing)
-    jumps = sparse.block_array([[rates, sparse.csr_array(killing[:, None])]], format="csr")
-    jumps.resize(size + 1, size + 1)
-    best, likeliest = jumps.max(axis=1).toarray(), jumps.argmax(axis=1)
-    jumps.data = np.log(np.repeat(best, np.diff(jumps.indptr))) - np.log(jumps.data)
-    jumps.data += _COST_OF_A_STEP
+    jumps = jump_costs(rates, killing)
+    is_left, likeliest = np.diff(jumps.indptr) > 0, jumps.power(-1.0).argmax(axis=1)
     backward = jumps.T.tocsr()
     for _ in range(size.bit_length()):  # Follow the likeliest jumps to where they circle.
-        likeliest = np.where(best > 0, likeliest[likeliest], np.arange(size + 1))
+        likeliest = np.where(is_left, likeliest[likeliest], np.arange(size + 1))
     costs = [csgraph.dijkstra(backward, indices=size)[:size]] if killing.any() else []
     nearest = costs[0] if costs else np.full(size, np.inf)
     for _ in range(_MOST_WELLS):

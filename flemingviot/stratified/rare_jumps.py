@@ -27,34 +27,55 @@ class RareJump(NamedTuple):
     """How many are made for each step of the run, as if all had the same weight."""
     origin: str
     end: str
+    """Empty for one of `Space.rare_entries`, whose name is then the `origin`."""
+    life: float = 0.0
+    """For one of those, the longest that it can put off the exit."""
+
+
+def _sampling(rates: np.ndarray, weights: np.ndarray, paces: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The flux and the chance of each column of `rates`, and the row that gives it most."""
+    flows = rates * (weights / weights.sum())[:, None]
+    fluxes = flows.sum(axis=0)
+    shares = flows / np.maximum(fluxes, 1e-300)
+    steps = len(rates) * (shares**2 * paces[:, None] / (rates + 1e-300)).sum(axis=0)
+    return fluxes, 1 / np.maximum(steps, 1), flows.argmax(axis=0)
 
 
 def rare_jumps(space: Space, seen: Crowd, stream: np.random.Generator) -> list[RareJump]:
     """From particles that were `seen`, weighted as φ is."""
     count = min(len(seen.rows), max(1, _MOST_RATES // (space.channels * space.width)), 4096)
     rows, weights, _ = seen.part(stream.choice(len(seen.rows), count, replace=False))
-    found = space.jumps(rows)
-    if found is None:
-        return []
-    (rates, ends), paces = found, space.paces(rows)
-    flows = rates * (weights / weights.sum())[:, None]
-    fluxes = flows.sum(axis=0)
-    shares = flows / np.maximum(fluxes, 1e-300)
-    chances = 1 / np.maximum(count * (shares**2 * paces[:, None] / (rates + 1e-300)).sum(axis=0), 1)
-    rare = [k for k in np.argsort(-fluxes) if fluxes[k] > 0 and chances[k] < _RARE_CHANCE]
-    return [
-        RareJump(fluxes[k], chances[k], *map(space.state_name, (rows[at], ends[at, k])))
-        for k, at in zip(rare[:_MOST_KEPT], flows.argmax(axis=0)[rare], strict=False)
-    ]
+    jumps = []
+    if (found := space.jumps(rows)) is not None:
+        rates, ends = found
+        fluxes, chances, at = _sampling(rates, weights, space.paces(rows))
+        rare = [k for k in np.argsort(-fluxes) if fluxes[k] > 0 and chances[k] < _RARE_CHANCE]
+        jumps += [
+            RareJump(fluxes[k], chances[k], *map(space.state_name, (rows[at[k]], ends[at[k], k])))
+            for k in rare[:_MOST_KEPT]
+        ]
+    rows, weights, _ = seen.part(slice(None, None, len(seen.rows) // 4096 + 1))
+    for name, rates, life in space.rare_entries(rows):
+        (flux,), (chance,), _ = _sampling(rates[:, None], weights, space.paces(rows))
+        jumps += [RareJump(flux, chance, name, "", life)] * bool(chance < _RARE_CHANCE)
+    return jumps
 
 
-def missed_jump(jumps: Sequence[RareJump], steps: float, error: float) -> str | None:
-    """Why a run of so many steps, whose rate has this error, cannot be trusted; or None."""
+def missed_jump(jumps: Sequence[RareJump], steps: float, rate: float, error: float) -> str | None:
+    """Why a run of so many steps, whose `rate` has this `error`, cannot be trusted; or None."""
     for jump in jumps:
-        if jump.chance * steps < _FEWEST_JUMPS and jump.flux > error:
+        if jump.chance * steps >= _FEWEST_JUMPS:
+            continue
+        if jump.end and jump.flux > error:
             return (
                 f"Jumps like that from {jump.origin} to {jump.end} are too rare to have been "
                 f"sampled, but at a rate of {jump.flux:.2g} they could be the way out. Use "
                 "--method exact, or leave them out of the model if they cannot lead to the exit."
+            )
+        if jump.flux * jump.life * rate > error and jump.flux > error:
+            return (
+                f"{jump.origin} are too rare to have been sampled, but at a rate of "
+                f"{jump.flux:.2g} they could keep the process alive. Run longer, or run each part "
+                "by itself."
             )
     return None

@@ -26,6 +26,8 @@ class Strata(NamedTuple):
     """For a model, each `rare_jumps.RareJump`."""
     positions: np.ndarray | None = None
     """For a table of rates, each state's progress."""
+    ways_out: tuple[Any, ...] | None = None
+    """For a model, the fields of its `ways_out.WaysOut`."""
 
     def bins_of_states(self) -> np.ndarray:
         assert self.positions is not None

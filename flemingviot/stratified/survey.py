@@ -5,6 +5,7 @@ The final bins cover the part that matters, so closely that neighbours differ li
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -97,6 +98,8 @@ class Survey:
     def __init__(self, terrain: Terrain, stream: np.random.Generator) -> None:
         self._terrain, self._stream, self._steps, self._work = terrain, stream, 4.0, _MOST_WORK
         self._particles = _FEWEST_PARTICLES
+        self.rate = 0.0
+        """The latest rough λ."""
         rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
         anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
         self._crowd = first_crowd(terrain, anywhere, rows, stream)[0]
@@ -144,6 +147,13 @@ class Survey:
         """For a terrain whose first coordinate is the number of a state's bin."""
         return self._strata(_grid([Cells(-0.5, 1.0, len(centres)), Cells(0.0, 1.0, 1)]), centres)
 
+    def with_ways_out(self, strata: Strata, space: Any, rows: np.ndarray) -> Strata:
+        """`rows` are the states of this `Space` at which particles were `seen`."""
+        from flemingviot.stratified.ways_out import ways_out
+
+        ways = ways_out(space, rows, self.seen.weights, self.rate, self._stream)
+        return strata._replace(ways_out=ways and tuple(ways))
+
     def _settle(self, grid: Grid, depth: float) -> tuple[Ensemble, np.ndarray]:
         """Warm up until flights are about as long as they should be. Says which bins matter."""
         crowd = Crowd.placed(self._terrain, grid, self._crowd.rows, self._crowd.weights)
@@ -156,7 +166,7 @@ class Survey:
             is_apt = 2 / 3 < self._steps / course.steps < 2 and self._particles < 2 * before
             if self._work <= 0 or is_apt:
                 break
-        matters = _mattering(self._terrain, ensemble, depth)
+        matters, self.rate = _mattering(self._terrain, ensemble, depth), ensemble.solution.rate
         # The bins nearest an exit are often empty, so one look would miss them.
         seen: list[Crowd] = []
         wanted = ensemble.quotas(self._terrain.can_be_killed, 2 * self._particles)

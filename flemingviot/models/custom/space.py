@@ -36,7 +36,9 @@ class CustomSpace(Space):
         self.description, self._home = description, description["initial"]
         self.width, self.channels = len(self._home), description["moves"]
         self.components, self.can_be_killed = np.arange(self.width), description["can_be_killed"]
-        self.marginal_layout = (Marginal("mean", {self.component_dimension: self.components}),)
+        self.marginal_layout = (
+            Marginal("mean", {self.component_dimension: self.components}, holds="means"),
+        )
         if program is not None:
             self.program = program
 

@@ -89,6 +89,9 @@ class DiffusionSpace(Space):
         rows[::2] = pool[replica % len(pool)]
         return rows
 
+    def beside_exits(self, row: np.ndarray) -> np.ndarray:
+        return progress.beside_regions(self.chain, row)
+
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return np.stack(list(self.chain.points(rows).values()), axis=1)
 

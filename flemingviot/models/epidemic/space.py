@@ -4,6 +4,7 @@ Node v leaves I at rate γ, and joins it at rate β Σ w(u, v) over u in I. The 
 """
 
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -21,6 +22,7 @@ from flemingviot.models.epidemic.graph import read_graph
 from flemingviot.models.epidemic.process import Contagion, new_scratch
 from flemingviot.models.epidemic.strong import STRONG, StiffContagion, strong_edges
 from flemingviot.models.epidemic.tokens import DETOUR, MOVE, deal_tokens
+from flemingviot.models.epidemic.weak_edges import weakly_joined
 from flemingviot.models.formulas import Formula, number, variable
 from flemingviot.models.parsing import Scope
 from flemingviot.models.space import Listing, Marginal, Space
@@ -43,7 +45,7 @@ _SPREAD_STARTS, _RIVAL_PARTS, _LARGEST_OWN_START = 64, 4, 1000
 
 class EpidemicSpace(Space):
     component_dimension: ClassVar[str] = "node"
-    can_be_killed = True
+    can_be_killed, rows_are_coordinates = True, False
     # The states form a cube, on which each further node makes an elimination 7 times as long.
     most_cheap_states: ClassVar[int] = 2**12
     most_exact_states: ClassVar[int] = 2**14
@@ -52,7 +54,9 @@ class EpidemicSpace(Space):
         graph = read_graph(model.graph, model.directed, model.weighted)
         self.nodes = self.channels = len(graph.labels)
         self.width, self.components = packing.row_width(self.nodes), graph.labels
-        self.marginal_layout = (Marginal("infection_probability", {"node": graph.labels}),)
+        self.marginal_layout = (
+            Marginal("infection_probability", {"node": graph.labels}, holds="probabilities"),
+        )
         self.description = model.model_dump(by_alias=True, exclude={"graph"})
         self.description |= {"kind": model.kind, "graph": graph._asdict()}
         self.degrees = graph.weights.sum(axis=1)
@@ -150,6 +154,14 @@ class EpidemicSpace(Space):
         part = self._part_of[edges.row]
         chances = edges.data / (edges.data + self.recovery) * (part == self._part_of[edges.col])
         return np.argsort(-np.bincount(part, chances, self._part_of.max() + 1))[:_RIVAL_PARTS]
+
+    def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
+        for nodes, pressures, life in weakly_joined(self.infections, self.recovery):
+            name = (
+                f"Infections along the weak edges into the {len(nodes):,} nodes around "
+                f"{self.components[nodes[0]]}"
+            )
+            yield name, self._summed(packing.sum_by_row, rows, pressures, len(rows)), life
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return packing.decode(rows, self.nodes)

@@ -1,0 +1,74 @@
+"""Whether a run has found its due by every way out, as judged by a side run along each."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from cluster.streams import generator
+from flemingviot.models import flying
+from flemingviot.models.space import Space
+from flemingviot.stratified.side_runs import side_flux
+from flemingviot.stratified.ways_out import WaysOut, ways_out
+
+_SIDE_PARTICLES = 32
+# A flux with a wider relative error rests on a few lucky paths, and so does that error.
+_RESOLVED = 0.2
+_LARGEST_SCORE, _HARMLESS_ERRORS = 3.0, 1.5
+
+
+class ExitAudit:
+    """Its streams are fixed, and the side runs are made once, when they are first needed."""
+
+    def __init__(self, space: Space, ways: WaysOut, particles: int = _SIDE_PARTICLES) -> None:
+        self.space, self.ways, self._particles = space, ways, particles
+
+    @classmethod
+    def of(cls, space: Space, rate: float, least_hazard: float) -> ExitAudit | None:
+        """For a run without bins. None if no way out is found."""
+        stream = generator(0)
+        rows = flying.survey(space, stream)
+        rows = rows[len(rows) // 2 :]
+        ways = ways_out(space, rows, np.ones(len(rows)), rate, stream, least_hazard)
+        return None if ways is None else cls(space, ways)
+
+    @cached_property
+    def _side_fluxes(self) -> np.ndarray:
+        """Their means, and their errors."""
+        runs = (
+            side_flux(self.space, self.ways, way, self._particles, generator(0, way))
+            for way in range(len(self.ways.ends))
+        )
+        return np.transpose(list(runs))
+
+    def _doubt(self, way: np.intp, finding: str) -> str:
+        return (
+            f"The particles may have missed the way out at "
+            f"{self.space.state_name(self.ways.ends[way])}. A short run along that way alone left "
+            f"by it at a rate of {self._side_fluxes[0, way]:.2g}{finding}."
+        )
+
+    def missed_way(
+        self, found: np.ndarray, errors: np.ndarray, rate: float, error: float
+    ) -> str | None:
+        """Why to doubt a `rate` with this `error`, of which so much was `found` by each way."""
+        if len(found) == 1 and found[0] > rate / 2:
+            return None
+        due, due_errors = self._side_fluxes
+        doubt = np.where(
+            errors < _RESOLVED * found, -_LARGEST_SCORE * np.hypot(errors, due_errors), due_errors
+        )
+        shortfalls = np.maximum(due - found + doubt, 0)
+        if shortfalls.sum() <= _HARMLESS_ERRORS * error:
+            return None
+        way = shortfalls.argmax()
+        return self._doubt(way, f", and this one at {found[way]:.2g}")
+
+    def missed_flux(self, found: float, error: float) -> str | None:
+        """Likewise, for a run that can have `found` at most so much by all the ways together."""
+        due, due_errors = self._side_fluxes
+        doubt = -_LARGEST_SCORE * np.hypot.reduce(due_errors) if found else 0.0
+        if due.sum() - found + doubt <= _HARMLESS_ERRORS * error:
+            return None
+        return self._doubt(due.argmax(), "")

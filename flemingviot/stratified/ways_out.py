@@ -1,0 +1,129 @@
+"""A model's ways out, found from the exits' side, whether or not any particle has taken them.
+
+Walks that ignore the rates run from the well until they stand beside an exit. Each then follows the
+true rates, but is held beside the exit, so that all that the exit does not need relaxes. Where it
+lingers is the end of a way out, and the direction from the well to there measures progress on it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster.compiling import tight_kernel
+from cluster.streams import Stream, kernel_stream, next_bits, uniform
+from flemingviot.models.space import HAZARD, Space
+from flemingviot.particles.interface import MOVED, Process
+
+# States that are killed less than this many times as fast as λ must be common to matter.
+_EXIT_HAZARD = 100.0
+_WELL_ROWS, _MIXED_WALKS, _MOST_SINGLE_WALKS, _MOST_WAYS = 64, 32, 256, 32
+_SEARCH_WORK, _SHORTEST_WALK, _HELD_STEPS, _PATIENCE = 8e6, 2000, 20_000, 64
+_SAME_DIRECTION, _INCIDENTAL = 0.7, 0.25
+_LEAST_SPREAD, _FAR = 0.5, 0.5
+
+
+class WaysOut(NamedTuple):
+    well: np.ndarray
+    """States drawn from φ."""
+    ends: np.ndarray
+    """For each way, a state beside its exit."""
+    directions: np.ndarray
+    rate: float
+    """A rough λ."""
+    hazard: float
+    """A state is beside an exit if it is killed faster than this."""
+
+    def progress(self, rows: np.ndarray, way: int | slice = slice(None)) -> np.ndarray:
+        """Along one way or all of them: 0 in the well, and 1 at the exit."""
+        directions = self.directions[way].T
+        return rows @ directions - self.well.mean(axis=0) @ directions
+
+    def kills(self, space: Space, rows: np.ndarray) -> np.ndarray:
+        """As (row, way): the hazard of each state beside an exit, by the way it is furthest on."""
+        progress = self.progress(rows)
+        kills, far = np.zeros_like(progress), np.flatnonzero(progress.max(axis=1) > _FAR)
+        hazards = space.rates(rows[far])[:, HAZARD]
+        kills[far, progress[far].argmax(axis=1)] = hazards * (hazards > self.hazard)
+        return kills
+
+
+@tight_kernel
+def _find_exits(
+    process: Process,
+    rows: np.ndarray,
+    favours: np.ndarray,
+    length: int,
+    held: int,
+    least: float,
+    means: np.ndarray,
+    target: np.ndarray,
+    stream: Stream,
+) -> None:
+    """Walk until the hazard is above the `least`, and then take `held` steps that keep it so.
+
+    `means` gets the mean row over the second half of those, and stays NaN if there was no exit.
+    """
+    for walk in range(len(rows)):
+        row, stuck, arrived = rows[walk], 0, False
+        for tried in range(length + 1):
+            walker = process.enter(row)
+            if not 0 < process.pace(walker) < np.inf:
+                break
+            arrived = process.hazard(walker) > least
+            if arrived or stuck > _PATIENCE or tried == length:
+                break
+            bits, stream = next_bits(stream)
+            level, channel = uniform(bits) * favours[walk, -1], 0
+            while favours[walk, channel] < level:
+                channel += 1
+            stuck += 1
+            if process.channel(row, channel, target) > 0:
+                process.copy_row(target, row)
+                stuck = 0
+        for step in range(2 * held * arrived):
+            walker, outcome, stream = process.step(process.enter(row), stream)
+            if outcome == MOVED and least < process.hazard(walker) <= process.pace(walker) < np.inf:
+                process.leave(walker, row)
+            for word in range(len(row) * (step >= held)):
+                means[walk, word] = row[word] / held + (means[walk, word] if step > held else 0.0)
+
+
+def _favours(channels: int, stream: np.random.Generator) -> np.ndarray:
+    """For each walk, how often it tries each kind of jump: one kind alone, or a mixture."""
+    singles = stream.permutation(channels)[:_MOST_SINGLE_WALKS, None] == np.arange(channels)
+    return np.vstack([singles, np.exp(2 * stream.standard_normal((_MIXED_WALKS, channels)))])
+
+
+def ways_out(
+    space: Space,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    rate: float,
+    stream: np.random.Generator,
+    least_hazard: float = 0.0,
+) -> WaysOut | None:
+    """From states weighted as φ is, and a rough λ. None if no walk came to an exit."""
+    if not space.can_be_killed or not space.rows_are_coordinates:
+        return None
+    well = rows[stream.choice(len(rows), _WELL_ROWS, p=weights / weights.sum())]
+    hazard, centre = float(max(_EXIT_HAZARD * rate, least_hazard)), well.mean(axis=0)
+    near, favours = space.beside_exits(well[0]), _favours(space.channels, stream)
+    walks = np.vstack([well[np.arange(len(favours)) % len(well)], near]).astype(np.int32)
+    favours = np.vstack([favours, np.ones((len(near), space.channels))]).cumsum(axis=1)
+    each = _SEARCH_WORK / len(walks) / (space.step_cost * space.flight_overhead(well))
+    size = np.abs(np.vstack([well, space.starts(32, 1, stream)]).astype(float)).max(axis=0).sum()
+    length, held = int(min(_SHORTEST_WALK + 8 * size, each)), int(min(_HELD_STEPS, each / 2)) + 1
+    means = np.full(walks.shape, np.nan)
+    search = favours, length, held, hazard, means, walks[0].copy(), kernel_stream(stream)
+    space.call(_find_exits, walks, *search)
+
+    spread, arrived = np.maximum(well.std(axis=0), _LEAST_SPREAD), ~np.isnan(means[:, 0])
+    scores, walks = (means[arrived] - centre) / spread, walks[arrived]
+    scores *= np.abs(scores) >= _INCIDENTAL * np.abs(scores).max(axis=1, keepdims=True)
+    lengths, kept = np.linalg.norm(scores, axis=1), list[int]()
+    for k in np.argsort(lengths):
+        alike = scores[kept] @ scores[k] > _SAME_DIRECTION * lengths[kept] * lengths[k]
+        if lengths[k] > 0 and not alike.any() and len(kept) < _MOST_WAYS:
+            kept.append(k)
+    directions = scores[kept] / spread / lengths[kept, None] ** 2
+    return WaysOut(well, walks[kept], directions, float(rate), hazard) if kept else None
