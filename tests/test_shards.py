@@ -78,6 +78,15 @@ def test_shards_that_start_in_different_wells_end_with_the_same_mix(killing, row
     assert 0.2 < first < 0.8
 
 
+def test_a_check_draws_on_the_pool_as_little_as_the_run_that_it_checks():
+    def first(rows, like):
+        return shards.shard_orders(Order((0,), 0, rows, 64.0), 16, shards.Pace(2, 1), like)[0]
+
+    main, check = first(16_384, 0), first(4096, 16_384)
+    assert (check.share, check.order.span) == (main.share, main.order.span)
+    assert first(4096, 0).share > 4 * main.share
+
+
 def test_threads_do_not_change_the_numbers():
     one, two = (run(examples.sis(), "ins", 600, 3, 5, threads) for threads in (1, 2))
     assert one.summary == two.summary

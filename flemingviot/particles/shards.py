@@ -58,19 +58,22 @@ def shard_sizes(rows: int, shards: int) -> list[int]:
     return [rows // count + (k < rows % count) for k in range(count)]
 
 
-def shard_orders(whole: Order, shards: int, pace: Pace) -> list[ShardOrder]:
+def shard_orders(whole: Order, shards: int, pace: Pace, like: int = 0) -> list[ShardOrder]:
     """The next round of a system that has `whole.span` to go.
 
     A small shard resampling from itself would have the bias of its own size, so it draws on the
     pool, and its rounds are short enough that the pool is fresh. A large one needs less of both.
+    A check draws on the pool as little as the larger system that it is `like`, or its bias would
+    not be in proportion.
     """
     sizes = shard_sizes(whole.rows, shards)
     size, count = sizes[-1], len(sizes)
-    travellers, stretch = min(size, POOL_ROWS), max(1.0, size / (_SMALL_SHARD * count))
+    largest = max(size, like // shards)
+    travellers, stretch = min(size, POOL_ROWS), max(1.0, largest / (_SMALL_SHARD * count))
     work = _ROUND_ATTEMPTS * max(1.0, count / _SHARDS_AT_USUAL_ROUND)
     per_time = max(pace.attempts * size / work, pace.resamplings / (_USES * stretch))
     span = whole.span / max(1, math.ceil(whole.span * per_time))
-    allowed = min(_USES * travellers / size, max(_USES / stretch, _HARMLESS_STALENESS))
+    allowed = min(_USES * min(1, POOL_ROWS / largest), max(_USES / stretch, _HARMLESS_STALENESS))
     share = (1 - 1 / count) * allowed / max(allowed, pace.resamplings * span)
     return [ShardOrder(whole._replace(rows=rows, span=span), share, travellers) for rows in sizes]
 

@@ -35,6 +35,7 @@ def model_problem(
     from flemingviot.models.measures import histogram_cells
     from flemingviot.stratified.rare_jumps import rare_jumps
     from flemingviot.stratified.survey import Survey
+    from flemingviot.stratified.ways_out import ways_out
 
     method, stream = options["method"], generator(options["seed"])
     most = space.most_tabulated_states
@@ -53,8 +54,11 @@ def model_problem(
     if method == "stratified":
         survey = Survey(space, stream)
         strata, rows = survey.along_progress(options["bins"]), survey.seen.rows
-        strata = strata._replace(rare_jumps=rare_jumps(space, survey.seen, stream))
-        given = given._replace(strata=survey.with_ways_out(strata, space, rows))
+        jumps = rare_jumps(space, survey.seen, stream)
+        ways = ways_out(space, rows, survey.seen.weights, survey.rate, stream)
+        given = given._replace(
+            strata=strata._replace(rare_jumps=jumps, ways_out=ways and tuple(ways))
+        )
     else:
         rows = flying.survey(space, stream)
     cells, scale = histogram_cells(space, histograms, rows, 0.75), flying.scale_of(space, rows)
@@ -77,7 +81,10 @@ def _with_table_strata(
         positions[:, : progress.shape[1]] = progress
         survey = Survey(TableTerrain(model, positions), stream)
         found = survey.along_progress(options["bins"])
-        if problem.measures is not None and problem.given.rows is not None:
-            rows = problem.given.rows[survey.seen.rows[:, 0]]
-            found = survey.with_ways_out(found, problem.measures.space, rows)
+        if problem.measures is not None:
+            from flemingviot.stratified.ways_out import ways_out
+
+            rows, rate = model.states(survey.seen.rows), survey.rate + model.shift
+            ways = ways_out(model.space, rows, survey.seen.weights, rate, stream)
+            found = found._replace(ways_out=ways and tuple(ways))
     return problem.given._replace(strata=found._replace(positions=positions))

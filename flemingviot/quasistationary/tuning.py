@@ -117,9 +117,8 @@ class ParticleJob:
             return {system: None if waits else whole}
         if waits:
             return {(*system, k): None for k in range(len(shard_sizes(level.rows, shards)))}
-        return {
-            (*system, k): part for k, part in enumerate(shard_orders(whole, shards, level.pace))
-        }
+        parts = shard_orders(whole, shards, level.pace, like=self.main.rows)
+        return {(*system, k): part for k, part in enumerate(parts)}
 
     def absorb(self, statistics: Tallies) -> None:
         self.events += sum(tally.events for tally in statistics.by_system.values())

@@ -5,7 +5,6 @@ The final bins cover the part that matters, so closely that neighbours differ li
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -146,13 +145,6 @@ class Survey:
     def of_given_bins(self, centres: np.ndarray) -> Strata:
         """For a terrain whose first coordinate is the number of a state's bin."""
         return self._strata(_grid([Cells(-0.5, 1.0, len(centres)), Cells(0.0, 1.0, 1)]), centres)
-
-    def with_ways_out(self, strata: Strata, space: Any, rows: np.ndarray) -> Strata:
-        """`rows` are the states of this `Space` at which particles were `seen`."""
-        from flemingviot.stratified.ways_out import ways_out
-
-        ways = ways_out(space, rows, self.seen.weights, self.rate, self._stream)
-        return strata._replace(ways_out=ways and tuple(ways))
 
     def _settle(self, grid: Grid, depth: float) -> tuple[Ensemble, np.ndarray]:
         """Warm up until flights are about as long as they should be. Says which bins matter."""

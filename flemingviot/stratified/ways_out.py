@@ -14,10 +14,10 @@ from cluster.streams import Stream, kernel_stream, next_bits, uniform
 from flemingviot.models.space import HAZARD, Space
 from flemingviot.particles.interface import MOVED, Process
 
-# States that are killed less than this many times as fast as λ must be common to matter.
+# States killed less than this many times as fast as λ must be common to matter, and so are seen.
 _EXIT_HAZARD = 100.0
 _WELL_ROWS, _MIXED_WALKS, _MOST_SINGLE_WALKS, _MOST_WAYS = 64, 32, 256, 32
-_SEARCH_WORK, _SHORTEST_WALK, _HELD_STEPS, _PATIENCE = 8e6, 2000, 20_000, 64
+_SEARCH_WORK, _SHORTEST_WALK, _HELD_STEPS, _PATIENCE = 8e6, 2000, 5000, 64
 _SAME_DIRECTION, _INCIDENTAL = 0.7, 0.25
 _LEAST_SPREAD, _FAR = 0.5, 0.5
 
@@ -106,7 +106,8 @@ def ways_out(
     if not space.can_be_killed or not space.rows_are_coordinates:
         return None
     well = rows[stream.choice(len(rows), _WELL_ROWS, p=weights / weights.sum())]
-    hazard, centre = float(max(_EXIT_HAZARD * rate, least_hazard)), well.mean(axis=0)
+    floor, centre = space.rates(well)[:, HAZARD].min(), well.mean(axis=0)
+    hazard = float(floor + max(_EXIT_HAZARD * (rate - floor), least_hazard, 1e-9 * floor))
     near, favours = space.beside_exits(well[0]), _favours(space.channels, stream)
     walks = np.vstack([well[np.arange(len(favours)) % len(well)], near]).astype(np.int32)
     favours = np.vstack([favours, np.ones((len(near), space.channels))]).cumsum(axis=1)
