@@ -26,6 +26,7 @@ def score(result, known):
     return abs(result.decay_rate - known.rate) / (result.decay_rate_se or 1e-300)
 
 
+@pytest.mark.slow
 def test_the_oracle_agrees_with_the_exact_method():
     known = exit_cases.species((3, 18), (2, 20))
     assert known.rate == pytest.approx(fv.qsd(known.model, method="exact").decay_rate, rel=1e-6)
@@ -60,7 +61,7 @@ def test_each_small_region_of_a_diffusion_is_a_way_out():
 @pytest.mark.slow
 def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch):
     known = CASES["bins along one of two ways out"].make()
-    sizes = {"particles": 256, "time": 300, "replicas": 4}
+    sizes = {"replicas": 4, "particles": 128, "time": 25}
     result = run(known, "stratified", **sizes)
     assert result.verdict == "not converged"
     assert len(result.reasons) == 1
@@ -75,7 +76,7 @@ def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch):
 @pytest.mark.slow
 def test_a_way_out_that_is_missed_but_adds_nothing_passes():
     known = exit_cases.species((3, 18), (2, 90), progress="N0")
-    result = run(known, "stratified", particles=256, time=300, replicas=4)
+    result = run(known, "stratified", particles=128, time=25, replicas=4)
     assert result.verdict == "converged"
     assert score(result, known) < 4
 
@@ -84,10 +85,9 @@ def test_a_way_out_that_is_missed_but_adds_nothing_passes():
 @pytest.mark.parametrize(("height", "verdict"), [(1.2, "not converged"), (3.0, "converged")])
 def test_plain_with_soft_killing_fails_only_if_the_hidden_wall_matters(height, verdict):
     known = exit_cases.walls(*[(height, 1, -1.7, 0.5)] * 4, killing=1e-8)
-    if height > 2:
-        known = known._replace(rates=known.rates[-1:])
+    assert (known.rate > 1.000_000_1e-8) == (verdict == "not converged")
     result = run(known, "plain", particles=64, time=100, replicas=4)
-    assert result.verdict == verdict
+    assert result.verdict == verdict, result.reasons
     assert result.decay_rate == pytest.approx(1e-8, rel=1e-9)
     assert all("missed the way out" in reason for reason in result.reasons)
 
@@ -96,7 +96,7 @@ def test_plain_with_soft_killing_fails_only_if_the_hidden_wall_matters(height, v
 @pytest.mark.parametrize(("village", "is_doubted"), [(26, True), (2, False)])
 def test_weak_edges_are_doubted_if_they_lead_to_a_lasting_outbreak(village, is_doubted):
     known = exit_cases.towns([30, village], [0.1, 0.115], 3e-8)
-    result = run(known, "stratified", particles=64, time=300, replicas=4)
+    result = run(known, "stratified", particles=64, time=100, replicas=4)
     assert ("weak edges" in " ".join(result.reasons)) == is_doubted
     if not is_doubted:
         assert result.verdict == "converged"

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from cluster.streams import generator
 from flemingviot.models import flying
 from flemingviot.models.space import Space
-from flemingviot.stratified.side_runs import side_flux
+from flemingviot.stratified.side_runs import Flux, side_flux
 from flemingviot.stratified.ways_out import WaysOut, ways_out
 
 _SIDE_PARTICLES = 32
@@ -18,11 +16,17 @@ _RESOLVED = 0.2
 _LARGEST_SCORE, _HARMLESS_ERRORS = 3.0, 1.5
 
 
+def _harmless(rate: float, error: float) -> float:
+    """Constant killing has no error at all, and is printed to six digits."""
+    return max(_HARMLESS_ERRORS * error, 1e-7 * rate)
+
+
 class ExitAudit:
-    """Its streams are fixed, and the side runs are made once, when they are first needed."""
+    """Its streams are fixed, and each side run is made once, when it is first needed."""
 
     def __init__(self, space: Space, ways: WaysOut, particles: int = _SIDE_PARTICLES) -> None:
         self.space, self.ways, self._particles = space, ways, particles
+        self._side_fluxes: dict[int, Flux] = {}
 
     @classmethod
     def of(cls, space: Space, rate: float, least_hazard: float) -> ExitAudit | None:
@@ -33,20 +37,18 @@ class ExitAudit:
         ways = ways_out(space, rows, np.ones(len(rows)), rate, stream, least_hazard)
         return None if ways is None else cls(space, ways)
 
-    @cached_property
-    def _side_fluxes(self) -> np.ndarray:
-        """Their means, and their errors."""
-        runs = (
-            side_flux(self.space, self.ways, way, self._particles, generator(0, way))
-            for way in range(len(self.ways.ends))
-        )
-        return np.transpose(list(runs))
+    def _side_flux(self, way: int) -> Flux:
+        if way not in self._side_fluxes:
+            self._side_fluxes[way] = side_flux(
+                self.space, self.ways, way, self._particles, generator(0, way)
+            )
+        return self._side_fluxes[way]
 
-    def _doubt(self, way: np.intp, finding: str) -> str:
+    def _doubt(self, way: int, finding: str) -> str:
         return (
             f"The particles may have missed the way out at "
             f"{self.space.state_name(self.ways.ends[way])}. A short run along that way alone left "
-            f"by it at a rate of {self._side_fluxes[0, way]:.2g}{finding}."
+            f"by it at a rate of {self._side_flux(way).mean:.2g}{finding}."
         )
 
     def missed_way(
@@ -55,20 +57,19 @@ class ExitAudit:
         """Why to doubt a `rate` with this `error`, of which so much was `found` by each way."""
         if len(found) == 1 and found[0] > rate / 2:
             return None
-        due, due_errors = self._side_fluxes
-        doubt = np.where(
-            errors < _RESOLVED * found, -_LARGEST_SCORE * np.hypot(errors, due_errors), due_errors
-        )
-        shortfalls = np.maximum(due - found + doubt, 0)
-        if shortfalls.sum() <= _HARMLESS_ERRORS * error:
+        shortfalls = {
+            way: max(sum(self._side_flux(way)) - found[way], 0)
+            for way in np.flatnonzero(~(errors < _RESOLVED * found)).tolist()
+        }
+        if sum(shortfalls.values()) <= _harmless(rate, error):
             return None
-        way = shortfalls.argmax()
+        way = max(shortfalls, key=shortfalls.__getitem__)
         return self._doubt(way, f", and this one at {found[way]:.2g}")
 
     def missed_flux(self, found: float, error: float) -> str | None:
         """Likewise, for a run that can have `found` at most so much by all the ways together."""
-        due, due_errors = self._side_fluxes
-        doubt = -_LARGEST_SCORE * np.hypot.reduce(due_errors) if found else 0.0
-        if due.sum() - found + doubt <= _HARMLESS_ERRORS * error:
+        due, errors = np.transpose([self._side_flux(way) for way in range(len(self.ways.ends))])
+        noise = _LARGEST_SCORE * np.hypot.reduce(errors) if found else 0.0
+        if due.sum() - found - noise <= _harmless(self.ways.rate, error):
             return None
-        return self._doubt(due.argmax(), "")
+        return self._doubt(int(due.argmax()), "")

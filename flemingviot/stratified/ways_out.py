@@ -18,7 +18,9 @@ from flemingviot.particles.interface import MOVED, Process
 _EXIT_HAZARD = 100.0
 _WELL_ROWS, _MIXED_WALKS, _MOST_SINGLE_WALKS, _MOST_WAYS = 64, 32, 256, 32
 _SEARCH_WORK, _SHORTEST_WALK, _HELD_STEPS, _PATIENCE = 8e6, 2000, 5000, 64
-_SAME_DIRECTION, _INCIDENTAL = 0.7, 0.25
+# Cosines; and the share of the largest component below which others are left out of a direction.
+_SAME_DIRECTION, _OVERLAPPING, _INCIDENTAL = 0.7, 0.2, 0.25
+_FEW_COMPONENTS = 12
 _LEAST_SPREAD, _FAR = 0.5, 0.5
 
 
@@ -59,9 +61,9 @@ def _find_exits(
     target: np.ndarray,
     stream: Stream,
 ) -> None:
-    """Walk until the hazard is above the `least`, and then take `held` steps that keep it so.
+    """Walk until the hazard is above the `least`, and then take steps that keep it so.
 
-    `means` gets the mean row over the second half of those, and stays NaN if there was no exit.
+    `means` gets the mean row over the last `held`, and stays NaN if there was no exit.
     """
     for walk in range(len(rows)):
         row, stuck, arrived = rows[walk], 0, False
@@ -80,18 +82,42 @@ def _find_exits(
             if process.channel(row, channel, target) > 0:
                 process.copy_row(target, row)
                 stuck = 0
-        for step in range(2 * held * arrived):
+        # What the walk has pushed aside on its way must first come back.
+        for step in range(-held - 4 * tried, held if arrived else -held - 4 * tried):
             walker, outcome, stream = process.step(process.enter(row), stream)
             if outcome == MOVED and least < process.hazard(walker) <= process.pace(walker) < np.inf:
                 process.leave(walker, row)
-            for word in range(len(row) * (step >= held)):
-                means[walk, word] = row[word] / held + (means[walk, word] if step > held else 0.0)
+            for word in range(len(row) * (step >= 0)):
+                means[walk, word] = row[word] / held + (means[walk, word] if step else 0.0)
 
 
 def _favours(channels: int, stream: np.random.Generator) -> np.ndarray:
     """For each walk, how often it tries each kind of jump: one kind alone, or a mixture."""
     singles = stream.permutation(channels)[:_MOST_SINGLE_WALKS, None] == np.arange(channels)
     return np.vstack([singles, np.exp(2 * stream.standard_normal((_MIXED_WALKS, channels)))])
+
+
+def _distinct(scores: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """The nearest of each group of like directions, and the direction that stands for the group.
+
+    A collective way out, such as a droplet of spins, comes in endless variants that merely overlap.
+    Those make one group, for which their mean stands.
+    """
+    lengths = np.linalg.norm(scores, axis=1)
+    is_collective = np.count_nonzero(scores, axis=1) > _FEW_COMPONENTS
+    groups: dict[int, list[int]] = {}
+    for k in np.argsort(lengths)[np.count_nonzero(lengths == 0) :]:
+        for members in groups.values():
+            mean, both = scores[members].mean(axis=0), is_collective[[k, members[0]]].all()
+            least = _OVERLAPPING if both else _SAME_DIRECTION
+            if mean @ scores[k] > least * np.linalg.norm(mean) * lengths[k]:
+                members += [k] * bool(both)
+                break
+        else:
+            groups[k] = [k]
+    kept = list(groups)[:_MOST_WAYS]
+    means = [scores[groups[k]].mean(axis=0) for k in kept]
+    return kept, np.reshape(means, (len(kept), scores.shape[1]))
 
 
 def ways_out(
@@ -121,10 +147,6 @@ def ways_out(
     spread, arrived = np.maximum(well.std(axis=0), _LEAST_SPREAD), ~np.isnan(means[:, 0])
     scores, walks = (means[arrived] - centre) / spread, walks[arrived]
     scores *= np.abs(scores) >= _INCIDENTAL * np.abs(scores).max(axis=1, keepdims=True)
-    lengths, kept = np.linalg.norm(scores, axis=1), list[int]()
-    for k in np.argsort(lengths):
-        alike = scores[kept] @ scores[k] > _SAME_DIRECTION * lengths[kept] * lengths[k]
-        if lengths[k] > 0 and not alike.any() and len(kept) < _MOST_WAYS:
-            kept.append(k)
-    directions = scores[kept] / spread / lengths[kept, None] ** 2
+    kept, scores = _distinct(scores)
+    directions = scores / spread / (scores**2).sum(axis=1, keepdims=True)
     return WaysOut(well, walks[kept], directions, float(rate), hazard) if kept else None
