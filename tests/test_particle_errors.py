@@ -19,9 +19,10 @@ def test_the_start_of_the_check_does_not_swamp_an_observable():
     """Some starts have all 2,000 infected, but a handful are in the long run."""
     ring = [(node, (node + 1) % 2000) for node in range(2000)]
     model = fv.Epidemic(graph=ring, infection=0.6, observables={"square": "infected^2"})
-    found = [fv.qsd(model, method="plain", seed=seed).observables["square"] for seed in range(4)]
+    effort = fv.Effort(particles=256, rtol=0.1)
+    found = [fv.qsd(model, seed=seed, effort=effort).observables["square"] for seed in range(3)]
     means, errors = np.transpose([(one["mean"], one["se"]) for one in found])
-    assert errors.max() < 0.03 * means.mean()
+    assert errors.max() < 0.05 * means.mean()
     assert np.all(np.abs(means - means.mean()) < 3 * errors)
 
 

@@ -192,12 +192,13 @@ def test_an_exit_or_a_well_that_the_particles_missed_is_noticed(problem, method)
 
 
 def test_an_earlier_size_is_not_reported_once_a_larger_one_contradicts_it():
-    def size(rate, rhat, ess, clock):
-        return Estimate(Assessment(rate, 0.01, rhat=rhat, ess=ess), *[None] * 6, clock)
+    def size(rate, rhat, ess, clock, burn_in=1):
+        return Estimate(Assessment(rate, 0.01, rhat=rhat, ess=ess), *[None] * 5, burn_in, clock)
 
     earlier = size(1.0, 1.0, 100, 50)
     assert not _refutes(size(1.01, 1.0, 100, 50), earlier)
     assert not _refutes(size(3.0, 9.0, 8, 2), earlier)
+    assert not _refutes(size(0.9, 1.0, 100, 5, burn_in=0), earlier)
     assert _refutes(size(0.9, 1.0, 100, 50), earlier)
     assert _refutes(size(1.0, 9.0, 8, 50), earlier)
 

@@ -94,7 +94,7 @@ def _lumped(
         rates, np.bincount(place, share * killing), np.arange(size), np.arange(size)
     )
     found = exact.solve(lumped, cheap_only=len(others) > 0)
-    return found and (found.decay_rate, found.qsd[place] * share)
+    return None if found is None else (found.decay_rate, found.qsd[place] * share)
 
 
 def unexplored(

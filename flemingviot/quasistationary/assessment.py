@@ -5,8 +5,8 @@ spread of the replicas. A run at another size N' gives the bias of order 1/N as
 (rate' − rate) / (N/N' − 1). The rate is left as it is, and that bias is added to its error.
 
 The bias can fall far more slowly than 1/N, so it is also taken to be at least what the rate's own
-fluctuations imply. Single particles give exp(−∫ rate dt) the right mean at every N, so the rate's
-mean over a time T is too high by about T Var / 2.
+fluctuations imply. Single particles give (1 − 1/N)^kills the mean exp(−λT) at every N, so the rate's
+mean over a time T is too high by T Var / 2, less at most λ/N for what each kill takes back.
 """
 
 import math
@@ -248,7 +248,8 @@ def _allow_for_hidden_bias(model: Subject, main: Level, noise: float, found: Ass
         found.slowness = 1 + (_LARGEST_SLOWNESS - 1) * real
         found.bias = bias = bias * found.slowness
     time = np.prod(main.record.kept_batches().shape[1:]) * main.record.span
-    if model.members == 1 and (implied := time * found.error * found.error / 2) > abs(bias):
+    implied = time * found.error * found.error / 2 - found.rate / main.rows
+    if model.members == 1 and implied > abs(bias):
         slowness = 3 * implied / math.hypot(difference, noise)
         found.bias, found.slowness = implied, min(max(slowness, found.slowness), _LARGEST_SLOWNESS)
 

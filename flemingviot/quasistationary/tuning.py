@@ -35,9 +35,10 @@ _FIXED_BATCHES = FEWEST_BLOCKS * BATCHES_PER_BLOCK
 def _refutes(larger: Estimate, earlier: Estimate) -> bool:
     """Whether a larger size has shown an earlier one to be wrong, and is not just too short."""
     new, old = larger.found, earlier.found
-    if new.mixed:
+    is_long = larger.clock >= earlier.clock / 2
+    if new.mixed and (is_long or larger.burn_in != 0):
         return bool(new.reasons) or abs(new.rate - old.rate) > 4 * math.hypot(new.error, old.error)
-    return larger.clock >= earlier.clock / 2 and new.rhat > STUCK_RHAT
+    return is_long and new.rhat > STUCK_RHAT
 
 
 class ParticleJob:
