@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flemingviot.models.measures import Measures
+from flemingviot.models.unseen_exits import UnseenExits
 from flemingviot.models.wells import weights_in
 
 KILLING, MASS = 0, 1
@@ -32,12 +33,17 @@ class UnlistedModel:
 
     def __init__(self, measures: Measures, scale: Scale) -> None:
         self.measures, self.space, self.scale = measures, measures.space, scale
+        self.is_plain, self.largest_rate = self.members == 1, np.inf
+        self._unseen = UnseenExits(self.space, not self.is_plain)
         self.level_rate = self.members * scale.pace * scale.step_cost
         self._wells, self._measured = self.space.wells or (), slice(2, 2 + measures.size)
         self.tally_size = self._measured.stop + len(self._wells)
         self.row_bytes = 4 * self.members * self.space.width
         # Large states are slow to settle, and each particle is itself an average over many parts.
         self.first_rows = 256 if scale.overhead < 100 else 64 if scale.overhead < 2000 else 16
+
+    def states(self, rows: np.ndarray) -> np.ndarray:
+        return rows
 
     def snapshot(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The tally of these weighted states, without their killing."""
@@ -59,6 +65,12 @@ class UnlistedModel:
     def estimates(self, tally: np.ndarray) -> np.ndarray:
         return tally[None, self._measured] / tally[MASS]
 
+    def extremes(self, rows: np.ndarray) -> np.ndarray:
+        return self.measures.extremes(rows)
+
+    def bounded(self, estimates: np.ndarray, extremes: np.ndarray | None) -> np.ndarray:
+        return self.measures.bounded(estimates[0], extremes)[None]
+
     def summarise(self, tally: np.ndarray) -> np.ndarray:
         """It ends with the share of each well."""
         means = tally / tally[MASS]
@@ -71,5 +83,10 @@ class UnlistedModel:
     def can_be_killed(self, tally: np.ndarray) -> bool:
         return self.space.can_be_killed
 
-    def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+    def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         return []
+
+    def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
+        rate, time = tally[KILLING] / tally[MASS], tally[MASS]
+        doubt = self._unseen.doubt(rate, error, time, self.scale.pace)
+        return [f"{doubt} To get past this, {self.alternative}."] if doubt else []

@@ -38,6 +38,7 @@ def model_problem(
     from flemingviot.models.measures import histogram_cells
     from flemingviot.stratified.rare_jumps import rare_jumps
     from flemingviot.stratified.survey import Survey
+    from flemingviot.stratified.ways_out import ways_out
 
     method, stream = options["method"], generator(options["seed"])
     most = space.most_tabulated_states
@@ -65,8 +66,10 @@ def model_problem(
     if method == "stratified":
         survey = Survey(space, stream)
         strata, rows = survey.along_progress(options["bins"]), survey.seen.rows
+        jumps = rare_jumps(space, survey.seen, stream)
+        ways = ways_out(space, rows, survey.seen.weights, survey.rate, stream)
         given = given._replace(
-            strata=strata._replace(rare_jumps=rare_jumps(space, survey.seen, stream))
+            strata=strata._replace(rare_jumps=jumps, ways_out=ways and tuple(ways))
         )
     else:
         rows = flying.survey(space, stream)
@@ -88,5 +91,12 @@ def _with_table_strata(
         found = Survey(TableTerrain(model, positions), stream).of_given_bins(costs[:, None])
     else:
         positions[:, : progress.shape[1]] = progress
-        found = Survey(TableTerrain(model, positions), stream).along_progress(options["bins"])
+        survey = Survey(TableTerrain(model, positions), stream)
+        found = survey.along_progress(options["bins"])
+        if problem.measures is not None:
+            from flemingviot.stratified.ways_out import ways_out
+
+            rows, rate = model.states(survey.seen.rows), survey.rate + model.shift
+            ways = ways_out(model.space, rows, survey.seen.weights, rate, stream)
+            found = found._replace(ways_out=ways and tuple(ways))
     return problem.given._replace(strata=found._replace(positions=positions))

@@ -97,6 +97,8 @@ class Survey:
     def __init__(self, terrain: Terrain, stream: np.random.Generator) -> None:
         self._terrain, self._stream, self._steps, self._work = terrain, stream, 4.0, _MOST_WORK
         self._particles = _FEWEST_PARTICLES
+        self.rate = 0.0
+        """The latest rough λ."""
         rows = np.concatenate([terrain.starts(_STARTS // 4, k, stream) for k in range(4)])
         anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
         self._crowd = first_crowd(terrain, anywhere, rows, stream)[0]
@@ -156,7 +158,7 @@ class Survey:
             is_apt = 2 / 3 < self._steps / course.steps < 2 and self._particles < 2 * before
             if self._work <= 0 or is_apt:
                 break
-        matters = _mattering(self._terrain, ensemble, depth)
+        matters, self.rate = _mattering(self._terrain, ensemble, depth), ensemble.solution.rate
         # The bins nearest an exit are often empty, so one look would miss them.
         seen: list[Crowd] = []
         wanted = ensemble.quotas(self._terrain.can_be_killed, 2 * self._particles)
