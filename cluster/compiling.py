@@ -18,6 +18,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from cluster.kernel_cache import KernelCache
+
 # IEEE division, with no test for zero on each operation.
 OPTIONS = {"error_model": "numpy"}
 # Without its runtime Numba counts no references, which otherwise dominates tight loops.
@@ -47,9 +49,10 @@ def fingerprint(folder: Path) -> str:
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
-    # Numba names its cache files after the qualified name.
+    # The cache, and the linker, know a kernel by its qualified name.
     function.__qualname__ += "_" + fingerprint(Path(inspect.getfile(function)).parent)
-    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **options)(function)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    return KernelCache.attach(dispatcher, function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,13 +69,12 @@ def tight_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def specialised(compiled: Any, kind: type) -> Callable[..., Any]:
     """A kernel for arguments of this class, which is defined outside the kernel's folder.
 
-    Its cache lies beside the class. In the kernel's own, it would not notice a change to the class,
-    and the index could not be read without importing every class that was ever compiled.
+    It is cached under the class's module, as the classes of two models may have one name.
     """
     original = compiled.py_func
     code = original.__code__.replace(co_filename=inspect.getfile(kind))
     copy = types.FunctionType(code, original.__globals__, original.__name__)
-    copy.__qualname__ = f"{original.__qualname__}_{kind.__name__}"
+    copy.__qualname__ = f"{original.__qualname__}_{kind.__module__}_{kind.__name__}"
     return _cached(copy, OPTIONS if compiled.targetoptions.get("_nrt", True) else NO_ALLOCATION)
 
 

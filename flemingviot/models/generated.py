@@ -1,22 +1,17 @@
-"""Source code for a model's `Process`, and the cache that keeps it compiled.
+"""Source code for a model's `Process`, as a module whose name keys its compiled code.
 
 The source is written from formulas' trees. It holds no text of the user's, and no number but small
 whole exponents: the others are passed at run time, so new parameters need no new compilation.
 """
 
-import atexit
 import functools
 import hashlib
-import os
-import shutil
+import linecache
 import sys
-import tempfile
 import types
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import platformdirs
 
 from cluster.compiling import fingerprint
 from flemingviot.models.formulas import COMPARISONS, Formula, numpy_name
@@ -98,18 +93,6 @@ class Body:
         return "".join(f"{'    ' * depth}{line}\n" for line in self.lines)
 
 
-@functools.cache
-def _cache_folder() -> Path:
-    folder = Path(os.environ.get("FLEMINGVIOT_CACHE") or platformdirs.user_cache_dir("flemingviot"))
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:  # As on a cluster whose homes are read-only: compile in every run.
-        folder = Path(tempfile.mkdtemp(prefix="flemingviot-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder.resolve()
-
-
 @functools.lru_cache(maxsize=64)
 def _digest(source: str, uses: Path) -> str:
     prints = map(fingerprint, (uses, Path(__file__).parent))
@@ -117,7 +100,7 @@ def _digest(source: str, uses: Path) -> str:
 
 
 def load(source: str, uses: Path, given: Mapping[str, Any] | None = None) -> types.ModuleType:
-    """Make a module of generated source, in a file of its own beside which Numba can cache.
+    """Make a module of generated source. It lives in memory, so nothing need be writable.
 
     It may call the compiled code in the folder that it `uses`, and the objects that it is `given`.
     The source must then change whenever one of those objects does.
@@ -125,12 +108,8 @@ def load(source: str, uses: Path, given: Mapping[str, Any] | None = None) -> typ
     source, digest = _PREAMBLE + source, _digest(source, uses)
     module = types.ModuleType(f"flemingviot_model_{digest}")
     if module.__name__ not in sys.modules:
-        path = _cache_folder() / digest / "model.py"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(source.encode())
-            Path(draft.name).replace(path)
-        vars(module).update(given or {}, __file__=str(path))
+        path = str(uses / f"<{module.__name__}>")
+        linecache.cache[path] = len(source), None, source.splitlines(True), path  # For tracebacks.
+        vars(module).update(given or {}, __file__=path)
         exec(compile(source, path, "exec"), vars(module))
     return sys.modules.setdefault(module.__name__, module)
