@@ -1,10 +1,10 @@
 """Where a run executes. Nothing here changes its numbers."""
 
 import multiprocessing
-import os
 import sys
 from dataclasses import dataclass
 
+from cluster import limits
 from cluster.errors import require
 
 
@@ -38,11 +38,7 @@ class Resources:
     def thread_count(self) -> int:
         if self.threads is not None:
             return self.threads
-        if _inside_worker():
-            return 1
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return 1 if _inside_worker() else limits.cores()
 
 
 def _inside_worker() -> bool:

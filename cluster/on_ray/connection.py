@@ -6,11 +6,16 @@ import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from cluster import limits
 from cluster.errors import InputError
-from cluster.resources import Resources
 
 _KNOCK_SECONDS = 3
-_REMEDY = "Start one with ray start --head, give its head's HOST:PORT, or give --ray local."
+_REMEDY = (
+    "Give --ray local, or a running head's HOST:PORT. A cluster needs a token, so start one with: "
+    "export RAY_AUTH_MODE=token && ray get-auth-token --generate && ray start --head"
+)
+# Ray's own share for its object store, which it takes of the whole machine under Slurm or systemd.
+_OBJECT_STORE_SHARE = 0.3
 
 
 def environment(address: str) -> dict[str, str]:
@@ -32,6 +37,8 @@ def environment(address: str) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback, on Linux too.
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": f"{_OBJECT_STORE_SHARE * limits.memory():.0f}",
+        "OMP_NUM_THREADS": "1",  # Each worker has one core.
     }
 
 
@@ -41,7 +48,7 @@ def start_private(folder: Path, threads: int | None) -> None:
 
     from cluster.on_ray import internals
 
-    cores = Resources().thread_count
+    cores = limits.cores()
     internals.omit_api_server()
     ray.init(
         address="local",
@@ -92,5 +99,5 @@ def join(address: str) -> None:
         raise InputError(
             f"--ray {address}: could not join the cluster at {target} "
             f"({' '.join(str(error).split())}). Run on one of its nodes, with its versions of Ray "
-            "and Python, and with its RAY_AUTH_MODE and RAY_AUTH_TOKEN if it has them."
+            "and Python, and with its RAY_AUTH_MODE and RAY_AUTH_TOKEN."
         ) from None

@@ -7,6 +7,7 @@ import threading
 
 import typer
 
+from cluster import limits
 from cluster.errors import InputError
 from flemingviot.cli.committor import committor
 from flemingviot.cli.common import BAD_INPUT, INTERRUPTED, complain
@@ -35,6 +36,8 @@ def main() -> None:
     """Run a command, and turn bad input into one message and exit code 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has "±".
+    # BLAS counts its threads when NumPy loads, and knows nothing of a container's quota.
+    os.environ.setdefault("OMP_NUM_THREADS", str(limits.cores()))
     try:
         app(prog_name="flemingviot")
     except InputError as error:

@@ -1,10 +1,10 @@
 """Run a particle method on a problem, and turn what it found into summary entries and arrays."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from cluster import limits
 from cluster.errors import require
 from cluster.rounds import Stop
 from cluster.store import Variable
@@ -65,17 +65,15 @@ class ParticleRun:
 
     def check_memory(self) -> None:
         """Refuse a run that this machine could not hold."""
-        if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):
-            return
         job = self.job
         levels = [level for level in (job.main, job.check) if level is not None]
         tallies = 8 * MOST_BLOCKS * job.model.tally_size
         needed = job.replicas * sum(job.model.row_bytes * level.rows + tallies for level in levels)
-        present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        present = limits.memory()
         require(
             needed <= present,
-            f"{job.replicas} replicas of {job.main.rows:,} particles need {needed / 1e9:.0f} GB, "
-            f"and this machine has {present / 1e9:.0f} GB. Lower --particles or --replicas.",
+            f"{job.replicas} replicas of {job.main.rows:,} particles need {needed / 1e9:.1f} GB, "
+            f"and this process may use {present / 1e9:.1f} GB. Lower --particles or --replicas.",
         )
 
     def result(self, stop: Stop) -> QsdResult:
