@@ -72,7 +72,8 @@ class KernelCache(caching.NullCache):
         for folder in folders():
             with suppress(OSError):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                return _write_whole(folder / file, content)
+                _write_whole(folder / file, content)
+                return
 
 
 def _write_whole(path: Path, content: bytes) -> None:

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
-os.environ.setdefault("FLEMINGVIOT_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/models"))
+os.environ.setdefault("FLEMINGVIOT_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/kernels"))
 
 
 @pytest.fixture(scope="session", autouse=True)

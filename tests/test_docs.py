@@ -45,6 +45,18 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert ran.exit_code == 0, f"{line}\n{ran.output}"
 
 
+@pytest.mark.slow
+def test_the_first_command_installs_and_then_finds_an_answer(command, tmp_path):
+    """`.ci/run` also runs its set-up, which needs a package index."""
+    (line,) = re.search(r"^```sh\n(.*?)^```", text_of(PAGES[0]), re.M | re.S)[1].splitlines()
+    set_up, _, arguments = line.rpartition(" && flemingviot ")
+    assert set_up.endswith("pip install .")
+    ran = command(*shlex.split(arguments))
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout.startswith("converged")
+    assert (tmp_path / "endemic.png").is_file()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text_of(page))

@@ -1,9 +1,11 @@
 """The parts of `cluster.on_ray` that need no running Ray."""
 
-import sys
+import tempfile
 import threading
+import tomllib
 from collections import Counter
 from functools import partial
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -12,10 +14,13 @@ from hypothesis import strategies as st
 
 from cluster import on_ray
 from cluster.errors import InputError
+from cluster.on_ray import versions
+from cluster.on_ray.attended import Attended
 from cluster.on_ray.connection import environment
 from cluster.on_ray.merging import merge_subtrees
 from cluster.on_ray.parcels import Consignment, pack
 from cluster.program import Program, merge_tree
+from tests.ray_network import ROOT
 from tests.ray_toy import PROGRAMS, Trace, walk
 
 
@@ -50,9 +55,33 @@ def test_a_function_that_cannot_travel_is_refused():
 
 
 def test_without_ray_the_message_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[ray\]"'):
+    monkeypatch.setattr(metadata, "version", lambda _: metadata.distribution("absent"))
+    with pytest.raises(InputError, match=r'not installed.*pip install "\.\[ray\]"'):
         on_ray.workers(PROGRAMS["tasks"], "local", None).__enter__()
+
+
+@pytest.mark.parametrize("version", ["2.9.3", "2.53.0", "2.62.0rc1", "3.0.0.dev0"])
+def test_an_untested_ray_is_refused(version, monkeypatch):
+    monkeypatch.setattr(metadata, "version", lambda _: version)
+    with pytest.raises(InputError, match=f"and {version} is installed"):
+        on_ray.workers(PROGRAMS["tasks"], "local", None).__enter__()
+
+
+def test_the_versions_that_run_are_those_that_are_installed(monkeypatch):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    (major, oldest), (_, newest) = versions.OLDEST, versions.NEWEST
+    assert extras["ray"] == [f"ray[default]>={major}.{oldest},<{major}.{newest + 1}"]
+    for version in [f"{major}.{oldest}.0", f"{major}.{newest}.9"]:
+        monkeypatch.setattr(metadata, "version", {"ray": version}.get)
+        versions.check_ray()
+
+
+def test_without_a_temporary_folder_the_message_says_what_to_set(monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/null")
+    with pytest.raises(InputError, match="Set TMPDIR"):
+        Attended(Consignment.of(PROGRAMS["tasks"]), "local", None)
 
 
 def test_a_private_instance_has_its_own_token_whatever_the_user_has_set(monkeypatch):

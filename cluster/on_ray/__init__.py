@@ -7,21 +7,16 @@ child process, the attendant, where Ray's settings, signal handlers, output and 
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from importlib.util import find_spec
 
-from cluster.errors import require
 from cluster.on_ray.parcels import Consignment
+from cluster.on_ray.versions import check_ray
 from cluster.program import Program, Workers
 
 
 @contextmanager
 def workers(program: Program, address: str, threads: int | None) -> Iterator[Workers]:
     """Workers on at most `threads` cores of the Ray at `address`: "local", "auto" or HOST:PORT."""
-    require(
-        find_spec("ray") is not None,
-        '--ray needs Ray, which is not installed. Run pip install ".[ray]" in the checkout of '
-        "flemingviot, or leave --ray out to work on threads.",
-    )
+    check_ray()
     made: Workers
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         from cluster.on_ray.connected import connected_workers

@@ -14,6 +14,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
+from cluster.errors import InputError
 from cluster.on_ray import connection
 from cluster.on_ray.parcels import Consignment
 from cluster.program import Held, Plan, Unit, WorkerLost
@@ -24,12 +25,22 @@ _LEAVE_SECONDS = 0.5
 _LONGEST_PARENT = 20
 
 
+def _scratch_folder() -> str:
+    try:
+        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_PARENT
+        return tempfile.mkdtemp(prefix="fv-", dir=None if short else "/tmp")
+    except OSError as error:
+        raise InputError(
+            f"--ray needs a temporary folder ({error.strerror}). Set TMPDIR to one that can be "
+            f"written, with a path of at most {_LONGEST_PARENT} characters."
+        ) from error
+
+
 class _Child:
     """One attendant. Requests are answered in turn, and a thread waits for each."""
 
     def __init__(self, address: str) -> None:
-        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_PARENT
-        self._folder = tempfile.mkdtemp(prefix="fv-", dir=None if short else "/tmp")
+        self._folder = _scratch_folder()
         self._line, far_end = Pipe()
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         with far_end:
@@ -110,8 +121,9 @@ class Attended:
         try:
             connected.result(_JOIN_SECONDS)
         except (TimeoutError, WorkerLost):
-            why = "what listens there does not answer as the head of a Ray cluster does"
-            raise connection.no_cluster(self._address, why) from None
+            # Before 2.61, Ray keeps trying a token that the head has refused.
+            why = "what listens there is not a Ray head, or does not take this token"
+            raise connection.not_joined(self._address, why) from None
 
     def start(self, plan: Plan, number: int) -> None:
         self._used, self._round = True, self._child.ask("advance", dict(plan), number)

@@ -65,6 +65,13 @@ def no_cluster(address: str, why: str) -> InputError:
     return InputError(f"--ray {address}: {why}. {_REMEDY}")
 
 
+def not_joined(address: str, why: str) -> InputError:
+    return InputError(
+        f"--ray {address}: could not join the cluster ({why}). Run on one of its nodes, with its "
+        "versions of Ray and Python, and with its RAY_AUTH_MODE and RAY_AUTH_TOKEN."
+    )
+
+
 def _knock(address: str, target: str) -> str:
     """The IP address that answers at `target`. Ray itself would keep trying for minutes."""
     try:
@@ -96,8 +103,4 @@ def join(address: str) -> None:
     try:
         ray.init(address=target, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise InputError(
-            f"--ray {address}: could not join the cluster at {target} "
-            f"({' '.join(str(error).split())}). Run on one of its nodes, with its versions of Ray "
-            "and Python, and with its RAY_AUTH_MODE and RAY_AUTH_TOKEN."
-        ) from None
+        raise not_joined(address, f"at {target}: {' '.join(str(error).split())}") from None

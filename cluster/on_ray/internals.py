@@ -1,4 +1,4 @@
-"""Every use of what Ray does not promise to keep. Check each when Ray's version bound moves."""
+"""Every use of what Ray does not promise to keep. Check each when a bound in `versions` moves."""
 
 import ray
 from ray._private import node, ray_constants, services, state

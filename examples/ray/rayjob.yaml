@@ -1,5 +1,5 @@
-# UNTESTED. A run of 64 shards on Kubernetes, for the KubeRay operator.
-# The image needs flemingviot[ray], and s3fs for the store.
+# UNTESTED. A run of 64 shards on Kubernetes, for the KubeRay operator, 1.6 or later.
+# The image needs flemingviot and Ray, and s3fs for the store.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -10,6 +10,9 @@ spec:
     --no-check --shards 64 --seed 1 --ray auto --out s3://YOUR-BUCKET/run.zarr
   shutdownAfterJobFinishes: true
   rayClusterSpec:
+    rayVersion: "2.61.0"  # That of the image.
+    # The operator makes a random token, keeps it in a Secret, and gives it to every pod.
+    authOptions: { mode: token }
     headGroupSpec:
       # The head keeps its cores for the driver and the coordinator.
       rayStartParams: { num-cpus: "0" }

@@ -1,6 +1,6 @@
 #!/bin/bash
 # UNTESTED. A run of 64 shards under Slurm. Submit it again to resume it.
-# Activate an environment with flemingviot[ray] that every node can see, then use sbatch.
+# Activate an environment with flemingviot and Ray that every node can see, then use sbatch.
 #SBATCH --nodes=4 --ntasks-per-node=1 --cpus-per-task=16 --time=04:00:00
 set -euo pipefail
 
@@ -9,13 +9,16 @@ RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0
 head=$(hostname)  # Slurm runs this script on the first node.
 export RAY_ADDRESS=$head:6379
+# srun may not inherit --cpus-per-task from sbatch, and would then hold each Ray to one core.
+step=(srun --cpus-per-task="$SLURM_CPUS_PER_TASK")
 start=(ray start --block --num-cpus "$SLURM_CPUS_PER_TASK")
 
-srun --nodes=1 --ntasks=1 --nodelist="$head" "${start[@]}" --head --port 6379 &
+"${step[@]}" --nodes=1 --ntasks=1 --nodelist="$head" "${start[@]}" --head --port 6379 &
 timeout 300 sh -c 'until ray status > /dev/null 2>&1; do sleep 1; done'
 others=$((SLURM_JOB_NUM_NODES - 1))
 if [ "$others" -gt 0 ]; then
-    srun --nodes=$others --ntasks=$others --exclude="$head" "${start[@]}" --address "$RAY_ADDRESS" &
+    "${step[@]}" --nodes=$others --ntasks=$others --exclude="$head" \
+        "${start[@]}" --address "$RAY_ADDRESS" &
 fi
 
 # A run takes the cores that are there when it starts, so wait for all of them.
