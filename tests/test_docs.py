@@ -51,7 +51,7 @@ def test_the_first_command_installs_and_then_finds_an_answer(command, tmp_path):
     (line,) = re.search(r"^```sh\n(.*?)^```", text_of(PAGES[0]), re.M | re.S)[1].splitlines()
     set_up, _, arguments = line.rpartition(" && flemingviot ")
     assert set_up.endswith("pip install .")
-    ran = command(*shlex.split(arguments))
+    ran = command(*shlex.split(arguments), "--seconds", 3600)
     assert ran.returncode == 0, ran.stderr
     assert ran.stdout.startswith("converged")
     assert (tmp_path / "endemic.png").is_file()

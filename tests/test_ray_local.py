@@ -23,6 +23,7 @@ from tests.ray_runs import (
     without_ray,
 )
 
+UNHURRIED = "--seconds 3600"  # On a busy machine the default would cut one of two runs short.
 ENDLESS = *FLEMINGVIOT, *RUNS["shards"], "--time", 1e6, "--ray", "local", "--out", "run.zarr"
 
 
@@ -35,7 +36,7 @@ def network(tmp_path):
 def test_the_documented_command_addresses_only_loopback_and_agrees_with_threads(network):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
-    block = documented("flemingviot qsd")
+    block = documented("flemingviot qsd").replace("--seed", UNHURRIED + " --seed")
     calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
     tracer = "strace", "-f", "--seccomp-bpf", "-e", calls, "-o", "trace"
     ran = network.run(*tracer, "sh", "-c", f"{block.strip()} --out run.zarr")

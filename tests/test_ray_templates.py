@@ -55,8 +55,8 @@ def test_the_advised_head_starts_and_admits_only_its_token(tmp_path):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         quiet = {k: v for k, v in environment("local").items() if "RAY_" in k and "AUTH" not in k}
         network.environment |= quiet | {"HOME": home, "RAY_TMPDIR": home, "PYTHONUNBUFFERED": "1"}
-        plain = """--num-cpus 1 --num-gpus 0 --resources '{"TPU": 0}' --block"""
-        head = network.start("sh", "-c", f"{advice} {plain}")
+        plain = """--num-cpus 1 --num-gpus 0 --resources '{"TPU": 0}' --include-dashboard=false"""
+        head = network.start("sh", "-c", f"{advice} {plain} --block")
         assert any("Ray runtime started" in line for line in head.stdout), head.stderr.read()
         run = *FLEMINGVIOT, *RUNS["replicas"], "--time", 5, "--ray", "127.0.0.1:6379"
         network.run("env", "RAY_AUTH_MODE=token", *run, codes=FINISHED)
