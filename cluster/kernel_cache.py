@@ -27,9 +27,11 @@ def folders() -> list[Path]:
     if named := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(named, "flemingviot")]
     installed = Path(__file__).with_name("__pycache__")
-    if os.path.expanduser("~") == "~":  # noqa: PTH111  (a container's user may have no home)
-        return [installed]
-    return [platformdirs.user_cache_path("flemingviot"), installed]
+    # A container's user may have no home. Then platformdirs raises, or gives a relative path.
+    with suppress(RuntimeError):
+        if (own := platformdirs.user_cache_path("flemingviot")).is_absolute():
+            return [own, installed]
+    return [installed]
 
 
 def _digest(*parts: object) -> str:

@@ -10,6 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from cluster import kernel_cache
 from cluster.on_ray.connection import environment
 
 
@@ -18,6 +19,7 @@ def main(command: list[str], home: Path) -> int:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     # The settings of --ray local: loopback only, a token, no reports. Ray reads them on import.
     private = environment("local") | {"HOME": str(home), "RAY_TMPDIR": str(home)}
+    private["FLEMINGVIOT_CACHE"] = str(kernel_cache.folders()[0])  # It outlasts this home.
     os.environ.clear()
     os.environ.update(private)
     from ray.cluster_utils import Cluster  # isort: skip
