@@ -1,13 +1,10 @@
 """How this project compiles with Numba.
 
-Numba's cache notices a change only in a kernel's own file. Here the cache key also covers every
-compiled file in the kernel's folder, and those that they import by `from module import name`.
+Numba's cache notices a change only in a kernel's own file. Here the key covers all of our source.
 """
 
 import functools
-import hashlib
 import inspect
-import re
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from cluster.fingerprints import fingerprint
 from cluster.kernel_cache import KernelCache
 
 # IEEE division, with no test for zero on each operation.
@@ -26,26 +24,6 @@ OPTIONS = {"error_model": "numpy"}
 NO_ALLOCATION = OPTIONS | {"_nrt": False}
 # For large arguments, an entry point from Python takes longer to compile than the function.
 _UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from ((?:cluster|mcmc|flemingviot)\.[\w.]+) import", re.MULTILINE)
-
-
-@functools.cache
-def _read(file: Path) -> tuple[bytes, tuple[Path, ...]]:
-    """A file's text if it has compiled code, and the files of this project that it imports."""
-    text = file.read_bytes()
-    stems = (_ROOT.joinpath(*name.decode().split(".")) for name in _IMPORT.findall(text))
-    imported = (stem.with_suffix(".py") for stem in stems)
-    return text * (b"cluster.compiling" in text), tuple(filter(Path.is_file, imported))
-
-
-@functools.cache
-def fingerprint(folder: Path) -> str:
-    """Changes with any compiled file in this folder, or among those that these import."""
-    files = [file for file in sorted(folder.glob("*.py")) if _read(file)[0]]
-    for file in files:
-        files += [other for other in dict.fromkeys(_read(file)[1]) if other not in files]
-    return hashlib.sha256(b"".join(_read(file)[0] for file in files)).hexdigest()[:8]
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:

@@ -19,6 +19,8 @@ import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize
 
+from cluster import fingerprints
+
 
 def folders() -> list[Path]:
     """Where compiled code is looked for. The first that can take new code gets it."""
@@ -52,7 +54,9 @@ class KernelCache(caching.NullCache):
     def _file(self, signature: Any, codegen: Any) -> Path:
         tools = sys.implementation.cache_tag, numba.__version__, np.__version__
         processor = codegen.magic_tuple()  # Its system, model and instruction sets.
-        return Path(_digest(tools, processor), _digest(self._name, str(signature)))
+        return Path(
+            _digest(fingerprints.IMPORTED, tools, processor), _digest(self._name, str(signature))
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -73,6 +77,8 @@ class KernelCache(caching.NullCache):
         content = serialize.dumps((signature, compiled._reduce()))
         for folder in folders():
             with suppress(OSError):
+                if fingerprints.our_source() != fingerprints.IMPORTED:
+                    return  # Upgraded under a running process, which may hold parts of both.
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 _write_whole(folder / file, content)
                 return

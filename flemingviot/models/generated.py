@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cluster.compiling import fingerprint
+from cluster.fingerprints import fingerprint
 from flemingviot.models.formulas import COMPARISONS, Formula, numpy_name
 
 _PREAMBLE = """\
@@ -95,8 +95,7 @@ class Body:
 
 @functools.lru_cache(maxsize=64)
 def _digest(source: str, uses: Path) -> str:
-    prints = map(fingerprint, (uses, Path(__file__).parent))
-    return hashlib.sha256("".join([_PREAMBLE, source, *prints]).encode()).hexdigest()[:20]
+    return hashlib.sha256((source + fingerprint(uses)).encode()).hexdigest()[:20]
 
 
 def load(source: str, uses: Path, given: Mapping[str, Any] | None = None) -> types.ModuleType:
