@@ -1,13 +1,10 @@
 """How this project compiles with Numba.
 
-Numba's cache notices a change only in a kernel's own file. Here the cache key also covers every
-compiled file in the kernel's folder, and those that they import by `from module import name`.
+Numba's cache notices a change only in a kernel's own file. Here the key covers all of our source.
 """
 
 import functools
-import hashlib
 import inspect
-import re
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -18,38 +15,22 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from cluster.fingerprints import fingerprint
+from cluster.kernel_cache import KernelCache
+
 # IEEE division, with no test for zero on each operation.
 OPTIONS = {"error_model": "numpy"}
 # Without its runtime Numba counts no references, which otherwise dominates tight loops.
 NO_ALLOCATION = OPTIONS | {"_nrt": False}
 # For large arguments, an entry point from Python takes longer to compile than the function.
 _UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from ((?:cluster|mcmc|flemingviot)\.[\w.]+) import", re.MULTILINE)
-
-
-@functools.cache
-def _read(file: Path) -> tuple[bytes, tuple[Path, ...]]:
-    """A file's text if it has compiled code, and the files of this project that it imports."""
-    text = file.read_bytes()
-    stems = (_ROOT.joinpath(*name.decode().split(".")) for name in _IMPORT.findall(text))
-    imported = (stem.with_suffix(".py") for stem in stems)
-    return text * (b"cluster.compiling" in text), tuple(filter(Path.is_file, imported))
-
-
-@functools.cache
-def fingerprint(folder: Path) -> str:
-    """Changes with any compiled file in this folder, or among those that these import."""
-    files = [file for file in sorted(folder.glob("*.py")) if _read(file)[0]]
-    for file in files:
-        files += [other for other in dict.fromkeys(_read(file)[1]) if other not in files]
-    return hashlib.sha256(b"".join(_read(file)[0] for file in files)).hexdigest()[:8]
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
-    # Numba names its cache files after the qualified name.
+    # The cache, and the linker, know a kernel by its qualified name.
     function.__qualname__ += "_" + fingerprint(Path(inspect.getfile(function)).parent)
-    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **options)(function)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    return KernelCache.attach(dispatcher, function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,13 +47,12 @@ def tight_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def specialised(compiled: Any, kind: type) -> Callable[..., Any]:
     """A kernel for arguments of this class, which is defined outside the kernel's folder.
 
-    Its cache lies beside the class. In the kernel's own, it would not notice a change to the class,
-    and the index could not be read without importing every class that was ever compiled.
+    It is cached under the class's module, as the classes of two models may have one name.
     """
     original = compiled.py_func
     code = original.__code__.replace(co_filename=inspect.getfile(kind))
     copy = types.FunctionType(code, original.__globals__, original.__name__)
-    copy.__qualname__ = f"{original.__qualname__}_{kind.__name__}"
+    copy.__qualname__ = f"{original.__qualname__}_{kind.__module__}_{kind.__name__}"
     return _cached(copy, OPTIONS if compiled.targetoptions.get("_nrt", True) else NO_ALLOCATION)
 
 
