@@ -190,7 +190,7 @@ class TwoGridRun(abc.ABC):
         return []
 
     def _misses_a_well(self, result: Result) -> bool:
-        """Whether the samples lie in a well that is narrower than any that the lines ran through."""
+        """Whether the samples lie in a well narrower than any that the lines ran through."""
         coarse = self.model.formulas()[0].approximating(self.given.plan.coarse)
         return "samples" in result.variables and coarse.coarseness(result.samples) > _COARSEST
 

@@ -5,8 +5,8 @@ spread of the replicas. A run at another size N' gives the bias of order 1/N as
 (rate' − rate) / (N/N' − 1). The rate is left as it is, and that bias is added to its error.
 
 The bias can fall far more slowly than 1/N, so it is also taken to be at least what the rate's own
-fluctuations imply. Single particles give (1 − 1/N)^kills the mean exp(−λT) at every N, so the rate's
-mean over a time T is too high by T Var / 2, less at most λ/N for what each kill takes back.
+fluctuations imply. Single particles give (1 − 1/N)^kills the mean exp(−λT) at every N, so the
+rate's mean over a time T is too high by T Var / 2, less at most λ/N for what each kill takes back.
 """
 
 import math

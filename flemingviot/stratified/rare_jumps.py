@@ -50,14 +50,14 @@ def rare_jumps(space: Space, seen: Crowd, stream: np.random.Generator) -> list[R
         rates, ends = found
         fluxes, chances, at = _sampling(rates, weights, space.paces(rows))
         rare = [k for k in np.argsort(-fluxes) if fluxes[k] > 0 and chances[k] < _RARE_CHANCE]
-        jumps += [
-            RareJump(fluxes[k], chances[k], *map(space.state_name, (rows[at[k]], ends[at[k], k])))
-            for k in rare[:_MOST_KEPT]
-        ]
+        for k in rare[:_MOST_KEPT]:
+            origin, end = space.state_name(rows[at[k]]), space.state_name(ends[at[k], k])
+            jumps.append(RareJump(fluxes[k], chances[k], origin, end))
     rows, weights, _ = seen.part(slice(None, None, len(seen.rows) // 4096 + 1))
     for name, rates, life in space.rare_entries(rows):
         (flux,), (chance,), _ = _sampling(rates[:, None], weights, space.paces(rows))
-        jumps += [RareJump(flux, chance, name, "", life)] * bool(chance < _RARE_CHANCE)
+        if chance < _RARE_CHANCE:
+            jumps.append(RareJump(flux, chance, name, "", life))
     return jumps
 
 
