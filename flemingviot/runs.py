@@ -27,10 +27,6 @@ _ON_TWO_GRIDS = {
     "qsd": "quasistationary.two_grids.TwoGridParticleRun",
     "gibbs": "equilibrium.two_grids.TwoGridGibbsRun",
 }
-_ON_TWO_GRIDS = {
-    "qsd": "quasistationary.two_grids.TwoGridParticleRun",
-    "gibbs": "equilibrium.two_grids.TwoGridGibbsRun",
-}
 _UNFINISHED = "The run is still going, or was cut off. `flemingviot resume` carries it on."
 _READ_ATTEMPTS = 5
 
