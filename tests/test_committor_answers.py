@@ -198,6 +198,7 @@ def test_cold_network(shared_data):
     np.testing.assert_allclose(result.committor_mle, expected, rtol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHAINS)
 def test_intervals_cover_the_truth(name):
     chain, steps = CHAINS[name]

@@ -111,6 +111,7 @@ def test_states_that_go_one_way_are_named_and_never_certain():
     assert result.ess_min == result.draws
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stray", [0, 0.005, 0.02, 0.2])
 @pytest.mark.parametrize("row", [[10, 0], [5, 5]])
 def test_a_stray_window_does_not_hide_a_shortage(row, stray):
@@ -194,6 +195,7 @@ def mean_in_a_worker(seed):
     return fv.committor(LINE, 0, 2, counts=True, seed=seed).committor_mean[1]
 
 
+@pytest.mark.slow
 def test_a_call_inside_the_users_process_pool():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(mean_in_a_worker, 3).result(timeout=200) == mean_in_a_worker(3)
@@ -281,6 +283,7 @@ def test_a_fixed_step_cannot_sample_a_parameter_below_one(row, options, refused)
     assert ("below 1, which" in str(result) and "Leave out --step" in str(result)) == refused
 
 
+@pytest.mark.slow
 def test_the_command_writes_json_a_store_and_maps(command, tmp_path):
     options = "--paths", "--keep-draws", 10, "--coordinates", EXAMPLE.with_suffix(".csv")
     outputs = "--json", "--out", "run.zarr", "--plot", "run.svg", "--seed", 1, "--draws", 200
@@ -311,6 +314,7 @@ def test_the_figure_shows_the_result(tmp_path):
     np.testing.assert_allclose(energy.get_array(), np.log([4, 2, 4]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["dirichlet", "reversible"])
 def test_villin_headpiece(sampler, shared_data, command, tmp_path):
     options = "--lag", 50, "--source", 6, "--target", 1, "--draws", 1000, "--out", "hp35.zarr"

@@ -247,14 +247,10 @@ def test_averaging_keeps_the_mass_to_the_left_of_shared_faces(old, new, across):
     assert found[:new].mean(axis=0) == pytest.approx(density[:old].mean(axis=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "dimension"),
-    [
-        ("plain", 1),
-        ("ins", 1),
-        ("stratified", 1),
-        pytest.param("plain", 6, marks=pytest.mark.slow),
-    ],
+    [("plain", 1), ("ins", 1), ("stratified", 1), ("plain", 6)],
 )
 def test_particles_reach_the_continuum_from_a_coarse_grid(method, dimension):
     model = bowl(dimension, 4, observables={"square": "x^2"})
@@ -288,6 +284,7 @@ def test_grids_that_the_lines_misjudge_are_refined(monkeypatch, tmp_path):
     assert_same(fv.load(tmp_path / "run"), result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("absorbing", [None, "x > 1.27"])
 def test_gibbs_reaches_the_continuum_from_a_coarse_grid(absorbing):
     model = fv.Diffusion(
@@ -311,6 +308,7 @@ def test_gibbs_reaches_the_continuum_from_a_coarse_grid(absorbing):
     assert np.any(np.abs(result.law - fv.qsd(fixed(model)).qsd) > 10 * result.law_se)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [1, 2])
 def test_a_run_on_two_grids_resumes_to_the_same_result(shards, tmp_path, monkeypatch):
     options = {"method": "plain", "seed": 1, "effort": fv.Effort(0.03, 1e4, shards=shards)}
@@ -327,6 +325,7 @@ def test_a_run_on_two_grids_resumes_to_the_same_result(shards, tmp_path, monkeyp
     assert longer.decay_rate_se < whole.decay_rate_se
 
 
+@pytest.mark.slow
 def test_the_command_prints_no_digit_without_its_error(command, tmp_path):
     (tmp_path / "drift.toml").write_text(
         'kind = "diffusion"\nnoise = 0.001\ndrift = { x = 1 }\n'

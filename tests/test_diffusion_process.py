@@ -84,6 +84,7 @@ def ranks(space, chain, rows):
     return np.searchsorted(chain.live, np.ravel_multi_index(rows.T, space.chain.shape))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("force", FORCES)
 def test_every_rate_is_that_of_the_listing(force):
     space = model(force).space()
@@ -100,6 +101,7 @@ def test_every_rate_is_that_of_the_listing(force):
     np.testing.assert_allclose(found[:, POSITION], space.positions(rows), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("force", FORCES)
 @pytest.mark.parametrize("table", ["rates", "intervals", "tracked"])
 def test_steps_follow_the_rates(force, table, monkeypatch):
@@ -132,6 +134,7 @@ def test_steps_follow_the_rates(force, table, monkeypatch):
         assert min(worst_score(held[..., 0]), worst_score(held[..., 1])) > 4
 
 
+@pytest.mark.slow
 def test_particles_on_the_process_agree_with_exact(monkeypatch):
     truth = fv.qsd(model("potential"), method="exact")
     monkeypatch.setattr(DiffusionSpace, "most_tabulated_states", 0)

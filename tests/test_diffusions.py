@@ -142,6 +142,7 @@ def test_energies_are_minus_log_pi_even_where_rates_are_capped():
     assert np.ptp(log_stationary_law(chain) + space.energies(rows)) < 1e-8
 
 
+@pytest.mark.slow
 def test_a_hard_core_changes_nothing_and_stalls_no_particles():
     def bond(shortest):
         axes = {"r": axis(shortest, 3, round(20 * (3 - shortest)), ["reflecting", "absorbing"])}

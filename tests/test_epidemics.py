@@ -85,6 +85,7 @@ def test_exact_agrees_with_the_lumped_chains(edges, lumped):
     assert found == pytest.approx(lumped_answer(lumped), rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [uneven(False), uneven(True), with_strong_edges()])
 def test_particles_agree_with_exact_and_not_with_a_wrong_rule(weights):
     def model(graph):

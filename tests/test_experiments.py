@@ -42,6 +42,7 @@ def rows_of(name, **where):
     return [row for row in tiny(name).table if where.items() <= row.items()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_each_gives_a_table_a_dataset_and_a_figure(name):
     result, figure = tiny(name), Figure()
@@ -366,6 +367,7 @@ def test_programs_and_their_orders_can_be_sent_to_workers(name):
     assert pickle.loads(pickle.dumps((run.program, run.job.plan())))[1] == run.job.plan()
 
 
+@pytest.mark.slow
 def test_the_command_lists_names_and_writes_three_files_without_replacing_any(command, tmp_path):
     listing = CliRunner().invoke(app, ["experiment"]).stdout
     assert [line.split()[0] for line in listing.splitlines()] == [*SUBJECTS]

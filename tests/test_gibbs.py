@@ -90,6 +90,7 @@ def test_the_defaults_weigh_three_cold_wells():
     assert "well's weight\nlikeliest of 48 states\n  40 " in str(result)
 
 
+@pytest.mark.slow
 def test_metropolis_exits_3_on_three_cold_wells(command, tmp_path):
     sparse.save_npz(tmp_path / "wells.npz", fv.examples.three_wells(0.1))
     ran = command(

@@ -61,6 +61,7 @@ def unlisted(monkeypatch):
     monkeypatch.setattr(probes, "WORK", 1e7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["tempering", "infinite"])
 def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method):
     result = run(magnet(), method, draws=30_000)
@@ -158,6 +159,7 @@ def short_lists(monkeypatch):
     monkeypatch.setattr(probes, "WORK", 2e7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("height", "threshold"), [(3, 1), (8000, 1500)], ids=["near", "far"])
 def test_endless_states_are_truncated_around_the_well_that_has_the_weight(
     short_lists, height, threshold

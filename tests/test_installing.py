@@ -49,6 +49,6 @@ def test_the_tests_install_every_optional_feature_within_its_bounds():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    features = extras.keys() - {"test", "dev", "benchmarks"}
+    features = extras.keys() - {"test", "test-s3", "dev", "benchmarks"}
     assert features
     assert {wanted for name in features for wanted in extras[name]} <= set(extras["test"])

@@ -105,6 +105,7 @@ def test_a_histogram_can_be_given_and_what_it_misses_is_reported(tmp_path):
     assert f"{1 - inside:.0%} of the law lies outside" in " ".join(result.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "time"),
     [("SIS, star of 101", 20), ("`toggle-switch`", 10), ("`double-well`, 5 dimensions", 1)],
@@ -118,6 +119,7 @@ def test_stratified_finds_its_own_bins_for_a_rare_exit(name, time):
     assert result.decay_rate_se < 0.15 * truth.decay_rate
 
 
+@pytest.mark.slow
 def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
     reactions = [
         {"equation": "X -> 2 X", "propensity": "max(0, 2 * X * (1 - X / 100))"},
@@ -169,6 +171,7 @@ def test_a_model_resumes_without_its_files_to_the_same_numbers(
     assert_same(fv.resume(store), unbroken)
 
 
+@pytest.mark.slow
 def test_one_command_gives_each_nodes_probability_with_a_store_and_a_plot(command, tmp_path):
     options = "--rtol", 0.05, "--seed", 1, "--out", "run.zarr", "--plot", "run.png", "--json"
     ran = command("qsd", "epidemic", *options)

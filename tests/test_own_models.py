@@ -36,6 +36,7 @@ def plain(model, effort=SHORT, **options):
     return fv.qsd(model, method="plain", seed=1, effort=effort, resources=ONE_THREAD, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [{"kinds": 1, "birth": 0.3}, CASE | {"kinds": 2}])
 def test_exact_lists_or_truncates_the_states(case):
     result, (decay, means) = fv.qsd(populations(**case), method="exact"), truth(**case)
@@ -43,6 +44,7 @@ def test_exact_lists_or_truncates_the_states(case):
     assert result.to_xarray()["mean"].values == pytest.approx(means, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["every rate", "bound", "bound, counting absorptions"])
 def test_particles_find_the_answer(way, monkeypatch):
     model = populations(rate_bound=None if way == "every rate" else 8.0, **CASE)

@@ -43,6 +43,7 @@ def scores(method, case=CASE, **effort):
     ) / total["se"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "shards"), [("ins", 1), ("swap", 1), ("ins", 4)])
 def test_the_answer_is_right(method, shards):
     assert max(scores(method, shards=shards)) < 4

@@ -48,6 +48,7 @@ def simulated(method, scheduler, rows):
     return shares.mean(axis=0), shares.std(axis=0, ddof=1) / np.sqrt(len(shares))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [2, 3])
 @pytest.mark.parametrize(("method", "scheduler"), CASES)
 def test_kernel_follows_the_particle_system_and_no_wrong_rule(method, scheduler, rows):
@@ -65,6 +66,7 @@ def test_kernel_follows_the_particle_system_and_no_wrong_rule(method, scheduler,
         assert all(score(wrong=rule) > 10 for rule in WRONG_RULES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheduler", SCHEDULERS)
 def test_the_clock_and_the_event_count_are_exact(scheduler):
     """Without killing the particles are independent, so the law at any time is a matrix power."""

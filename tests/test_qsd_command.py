@@ -49,6 +49,7 @@ def test_auto_solves_a_small_chain_exactly(command):
     assert summary["decay_rate_se"] == 0
 
 
+@pytest.mark.slow
 def test_a_run_that_did_not_converge_exits_3_and_leads_with_that(command):
     ran = command("qsd", "three-wells", "--particles", 100, "--time", 10, "--seed", 1)
     assert ran.returncode == 3
@@ -126,6 +127,7 @@ def test_importing_and_help_load_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_kinetic_network(command, shared_data, tmp_path):
     network = shared_data / "network"
     absorbing = "--absorbing", f"@{network / 'b.txt'}", "--json", "--seed", 1

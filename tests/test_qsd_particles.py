@@ -26,6 +26,7 @@ def births_and_deaths(birth, death, size=60):
     return rates - sparse.diags_array(rates.sum(axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "mean"), [(2, 0.6), (10, 0.55419228), (100, 0.55082462)])
 def test_plain_has_the_exact_mean_of_its_size(count, mean):
     effort = fv.Effort(particles=count, time=4e6 / count, check=False)
@@ -64,6 +65,7 @@ def test_a_run_with_no_tuning_finds_the_rate_and_the_laws(matrix, method, rate):
         assert error.sum() < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("matrix", "rate"),
     [(examples.single_well(20), 1.98731593e-10), (examples.sis(100, 2), 7.80658588e-9)],
@@ -74,6 +76,7 @@ def test_infinite_swapping_reaches_rare_exits(matrix, rate):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "speed"), [("plain", 1e4), ("ins", 40)])
 def test_a_stiff_chain(method, speed):
     matrix = sparse.diags_array(np.where(np.arange(15) == 4, speed, 1.0)) @ examples.single_well(
@@ -83,6 +86,7 @@ def test_a_stiff_chain(method, speed):
     assert_finds(result, fv.qsd(matrix).decay_rate, 0.03)
 
 
+@pytest.mark.slow
 def test_a_bias_that_falls_slowly_is_allowed_for():
     """In a queue that drifts to its exit, four times the particles only halve the bias."""
     rates = np.eye(41, k=-1) + 0.5 * np.eye(41, k=1)
@@ -121,6 +125,7 @@ def test_scaled_rates_give_the_scaled_answer_for_the_same_events(scale):
     assert scaled.decay_rate_se == pytest.approx(unit.decay_rate_se * scale, rel=1e-6, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "swap", "ins"])
 def test_the_seed_alone_fixes_the_numbers(method):
     def run(seed, threads):
@@ -203,6 +208,7 @@ def test_an_earlier_size_is_not_reported_once_a_larger_one_contradicts_it():
     assert _refutes(size(1.0, 9.0, 8, 50), earlier)
 
 
+@pytest.mark.slow
 def test_running_out_of_time_after_the_checks_pass_is_converged():
     result = fv.qsd(TWO_STATES, method="plain", seed=1, effort=fv.Effort(rtol=1e-9, seconds=4))
     assert result.verdict == "converged"

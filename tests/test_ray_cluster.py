@@ -11,6 +11,8 @@ from tests.ray_network import FLEMINGVIOT, ROOT, ended, private_network
 from tests.ray_processes import descendants, find, kill
 from tests.ray_runs import RUNS, assert_as_on_threads, documented, survives, without_ray
 
+pytestmark = pytest.mark.slow
+
 SECOND_NODE = "--node-name=second"
 _TELL_AND_WAIT = "import json, os; print(json.dumps({**os.environ}), flush=True); os.read(0, 1)"
 _UNINSTALLED = """

@@ -33,6 +33,7 @@ def network(tmp_path):
         yield made
 
 
+@pytest.mark.slow
 def test_the_documented_command_addresses_only_loopback_and_agrees_with_threads(network):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
@@ -50,14 +51,17 @@ def test_the_documented_command_addresses_only_loopback_and_agrees_with_threads(
     assert_as_on_threads(network, without_ray(block), network.folder / "run.zarr")
 
 
+@pytest.mark.slow
 def test_replicas_survive_a_killed_task(network):
     survives(network, "replicas", "local", [partial(kill, title="advance_units")])
 
 
+@pytest.mark.slow
 def test_chains_agree_with_threads(network):
     survives(network, "chains", "local")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_the_instance_goes_with_the_driver(network, sent, code):
     driver = network.start(*ENDLESS)
@@ -73,6 +77,7 @@ def test_the_instance_goes_with_the_driver(network, sent, code):
     eventually(lambda: not (started.keys() & living().keys() or folder.exists()), 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("address", "why"),
     [("127.0.0.1:6379", "no Ray cluster answers"), ("ray://127.0.0.1:10001", "HOST:PORT of")],
@@ -84,6 +89,7 @@ def test_no_cluster_gives_one_message(network, address, why):
     assert "Traceback" not in ran.stderr
 
 
+@pytest.mark.slow
 def test_a_users_own_ray_is_used_and_left_alone(network):
     private = {name: value for name, value in environment("local").items() if "RAY_" in name}
     network.environment |= private | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}

@@ -66,6 +66,7 @@ def test_sis_has_the_known_rates():
         assert result.observables["I"]["mean"] == pytest.approx(mean, rel=1e-7)
 
 
+@pytest.mark.slow
 def test_plain_agrees_with_exact_and_not_with_a_wrong_rule_of_mass_action():
     run = plain(dimers())
     assert errors_off(run, fv.qsd(dimers(), method="exact")).max() < 4
@@ -78,6 +79,7 @@ def test_particles_find_the_rate_of_births_and_deaths():
     assert abs(run.decay_rate - 0.8) < 4 * run.decay_rate_se < 0.01
 
 
+@pytest.mark.slow
 def test_a_large_network_agrees_with_the_small_one_that_it_lumps_to():
     """Whatever stage a patient is in, it recovers at the same rate."""
     stages = [f"I{k}" for k in range(35)]
@@ -226,9 +228,8 @@ def test_particles_report_faults_too():
             plain(model)
 
 
-@pytest.mark.parametrize(
-    "method", ["exact", "plain", pytest.param("stratified", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["exact", "plain", "stratified"])
 def test_a_species_that_nothing_reads_is_no_part_of_the_state(method):
     model, rate, means = sink()
     effort = fv.Effort(particles=512, time=4000, replicas=4, check=False)

@@ -109,6 +109,7 @@ def test_functions_must_be_given_again(tmp_path, monkeypatch):
     assert_same(fv.resume(tmp_path / "run", functions=functions), unbroken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0.0, 0.15, 0.6])
 def test_a_driver_that_is_killed_leaves_a_store_that_resumes(delay, tmp_path):
     store, effort = tmp_path / "run.zarr", fv.Effort(particles=2000, time=100, shards=2)
@@ -119,6 +120,7 @@ def test_a_driver_that_is_killed_leaves_a_store_that_resumes(delay, tmp_path):
     crashes.assert_recovers(store, fv.qsd("sis", seed=1, effort=effort))
 
 
+@pytest.mark.slow
 def test_a_live_store_can_be_shown_but_not_written_by_another(command, tmp_path):
     store = tmp_path / "run.zarr"
     words = "qsd sis --method plain --rtol 1e-9 --seconds 250 --threads 1 --checkpoint-seconds 0.2"

@@ -110,6 +110,7 @@ def test_moments_match_quadrature_and_a_flat_prior_does_not(quadrature, counts):
     assert errors_against(quadrature, counts, flat) > 4.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weight", "right"), [(1, True), (3, False)])
 def test_calibration(weight, right):
     """Under the uniform prior, which has every shape 1. The wrong rule overcounts the data."""

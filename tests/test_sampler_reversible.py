@@ -49,6 +49,7 @@ class StuckAtTheMode(Reversible):
         self._model.factor.inverse_diagonal[:] = 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weight", "right"), [(1, True), (3, False)])
 def test_calibration(weighted_pool, weight, right):
     """The wrong rule overcounts the data, as overlapping windows do."""

@@ -26,6 +26,7 @@ def run(matrix, method, particles, count, time, threads=1):
     return fv.qsd(matrix, method=method, seed=1, effort=effort, resources=fv.Resources(threads))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "swap", "ins"])
 @pytest.mark.parametrize(
     ("count", "particles", "time"), [(2, 2000, 100), (8, 512, 200), (64, 256, 300)]
@@ -35,6 +36,7 @@ def test_shards_find_the_exact_answer(method, count, particles, time):
     assert abs(result.decay_rate - RATE) < 4 * result.decay_rate_se < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "ins"])
 def test_the_bias_is_that_of_the_total_and_not_of_one_shard(method, monkeypatch):
     together = run(TWO_STATES, method, 128, 64, 300)

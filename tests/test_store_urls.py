@@ -110,6 +110,7 @@ def before_round(monkeypatch, action):
     monkeypatch.setattr(Threads, "start", lambda *given: (action(given[2]), start(*given)))
 
 
+@pytest.mark.slow
 def test_a_run_is_stored_resumed_and_replaced(service, monkeypatch):
     url, unbroken = f"{service.root}/run[1].zarr", brief_run()
     neighbour = fv.qsd("sis", out=f"{service.root}/run1.zarr")
@@ -131,6 +132,7 @@ def test_a_run_is_stored_resumed_and_replaced(service, monkeypatch):
     assert_same(fv.load(f"{service.root}/run1.zarr"), neighbour)
 
 
+@pytest.mark.slow
 def test_failed_requests_here_and_there_change_nothing(service, url, caplog):
     service.fails = lambda number: number % 11 == 1
     assert_same(brief_run(out=url), unbroken := brief_run())
@@ -151,6 +153,7 @@ def test_a_store_out_of_reach_is_not_called_something_else(service, url):
     assert_same(fv.load(url), result)
 
 
+@pytest.mark.slow
 def test_a_run_outlasts_an_outage(service, url, monkeypatch, caplog):
     unbroken = brief_run()
     before_round(monkeypatch, lambda round: setattr(service, "fails", lambda _: round == 1))
@@ -159,6 +162,7 @@ def test_a_run_outlasts_an_outage(service, url, monkeypatch, caplog):
     assert_same(fv.load(url), unbroken)
 
 
+@pytest.mark.slow
 def test_an_outage_to_the_end_spares_the_result_and_the_checkpoint(
     service, url, clock, monkeypatch
 ):

@@ -1,7 +1,5 @@
 """Listing states, and cutting off those of a model that has endlessly many."""
 
-import re
-
 import mpmath
 import numpy as np
 import pytest
@@ -57,6 +55,7 @@ def test_a_far_well_is_not_cut_off(monkeypatch):
     assert model.space().solve(True)[1].decay_rate > 1e6 * truth
 
 
+@pytest.mark.slow
 def test_wells_are_weighed_or_refused_where_nothing_kills(monkeypatch):
     monkeypatch.setattr(Space, "most_cheap_states", 20_000)
     reactions = ("-> X", "2 + 8000 * X^4 / (X^4 + 1500^4)"), ("X ->", 1.0)
@@ -113,6 +112,7 @@ def assert_covered(pair, truth, share=1e-10):
     assert pair.qsd_se.max() < share * truth.max()
 
 
+@pytest.mark.slow
 def test_every_entry_of_a_wide_stationary_law_is_right():
     (_, rows), pair = poisson().model.space().solve(True)
     assert_covered(pair, stats.poisson.pmf(rows[:, 0], 1e5))
@@ -133,6 +133,7 @@ def test_errors_cover_a_truncation_that_could_not_grow(killing, monkeypatch):
     assert abs(pair.decay_rate - 4000 * killing / (1 + killing)) <= pair.decay_rate_se < 0.004
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.floats(1, 60), st.floats(0.2, 5), st.floats(0.2, 3))
 def test_every_entry_is_right_where_the_flow_is_one_way(inflow, turning, leaving):
@@ -159,6 +160,7 @@ def test_a_well_that_outlasts_the_first_is_kept_though_paths_leave_it():
     assert model.space().solve(True)[1].decay_rate == pytest.approx(truth, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("upper", [6000, 8000])
 def test_wells_whose_rates_underflow_are_still_compared(upper):
     births = f"where(X > 3500, {upper}, 900)"
@@ -172,12 +174,11 @@ def test_wells_whose_rates_underflow_are_still_compared(upper):
 
 
 @pytest.mark.slow
-def test_auto_finds_a_well_that_is_far_off_and_says_what_is_known_of_its_rate():
+def test_auto_finds_a_well_that_is_far_off_and_gives_the_logarithm_of_its_rate():
     model, _, means = cubic()
     result = fv.qsd(model)
     assert result.observables["X"]["mean"] == pytest.approx(means["X"], rel=1e-9)
-    bound = re.search(r"not 0 but at most 10\^(-\d+)", str(result))
-    assert cubic_truth()[0] / np.log(10) <= int(bound[1]) < -2000
+    assert f"not 0 but 10^{cubic_truth()[0] / np.log(10):.3f}" in str(result)
 
 
 def test_wells_whose_rates_tie_are_weighed_by_the_hops_between_them():

@@ -55,6 +55,7 @@ def test_gamma_follows_its_law(shape):
     assert misfit(gamma_levels(logs, shape)) < 4 < misfit(gamma_levels(logs, wrong))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "row", [(0.5, 0.3, 2.0), (3.0, 8.0, 10.0), (0.2, 0.7, 0.6), (0.98, 0.5, 0.9)]
 )

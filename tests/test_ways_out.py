@@ -121,6 +121,7 @@ def test_a_graph_without_weak_edges_has_no_parts_to_doubt():
     assert not list(weakly_joined(ring + 1e-9 * ring.T, 1.0))
 
 
+@pytest.mark.slow
 def test_unseen_states_too_many_to_solve_are_still_searched_for_an_exit(monkeypatch):
     """A long dead end, which is easier to enter than the barrier, must not crowd out the exit."""
     rates = sparse.block_diag([examples.single_well(10), np.eye(2000, k=-1)]).tolil()

@@ -31,6 +31,7 @@ def assert_right(result, case):
     assert abs(found["mean"] - case.means["X"]) < 4 * found["se"] < 0.1 * case.means["X"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("near", "far"), [(2, 0.2), (0.2, 2), (2, 1), (1, 2)])
 def test_rebirth_finds_the_well_that_lasts_longest(near, far):
     case = refuge(near, far)
@@ -54,6 +55,7 @@ def test_the_other_methods_answer_the_same_question(method, monkeypatch):
     assert_right(fv.qsd(case.model, method=method, seed=1, effort=BRIEF), case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 4])
 @pytest.mark.parametrize(("high", "threshold"), [(3000, 1000), (300, 100)])
 def test_a_well_that_cannot_be_weighed_is_named(high, threshold, replicas):
@@ -100,6 +102,7 @@ def test_bins_must_hold_a_well_unless_it_is_seen_to_die_sooner():
     assert Weighing(doomed, np.array([0.0, 1.0]), 1e-45, str).reasons(True, False) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("was_searched", [True, False])
 def test_wells_are_known_after_a_resume(was_searched, tmp_path, monkeypatch):
     case, store = refuge(2, 0.2), tmp_path / "run.zarr"
@@ -131,6 +134,7 @@ def test_ordinary_models_have_one_well_and_do_not_grow():
     assert [model.space().find_wells() for model in models] == [()] * len(models)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("births", [("X -> 2 X", 1.02), ("X -> 2 X", "where(X > 500, 2, 0.5) * X")])
 def test_growth_is_caught_however_slow_and_wherever_it_begins(births):
     model = network({"X": 5}, "X == 0", births, ("X -> 0", 1.0))

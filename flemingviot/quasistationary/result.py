@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from flemingviot.law_lines import law_lines, quoted, rounded
@@ -39,9 +40,9 @@ class QsdResult(Result):
         return "unknown" if self.decay_rate is None else self._number(self.decay_rate)
 
     def _number(self, value: float) -> str:
-        if self.decay_rate_se:
-            return quoted(value, self.decay_rate_se)
-        return f"{value:.11g}" if self.method == "exact" else f"{value:.6g}"
+        if self.method == "exact" and self.decay_rate_se <= max(1e-11 * abs(value), math.ulp(0)):
+            return f"{value:.11g}"
+        return quoted(value, self.decay_rate_se) if self.decay_rate_se else f"{value:.6g}"
 
     def _method_line(self) -> str:
         if self.method == "exact":

@@ -22,14 +22,12 @@ from flemingviot.models.wandering import wandered
 from flemingviot.models.wells import Well, start_in
 from flemingviot.particles.interface import Process
 
-# Kernels are cached beside their process's class, which must therefore lie in the model cache.
-_TABLED = "class Network(Tabled):\n    __slots__ = ()\n"
 _FARTHEST_START = 10_000
 
 
 @functools.cache
 def _process_class(source: str) -> Any:
-    return generated.load(source, Path(__file__).parent, {"Tabled": Tabled}).Network
+    return generated.load(source, Path(__file__).parent).Network
 
 
 class ReactionSpace(Space):
@@ -55,7 +53,7 @@ class ReactionSpace(Space):
     def process(self) -> Process:
         if self._unrolled:
             return _process_class(self._unrolled.source)(self._unrolled.constants)
-        return _process_class(_TABLED)(self._tables.cells.copy(), *self._tables[1:])
+        return Tabled(self._tables.cells.copy(), *self._tables[1:])
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         home = self.network.initial
