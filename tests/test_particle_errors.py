@@ -1,5 +1,6 @@
 """The errors of particle runs are neither too narrow nor swamped, and all lies within its range."""
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,21 +10,29 @@ from matplotlib.figure import Figure
 import flemingviot as fv
 from cluster.streams import generator
 from flemingviot.models.ranges import as_law, carried_within, cover
-from flemingviot.quasistationary import assessment
+from flemingviot.quasistationary import assessment, tuning
+from flemingviot.quasistationary.record import Record
 from flemingviot.stratified.subject import StratifiedModel
 from tests.exit_cases import CASES
 
 
 @pytest.mark.slow
-def test_the_start_of_the_check_does_not_swamp_an_observable():
-    """Some starts have all 2,000 infected, but a handful are in the long run."""
-    ring = [(node, (node + 1) % 2000) for node in range(2000)]
-    model = fv.Epidemic(graph=ring, infection=0.6, observables={"square": "infected^2"})
-    effort = fv.Effort(particles=256, rtol=0.1)
-    found = [fv.qsd(model, seed=seed, effort=effort).observables["square"] for seed in range(3)]
-    means, errors = np.transpose([(one["mean"], one["se"]) for one in found])
+def test_the_start_of_the_check_does_not_swamp_an_observable(monkeypatch):
+    """Some starts have all 10,000 infected, but a handful are in the long run."""
+    edges = list(nx.barabasi_albert_graph(10_000, 3, seed=1).edges)
+    model = fv.Epidemic(graph=edges, infection=0.05, observables={"square": "infected^2"})
+
+    def square(seed):
+        result = fv.qsd(model, seed=seed, effort=fv.Effort(rtol=0.02, seconds=600))
+        return result.observables["square"]["mean"], result.observables["square"]["se"]
+
+    means, errors = np.transpose([square(seed) for seed in range(3)])
     assert errors.max() < 0.05 * means.mean()
     assert np.all(np.abs(means - means.mean()) < 3 * errors)
+    # The wrong rule: the check has batches of its own length, and keeps its start.
+    monkeypatch.setattr(tuning.ParticleJob, "_batch_attempts", lambda *_: tuning._BATCH_ATTEMPTS)
+    monkeypatch.setattr(Record, "has_burnt_in", True)
+    assert square(0)[1] > 0.5 * means.mean()
 
 
 def test_a_fixed_size_owns_up_to_a_bias_that_falls_slowly(monkeypatch):
