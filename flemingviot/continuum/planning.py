@@ -10,14 +10,14 @@ import numpy as np
 
 from flemingviot.continuum.extrapolation import Cells
 from flemingviot.continuum.lines import Line, check_affordable, subdivided
-from flemingviot.continuum.refinement import doubled, halved
+from flemingviot.continuum.refinement import Solved, doubled, halved
 from flemingviot.models.diffusion import survey
 from flemingviot.models.diffusion.chain import GridChain, Points
 from flemingviot.models.diffusion.description import Diffusion
 from flemingviot.models.diffusion.narrow import least_cells
 
 _SURVEYED_CELLS = 256
-_MOST_LINES, _MOST_WELLS = 12, 3
+_MOST_LINES, _MOST_WELLS, _CLIMBS = 12, 3, 3
 # In kT above the lowest; and as a share of an axis, between one well and another.
 _HIGHEST_WELL, _LEAST_DISTANCE = 20.0, 0.1
 
@@ -62,6 +62,24 @@ class _Well:
         return errors / [self._rates.sum() or np.inf, 1]
 
 
+def _at(chain: GridChain, row: np.ndarray) -> Points:
+    return {name: x[0] for name, x in chain.points(row[None]).items()}
+
+
+def _lingering(chain: GridChain, row: np.ndarray) -> np.ndarray:
+    """A cell uphill in the law on each line. A bottom may lie in a corner where all die at once."""
+    deadly = [*chain.killing.terms(), *filter(None, [chain.absorbing])]
+    axes = sorted({k for term in deadly if len(term.variables) > 1 for k in chain.axes_of(term)})
+    row = row.copy()
+    for k in axes * _CLIMBS:
+        if solved := Solved.of(chain.line(k, _at(chain, row))):
+            law = np.pad(solved.density, 1)
+            row[k] = row[k] if law[row[k] + 1] else solved.density.argmax()
+            while law[row[k] + 1] < (around := law[row[k] : row[k] + 3]).max():
+                row[k] += around.argmax() - 1
+    return row
+
+
 def _bottoms(chain: GridChain, least: Cells) -> list[Points]:
     """Of the lowest well, and of the low ones that lie furthest from it and from each other."""
     chain = chain.on_cells([max(4 * cells, _SURVEYED_CELLS) for cells in least])
@@ -74,7 +92,9 @@ def _bottoms(chain: GridChain, least: Cells) -> list[Points]:
         if distances.max() < _LEAST_DISTANCE:
             break
         chosen.append(int(distances.argmax()))
-    return [{name: x[0] for name, x in chain.points(rows[[k]]).items()} for k in chosen]
+    rows = np.array([_lingering(chain, rows[k]) for k in chosen])
+    are_near = (np.abs(rows[:, None] - rows) / chain.shape).max(axis=2) < _LEAST_DISTANCE
+    return [_at(chain, row) for row in rows[~np.tril(are_near, -1).any(axis=1)]]
 
 
 def plan_grids(model: Diffusion, rtol: float, kills: bool = True) -> GridPlan:

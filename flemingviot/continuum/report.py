@@ -8,12 +8,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from cluster.store import Variable, with_error
 from flemingviot.continuum.extrapolation import Cells, averaged, density_limit, last_share, limit
+from flemingviot.models.diffusion.chain import GridChain
 from flemingviot.models.diffusion.densities import EVERY_CELL
 from flemingviot.models.diffusion.description import Diffusion
 from flemingviot.models.diffusion.intervals import Interval, enclose
+from flemingviot.models.formulas import Formula
 from flemingviot.models.ranges import Cells as Bins
 from flemingviot.result import Result
 
@@ -107,7 +110,6 @@ class Approach:
             rate = rate if rate > 0 else finest.decay_rate
             summary |= {"decay_rate": rate, "decay_rate_se": error, "eigenvalue": -rate}
         chain, formulas, _ = self.model.formulas()
-        box = {axis.name: Interval(axis.low, axis.high) for axis in chain.axes}
         summary["observables"] = {}
         for name, formula in formulas.items():
             found = (result.observables[name] for result in self.results)
@@ -115,7 +117,7 @@ class Approach:
             centres, weights = (arrays[f"{name}_{part}"].values for part in ("bin", "histogram"))
             spread = math.sqrt(weights @ (centres - weights @ centres) ** 2)
             mean, error = self._number(pairs, 2 * self.law_remainder * spread)
-            low, high = enclose(formula, box)[0]
+            low, high = _extent(formula, chain)
             mean = mean if math.isnan(mean) else float(np.fmin(np.fmax(mean, low), high))
             summary["observables"][name] = {"mean": mean, "se": error}
         return summary
@@ -141,8 +143,26 @@ class Approach:
         for result, pair in zip(self.results, pairs, strict=True):
             kept = ((getattr(result, dimension) - bins.low) // bins.width).astype(int)
             pair[:, kept] = _with_errors(result, f"{name}_histogram")
-        values, errors = (part[kept] for part in self._density(list(pairs), (bins.number,)))
-        return with_error(f"{name}_histogram", (dimension,), np.minimum(values, 1), errors)
+        ripples = self._without_ripples(name, bins, pairs) if len(pairs) == 2 else 0.0
+        values, errors = self._density(list(pairs), (bins.number,))
+        values, errors = np.minimum(values, 1)[kept], np.hypot(errors, ripples)[kept]
+        return with_error(f"{name}_histogram", (dimension,), values, errors)
+
+    def _without_ripples(self, name: str, bins: Bins, pairs: np.ndarray) -> np.ndarray:
+        """Smooth the coarser of two histograms in place, and give the error that this leaves.
+
+        In bins narrower than a cell each histogram is a staircase. That error is of order h, and
+        no correction can be made for it, but the two staircases differ by about as much.
+        """
+        chain, formulas, _ = self.model.formulas()
+        low, high = _extent(formulas[name], chain)
+        cells = min((self.grids[0][k] for k in chain.axes_of(formulas[name])), default=1)
+        stair = float(np.fmin((high - low) / bins.width, bins.number * cells)) / cells
+        (coarse, coarse_error), (fine, fine_error) = pairs
+        ripples = fine - coarse - ndimage.gaussian_filter1d(fine - coarse, stair / 2 + 1e-3)
+        coarse += ripples
+        beyond_noise = np.sqrt(np.fmax(ripples**2 - coarse_error**2 - fine_error**2, 0))
+        return ndimage.maximum_filter1d(beyond_noise, 2 * math.ceil(stair / 2) + 1) / 2
 
     def _law(self, name: str, is_sampled: bool) -> dict[str, Variable]:
         """On the cells that are shown, if every grid has it. A grid with no list has the law
@@ -178,6 +198,10 @@ class Approach:
             "absorbing": Variable(("state",), absorbing),
             "configuration": Variable(("state", "axis"), centres),
         }
+
+
+def _extent(formula: Formula, chain: GridChain) -> Interval:
+    return enclose(formula, {axis.name: Interval(axis.low, axis.high) for axis in chain.axes})[0]
 
 
 def _with_errors(result: Result, name: str) -> np.ndarray:

@@ -6,6 +6,7 @@ is. The formula is then read on both sides of each such place, at distances that
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _SMOOTH = {"+", "*", "negative", "number", "variable", "where", "min", "max"}
 _STEPWISE = {*COMPARISONS, *LOGIC, "sign"}
 # A cell may be this many half-widths of a feature, and still some centre falls within it.
 _REACH = 1.4
+# In half-widths: the points at which a feature must go on, if a landmark is only at its tip.
+_INWARD = np.arange(1.0, 5)
 
 
 def _arguments(formula: Formula) -> Iterator[tuple[Formula, bool]]:
@@ -69,7 +72,7 @@ def _probes(axis: Axis, centres: np.ndarray, mirrored: bool) -> np.ndarray:
     return axis.low + places.clip(0, length)
 
 
-def _hides_a_spike(sides: np.ndarray, k: int, rounding: np.ndarray) -> bool:
+def _hides_a_spike(sides: np.ndarray, k: int, rounding: np.ndarray) -> np.ndarray:
     """Whether, within h of its centre, a profile has more area than its values further out show."""
     # At h, 2h and 4h. Two could be level by chance, on either side of a crest.
     outer, inner = sides[:, :, max(k - 2, 0) : k + 1], sides[:, :, k + 1 :]
@@ -78,26 +81,68 @@ def _hides_a_spike(sides: np.ndarray, k: int, rounding: np.ndarray) -> bool:
     beyond = np.maximum(inner.max(axis=1) - ceiling, floor - inner.min(axis=1)) - seen - rounding
     # A feature holds its centre. Whatever else a probe hits has a landmark of its own.
     beyond = np.fmin.accumulate(beyond[:, ::-1], axis=1)[:, ::-1]
-    return bool((beyond / 2.0 ** np.arange(1, _HALVINGS - k) > 3 * seen).any())
+    return (beyond / 2.0 ** np.arange(1, _HALVINGS - k) > 3 * seen).any(axis=1)
 
 
-def _hides_a_step(sides: np.ndarray, k: int, rounding: np.ndarray) -> bool:
+def _hides_a_step(sides: np.ndarray, k: int, rounding: np.ndarray) -> np.ndarray:
     """Whether a profile makes a smooth step within h / 2, which a grid would take for a jump."""
     rises = sides - sides[:, :, -1].mean(axis=1)[:, None, None]
     height = rises[:, :, max(k - 1, 0)]
     is_level = np.abs(rises[:, :, k : k + 2] / height[:, :, None] - 1).max(axis=2) < 0.1
     is_smooth = np.abs(rises[:, :, -1]) < 0.1 * np.abs(height) - rounding
-    return bool(((is_level & is_smooth).all(axis=1) & (height.prod(axis=1) < 0)).any())
+    return (is_level & is_smooth).all(axis=1) & (height.prod(axis=1) < 0)
 
 
-def _halvings_needed(profiles: np.ndarray) -> int:
-    """How often the axis is halved before no profile hides anything between centres h apart."""
-    sides = profiles.reshape(len(profiles), 2, _HALVINGS)
+def _halvings_needed(profiles: np.ndarray) -> np.ndarray:
+    """How often the axis is halved before each profile hides nothing between centres h apart."""
+    sides, needed = profiles.reshape(len(profiles), 2, _HALVINGS), np.zeros(len(profiles), int)
     rounding = 1e-9 * np.fmax.reduce(np.abs(profiles), axis=1)[:, None]
-    for k in range(_HALVINGS - 2, 0, -1):
-        if _hides_a_spike(sides, k, rounding) or _hides_a_step(sides, k, rounding):
-            return k + 2
-    return 0
+    for k in range(1, _HALVINGS - 1):
+        needed[_hides_a_spike(sides, k, rounding) | _hides_a_step(sides, k, rounding)] = k + 2
+    return needed
+
+
+class _Section(NamedTuple):
+    """A `term` of these `axes`, read along one `axis` outside a `region`, up to a `height`."""
+
+    term: Formula
+    axes: list[Axis]
+    axis: Axis
+    region: Formula
+    height: float
+
+    def halvings(self, points: Points) -> np.ndarray:
+        # An edge is cut however thin the region along a wall is. A spike there has a width.
+        name, mirrored = self.axis.name, self.height < np.inf
+        probes = points | {name: _probes(self.axis, points[name], mirrored)}
+        values = np.where(self.region.evaluate(probes), np.nan, self.term.evaluate(probes))
+        far = values[:, [0, _HALVINGS]]
+        middle = np.median(far[np.isfinite(far)]) if np.isfinite(far).any() else 0.0
+        return _halvings_needed(values.clip(middle - self.height, middle + self.height))
+
+    def _beside(self, point: Points, halvings: int) -> Points:
+        """Points a few widths away along the other axes, to which the term stays the same."""
+        half_width = (self.axis.high - self.axis.low) / 2**halvings
+        moves = np.diag([half_width * (axis != self.axis) for axis in self.axes])
+        paths = {}
+        for axis, move in zip(self.axes, moves, strict=True):
+            places = point[axis.name] + np.outer([*move, *-move], _INWARD)
+            paths[axis.name] = places.clip(axis.low, axis.high)
+        is_level = (self.term.evaluate(paths) == self.term.evaluate(point)).all(axis=1)
+        return {name: x[is_level, -1:] for name, x in paths.items()}
+
+    def most_halvings(self, points: Points) -> int:
+        """A wide feature is thin at its tip, so a landmark moves for as long as it widens."""
+        points, needed = {name: x.copy() for name, x in points.items()}, self.halvings(points)
+        while needed[worst := needed.argmax()] and len(self.axes) > 1:
+            others = self._beside({name: x[worst] for name, x in points.items()}, needed[worst])
+            there = self.halvings(others)
+            if there.min(initial=needed[worst]) == needed[worst]:
+                break
+            needed[worst] = there.min()
+            for name, x in others.items():
+                points[name][worst] = x[there.argmin()]
+        return int(needed.max())
 
 
 def _terms(chain: GridChain, observables: Iterable[Formula]) -> Iterator[tuple[Formula, float]]:
@@ -130,11 +175,6 @@ def least_cells(chain: GridChain, observables: Iterable[Formula]) -> list[int]:
         if is_region or region is None or not region.variables <= term.variables:
             region = number(0)
         for axis in axes:
-            # An edge is cut however thin the region along a wall is. A spike there has a width.
-            probes = points | {axis.name: _probes(axis, points[axis.name], not is_region)}
-            values = np.where(region.evaluate(probes), np.nan, term.evaluate(probes))
-            far = values[:, [0, _HALVINGS]]
-            middle = np.median(far[np.isfinite(far)]) if np.isfinite(far).any() else 0.0
-            halvings = _halvings_needed(values.clip(middle - height, middle + height))
+            halvings = _Section(term, axes, axis, region, height).most_halvings(points)
             least[axis] = max(least[axis], int(np.ceil(2**halvings / _REACH)))
     return list(least.values())
