@@ -26,6 +26,11 @@ from flemingviot.result import NOT_CONVERGED, WIDER_THAN_ASKED
 
 # So many cells take no time, and are worth solving for this error. More must be worth more.
 _FREE_CELLS, _FINEST_GOAL = 4096, 1e-6
+_MOST_CHEAP = Space.most_cheap_states
+_IF_FORCED = (
+    "The model has a feature that is very narrow beside its axes: widen it, or narrow them. "
+    "--method plain takes such a grid, but may need hours."
+)
 
 
 def _first_grid(plan: GridPlan, most: int) -> Cells:
@@ -52,7 +57,10 @@ def solved_continuum(
 ) -> QsdResult | None:
     """None if `cheap_only`, and particles would do better."""
     rtol = options["effort"]["rtol"]
-    most = Space.most_cheap_states if cheap_only else Space.most_exact_states
+    # In a plane, cells that a narrow feature has made many cost particles more than elimination.
+    is_forced = len(plan.least) <= 2 and math.prod(4 * n for n in plan.least) > _MOST_CHEAP
+    cheap_only = cheap_only and not is_forced
+    most = _MOST_CHEAP if cheap_only else Space.most_exact_states
     chain, start = model.formulas()[0], _first_grid(plan, most)
 
     def solve(cells: Cells) -> Solved | None:
@@ -71,8 +79,8 @@ def solved_continuum(
     found = refine(solve, start, plan.least, goal)
     require(
         found or cheap_only,
-        f"--method exact would need {cells_text(start)} cells, which are too many to list. Leave "
-        "out --method, so that particles are used, or set fixed_grid = true.",
+        f"an exact answer would need {cells_text(start)} cells, which are too many to list. "
+        + (_IF_FORCED if is_forced else "Leave out --method, so that particles are used."),
     )
     if found is None:
         return None

@@ -6,12 +6,13 @@ Errors come in twos: that of the decay rate, and that of the law in total variat
 import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from cluster.errors import require
 from flemingviot.continuum.extrapolation import Cells, averaged, limit
-from flemingviot.continuum.refinement import Solved, refine
+from flemingviot.continuum.refinement import Refined, Solve, Solved, halved, refine
 from flemingviot.models.diffusion.chain import GridChain
 from flemingviot.models.space import Space
 
@@ -43,50 +44,71 @@ def _longest(given: int) -> int:
     return max(_LONGEST, min(given, Space.most_exact_states))
 
 
-class Line:
-    """A `chain` of one axis, whose features show on the `least` cells."""
+class Goal(NamedTuple):
+    """The error that is wanted in the decay rate; or in the law, if nothing `kills`."""
 
-    def __init__(self, chain: GridChain, least: int, kills: bool, rtol: float) -> None:
-        self._chain, self._kills, self._rtol = chain, kills, rtol
-        self._solve, (start,) = functools.cache(self._solved), chain.shape
-        while start > _LONGEST_START:
-            start = (start + 1) // 2
-        start = subdivided(start, 4 * least)
-        while (found := refine(self._solve, (start,), (least,), lambda _: rtol / 10)) is None:
-            check_affordable(chain, 0, start // 2)
-            start *= 2
-        self.refined, self._ladder = found, [found.grids[-1][0]]
-        while self._ladder[0] // 2 >= max(least, 4):
-            self._ladder.insert(0, (self._ladder[0] + 1) // 2)
+    rtol: float
+    kills: bool = True
 
-    def _solved(self, cells: Cells) -> Solved | None:
-        if cells[0] > 2 * _longest(*self._chain.shape):
+
+def solver(chain: GridChain, kills: bool, most_cells: int) -> Solve:
+    """It keeps its answers."""
+
+    @functools.cache
+    def solve(cells: Cells) -> Solved | None:
+        if math.prod(cells) > most_cells:
             return None
-        return Solved.of(self._chain.approximating(cells), self._kills)
+        return Solved.of(chain.approximating(cells), kills)
+
+    return solve
+
+
+class Section:
+    """A line or a plane whose limit is known, and by which other grids can be judged."""
+
+    def __init__(self, solve: Solve, refined: Refined) -> None:
+        self._solve, self.refined = solve, refined
 
     def _off(self, rate: np.ndarray, density: np.ndarray) -> np.ndarray:
         truth = averaged(self.refined.density.value, density.shape)
         return np.array([abs(rate - self.refined.rate.value), np.abs(density - truth).mean() / 2])
 
-    def _gap(self, cells: int) -> np.ndarray:
+    def _gap(self, cells: Cells) -> np.ndarray:
         """The errors on so many cells; infinite if those are too few to tell."""
-        one = self._solve((cells,))
+        one = self._solve(cells)
         if one is None or one.coarseness > _COARSEST:
             return np.full(2, np.inf)
         return self._off(np.array(one.pair.decay_rate), one.density)
 
-    def remainder(self, coarse: int, fine: int) -> np.ndarray:
+    def remainder(self, coarse: Cells, fine: Cells) -> np.ndarray:
         """The errors after extrapolating from two grids."""
-        unsure = np.array([self.refined.rate.error, self.refined.law_error])
-        if coarse > self.refined.grids[-1][0]:
+        unsure, grids = np.array([self.refined.rate.error, self.refined.law_error]), [coarse, fine]
+        if math.prod(coarse) > math.prod(self.refined.grids[-1]):
             return unsure
-        grids = [(coarse,), (fine,)]
         both = [one for one in map(self._solve, grids) if one is not None]
         if len(both) < 2:
             return np.maximum(self._gap(coarse), unsure)
         rate = limit(np.array([one.pair.decay_rate for one in both]), grids)
-        density = limit(np.array([averaged(one.density, grids[0]) for one in both]), grids)
+        density = limit(np.array([averaged(one.density, coarse) for one in both]), grids)
         return np.hypot(self._off(rate.value, density.value), unsure)
+
+
+class Line(Section):
+    """A `chain` of one axis, whose features show on the `least` cells."""
+
+    def __init__(self, chain: GridChain, least: int, goal: Goal) -> None:
+        (start,), self._rtol = chain.shape, goal.rtol
+        solve = solver(chain, goal.kills, 2 * _longest(start))
+        while start > _LONGEST_START:
+            start = (start + 1) // 2
+        start = subdivided(start, 4 * least)
+        while (found := refine(solve, (start,), (least,), lambda _: goal.rtol / 10)) is None:
+            check_affordable(chain, 0, start // 2)
+            start *= 2
+        super().__init__(solve, found)
+        self._ladder = [found.grids[-1]]
+        while self._ladder[0][0] // 2 >= max(least, 4):
+            self._ladder.insert(0, halved(self._ladder[0]))
 
     def cells_needed(self, scales: np.ndarray) -> int:
         """For the coarser of two grids, if the errors count as shares of these `scales`."""
@@ -97,6 +119,6 @@ class Line:
                 continue
             errors = np.maximum(gap / _WANTED_GAP, self.remainder(coarse, fine) / _WANTED_REMAINDER)
             if (errors <= self._rtol * scales).all() or extra_halvings == _MOST_EXTRA_HALVINGS:
-                return coarse
+                return coarse[0]
             extra_halvings += 1
-        return self._ladder[-1]
+        return self._ladder[-1][0]

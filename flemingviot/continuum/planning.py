@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flemingviot.continuum.extrapolation import Cells
-from flemingviot.continuum.lines import Line, check_affordable, subdivided
+from flemingviot.continuum.lines import Goal, Line, check_affordable, subdivided
 from flemingviot.continuum.refinement import Solved, doubled, halved
 from flemingviot.models.diffusion import survey
 from flemingviot.models.diffusion.chain import GridChain, Points
@@ -30,12 +30,14 @@ class GridPlan(NamedTuple):
     coarse: Cells
     fine: Cells
     remainders: tuple[float, float]
-    """What extrapolating from those two leaves on the lines: a share of the rate, and a total
-    variation."""
+    """What extrapolating from those two leaves on lines and planes: a share of the rate, and a
+    total variation."""
     order: float
     """The least at which a line converges."""
     fault: str | None
     """Why a line that matters has no limit."""
+    well: Points
+    """Where the process lingers."""
 
     def finer(self) -> "GridPlan":
         return self._replace(coarse=doubled(self.coarse), fine=doubled(self.fine))
@@ -58,12 +60,12 @@ class _Well:
 
     def remainders(self, coarse: Cells, fine: Cells) -> np.ndarray:
         """By line, as in `GridPlan`."""
-        errors = np.array(list(map(Line.remainder, self.lines, coarse, fine)))
+        errors = np.array(list(map(Line.remainder, self.lines, zip(coarse), zip(fine))))
         return errors / [self._rates.sum() or np.inf, 1]
 
 
 def _at(chain: GridChain, row: np.ndarray) -> Points:
-    return {name: x[0] for name, x in chain.points(row[None]).items()}
+    return {name: float(x[0]) for name, x in chain.points(row[None]).items()}
 
 
 def _lingering(chain: GridChain, row: np.ndarray) -> np.ndarray:
@@ -72,7 +74,7 @@ def _lingering(chain: GridChain, row: np.ndarray) -> np.ndarray:
     axes = sorted({k for term in deadly if len(term.variables) > 1 for k in chain.axes_of(term)})
     row = row.copy()
     for k in axes * _CLIMBS:
-        if solved := Solved.of(chain.line(k, _at(chain, row))):
+        if solved := Solved.of(chain.section([k], _at(chain, row))):
             law = np.pad(solved.density, 1)
             row[k] = row[k] if law[row[k] + 1] else solved.density.argmax()
             while law[row[k] + 1] < (around := law[row[k] : row[k] + 3]).max():
@@ -97,17 +99,17 @@ def _bottoms(chain: GridChain, least: Cells) -> list[Points]:
     return [_at(chain, row) for row in rows[~np.tril(are_near, -1).any(axis=1)]]
 
 
-def plan_grids(model: Diffusion, rtol: float, kills: bool = True) -> GridPlan:
-    """For this error in the decay rate; or in the law, if nothing `kills`."""
+def plan_grids(model: Diffusion, goal: Goal) -> GridPlan:
     chain, observables, _ = model.formulas()
     least = tuple(least_cells(chain, observables.values()))
     for k, cells in enumerate(least):
         check_affordable(chain, k, cells)
     # Faults in the formulas are named here, by all their coordinates, and not on some line.
     model.on_grid(list(map(subdivided, chain.shape, least)), chain.shape).space()
+    points = _bottoms(chain, least)
     wells = [
-        _Well([Line(chain.line(k, point), cells, kills, rtol) for k, cells in enumerate(least)])
-        for point in _bottoms(chain, least)
+        _Well([Line(chain.section([k], point), cells, goal) for k, cells in enumerate(least)])
+        for point in points
     ]
     needed = np.max([least, *(well.cells_needed() for well in wells)], axis=0)
     fine = tuple(map(subdivided, chain.shape, 2 * needed - 1))
@@ -125,10 +127,10 @@ def plan_grids(model: Diffusion, rtol: float, kills: bool = True) -> GridPlan:
         line.refined.fault
         for well, by_line in zip(wells, remainders, strict=True)
         for line, remainder in zip(well.lines, by_line[:, well.leading], strict=True)
-        if remainder > rtol
+        if remainder > goal.rtol
     )
     order = np.fmin.reduce([line.refined.leading[0].order for well in wells for line in well.lines])
     fault = next(filter(None, faults), None)
     return GridPlan(
-        shown, least, coarse, fine, (rate_remainder, law_remainder), float(order), fault
+        shown, least, coarse, fine, (rate_remainder, law_remainder), float(order), fault, points[0]
     )

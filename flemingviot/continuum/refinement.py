@@ -18,8 +18,8 @@ WIDEST_ERROR = 0.1
 """A limit that is less sure than this has not settled."""
 
 _REMEDY = (
-    "Where a formula has a pole at a wall, change the coordinate. For the chain on the given "
-    "cells, set fixed_grid = true."
+    "A pole at a wall does that, and so does a sharp or tiny absorbing region: change the "
+    "coordinate, or round the region off. For the chain on given cells, set fixed_grid = true."
 )
 _KEPT_GRIDS = 4
 # In standard deviations of the law.

@@ -182,10 +182,10 @@ class TwoGridRun(abc.ABC):
         if coarse.reasons:
             where = f"On the coarser grid, of {cells_text(plan.coarse)} cells: "
             return [where + approach.placed(reason, 0) for reason in coarse.reasons]
-        if approach.correction > WIDEST_ERROR or self._misses_a_well(fine):
+        if max(approach.correction, *plan.remainders) > WIDEST_ERROR or self._misses_a_well(fine):
             return [
                 f"The answer has not settled on {cells_text(plan.fine)} cells, which are too wide "
-                "for where it lingers. Give more cells, or more --seconds."
+                "for where it lingers or dies. Give more cells, or more --seconds."
             ]
         return []
 

@@ -84,8 +84,11 @@ def _run_of(source: Any, options: dict[str, Any]) -> Run:
         return GibbsRun(listed_site(Given(dataclasses.replace(source, notes=notes))), options)
     if not source.is_continuous:
         return GibbsRun.of_model(source, options)
+    from flemingviot.continuum.lines import Goal
+    from flemingviot.continuum.planes import with_corners
     from flemingviot.continuum.planning import plan_grids
     from flemingviot.equilibrium.two_grids import TwoGridGibbsRun
 
-    plan = plan_grids(source, options["sampling"]["rtol"], kills=False)
+    goal = Goal(options["sampling"]["rtol"], kills=False)
+    plan = with_corners(source, plan_grids(source, goal), goal)
     return TwoGridGibbsRun.new(source, plan, options)

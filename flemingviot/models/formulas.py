@@ -94,6 +94,12 @@ class Formula(NamedTuple):
         else:
             yield self
 
+    def alternatives(self) -> list["Formula"]:
+        """For a condition: the parts that `or` joins."""
+        if self.operation != "or":
+            return [self]
+        return [part for side in self.arguments for part in side.alternatives()]
+
     def margin(self) -> "Formula":
         """For a condition: how far it is from holding, which is 0 where it just does."""
         sides = self.arguments

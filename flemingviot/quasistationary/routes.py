@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from flemingviot.matrices.reading import read_progress
@@ -11,6 +12,7 @@ from flemingviot.quasistationary.preparation import chain_problem, model_problem
 from flemingviot.quasistationary.report import qsd_result
 
 if TYPE_CHECKING:
+    from flemingviot.continuum.planning import GridPlan
     from flemingviot.matrices.chain import KilledChain
     from flemingviot.models.description import Model
     from flemingviot.models.diffusion.description import Diffusion
@@ -58,22 +60,32 @@ class ModelRoute(Route):
         return model_problem(self._space, self._histograms, options)
 
 
-class ContinuumRoute(ModelRoute):
+class ContinuumRoute(Route):
     """What it prepares, and so what a pilot run sees, is the finer of two grids."""
 
     def __init__(self, model: Diffusion, rtol: float) -> None:
-        from flemingviot.continuum.planning import plan_grids
+        from flemingviot.continuum.planning import Goal, plan_grids
 
-        self._model, self._plan = model, plan_grids(model, rtol)
-        super().__init__(model.on_grid(self._plan.fine, self._plan.shown))
+        self._model, self._goal = model, Goal(rtol)
+        self._plan = plan_grids(model, self._goal)
 
     def solve(self, options: dict[str, Any], cheap_only: bool) -> QsdResult | None:
         from flemingviot.continuum.exactly import solved_continuum
 
         return solved_continuum(self._model, self._plan, options, cheap_only)
 
+    @cached_property
+    def _sampled(self) -> GridPlan:
+        from flemingviot.continuum.planes import with_corners
+
+        return with_corners(self._model, self._plan, self._goal)
+
+    def prepare(self, options: dict[str, Any]) -> Problem:
+        fine = self._model.on_grid(self._sampled.fine, self._sampled.shown)
+        return model_problem(fine.space(), fine.histograms, options)
+
     def run(self, problem: Problem, options: dict[str, Any]) -> Any:
         from flemingviot.quasistationary.two_grids import TwoGridParticleRun
 
-        fine = super().run(problem, TwoGridParticleRun.options_of(1, self._plan, options))
-        return TwoGridParticleRun.new(self._model, self._plan, options, fine)
+        fine = super().run(problem, TwoGridParticleRun.options_of(1, self._sampled, options))
+        return TwoGridParticleRun.new(self._model, self._sampled, options, fine)

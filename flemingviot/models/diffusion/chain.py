@@ -108,15 +108,15 @@ class GridChain:
             chain = replace(chain, potential=potential, fields=fields_of(potential, chain.axes))
         return replace(chain, killing=killing)
 
-    def line(self, k: int, point: Points) -> "GridChain":
-        """The motion along one axis, with the others held at a `point`."""
-        name = self.axes[k].name
-        held = {variable(other): number(x) for other, x in point.items() if other != name}
-        field, killing = self.fields[k].with_parts(held), self.killing.with_parts(held)
+    def section(self, along: Sequence[int], point: Points) -> "GridChain":
+        """The motion along some axes, with the others held at a `point`."""
+        axes = tuple(self.axes[k] for k in along)
+        others = point.keys() - {axis.name for axis in axes}
+        held = {variable(name): number(point[name]) for name in others}
+        fields = tuple(self.fields[k].with_parts(held) for k in along)
+        potential = self.potential and (self.potential.with_parts(held) if along[1:] else fields[0])
         region = self.absorbing and self.absorbing.with_parts(held)
-        return GridChain(
-            (self.axes[k],), self.noise, self.potential and field, (field,), killing, region
-        )
+        return GridChain(axes, self.noise, potential, fields, self.killing.with_parts(held), region)
 
     def axes_of(self, formula: Formula | None) -> list[int]:
         names = frozenset() if formula is None else formula.variables

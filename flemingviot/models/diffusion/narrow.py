@@ -60,6 +60,14 @@ def _landmarks(argument: Formula, jumps: bool, axes: Sequence[Axis]) -> Points:
     return points
 
 
+@np.errstate(all="ignore")
+def deepest(margin: Formula, axes: Sequence[Axis]) -> Points:
+    """Where a condition of this margin holds best."""
+    points = _landmarks(margin, True, axes)
+    best = np.nan_to_num(margin.evaluate(points), nan=np.inf).argmin()
+    return {name: float(x[best, 0]) for name, x in points.items()}
+
+
 def _probes(axis: Axis, centres: np.ndarray, mirrored: bool) -> np.ndarray:
     """(centre, side and distance): on both sides, at half the axis, a quarter, and so on."""
     length = axis.high - axis.low

@@ -96,18 +96,12 @@ def formula_of(chain: GridChain, choice: int) -> Formula:
     return {ENERGY: chain.potential, EXIT: exit_formula(chain)}.get(choice) or number(0)
 
 
-def _alternatives(condition: Formula) -> list[Formula]:
-    if condition.operation != "or":
-        return [condition]
-    return [part for side in condition.arguments for part in _alternatives(side)]
-
-
 def beside_regions(chain: GridChain, row: np.ndarray) -> np.ndarray:
     """For each part of the absorbing region, the last live cell on a way down its margin."""
     found = []
     strides = 1 << np.arange(max(chain.shape).bit_length())
     moves = np.kron(np.append(strides, -strides)[:, None], np.eye(len(row), dtype=int))
-    for part in _alternatives(chain.absorbing) if chain.absorbing is not None else ():
+    for part in chain.absorbing.alternatives() if chain.absorbing is not None else ():
         here, margin = row, part.margin()
         for _ in range(_POINTS):
             rows = np.vstack([here, np.clip(here + moves, 0, np.subtract(chain.shape, 1))])

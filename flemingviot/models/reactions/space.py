@@ -3,7 +3,7 @@
 import copy
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class ReactionSpace(Space):
     def process(self) -> Process:
         if self._unrolled:
             return _process_class(self._unrolled.source)(self._unrolled.constants)
-        return Tabled(self._tables.cells.copy(), *self._tables[1:])
+        return cast(Process, Tabled(self._tables.cells.copy(), *self._tables[1:]))
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         home = self.network.initial
