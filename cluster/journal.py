@@ -267,7 +267,7 @@ def _with_room(store: Store, owned: list[str], names: Iterable[str]) -> list[str
         require(
             store.is_array(name) if name in owned else not store.files(name),
             f"{store.name} holds {name}, which flemingviot did not write, where the result has an "
-            "array of that name. Move it away, then resume the run or save the result again.",
+            "array of that name. Move it away. Then run an exact job again, or resume any other.",
         )
     return list(dict.fromkeys([*owned, *names]))
 

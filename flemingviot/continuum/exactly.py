@@ -101,8 +101,8 @@ def solved_continuum(
     summary, variables = approach.report()
     summary |= {"order": leading.order, "grid_correction": approach.correction}
     summary["warnings"] = _with_tiny_rate(summary["warnings"], found)
-    if found.fault:
-        summary |= {"verdict": NOT_CONVERGED, "reasons": [found.fault]}
+    if reasons := [found.fault] if found.fault else approach.unsettled:
+        summary |= {"verdict": NOT_CONVERGED, "reasons": reasons}
     elif error > rtol:
         summary["warnings"].append(
             f"The error is {WIDER_THAN_ASKED} for, because a finer grid would take too long."

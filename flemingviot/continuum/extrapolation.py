@@ -42,9 +42,9 @@ def _ratios(grids: Sequence[Cells]) -> np.ndarray:
     return np.exp(np.diff(np.log(np.array(grids, float)).mean(axis=1)))
 
 
-def last_share(grids: Sequence[Cells]) -> float:
-    """The correction at the usual order, as a share of the last step."""
-    return float(1 / (_ratios(grids)[-1] ** USUAL_ORDER - 1))
+def last_share(grids: Sequence[Cells], order: float = USUAL_ORDER) -> float:
+    """The correction at this order, as a share of the last step."""
+    return float(1 / (_ratios(grids)[-1] ** order - 1))
 
 
 def _shrinking(steps: np.ndarray, size: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flemingviot.continuum.lines import Goal, Section, solver, subdivided
+from flemingviot.continuum.lines import Section, solver, subdivided
 from flemingviot.continuum.planning import GridPlan
 from flemingviot.continuum.refinement import refine
 from flemingviot.models.diffusion.chain import GridChain, Points
@@ -19,19 +19,21 @@ from flemingviot.models.diffusion.narrow import deepest
 from flemingviot.models.formulas import COMPARISONS, Formula
 
 _MOST_PLANES, _MOST_CELLS, _MOST_HALVINGS = 6, 1 << 17, 2
+_LEAST_GAIN = 0.8
 
 
 class _Plane:
     """The motion along two `axes`, with the others held at a `point`."""
 
     def __init__(
-        self, chain: GridChain, axes: list[int], point: Points, plan: GridPlan, goal: Goal
+        self, chain: GridChain, axes: list[int], point: Points, plan: GridPlan, rtol: float
     ) -> None:
         self._own = operator.itemgetter(*axes)
-        solve = solver(chain.section(axes, point), goal.kills, _MOST_CELLS)
+        solve = solver(chain.section(axes, point), True, _MOST_CELLS)
         start = tuple(subdivided(plan.coarse[k], 4 * plan.least[k]) for k in axes)
-        found = refine(solve, start, self._own(plan.least), lambda _: goal.rtol / 10)
+        found = refine(solve, start, self._own(plan.least), lambda _: rtol / 10)
         self._section = None if found is None else Section(solve, found)
+        self.is_solved = found is not None
 
     def remainders(self, plan: GridPlan) -> np.ndarray:
         """As in `GridPlan`."""
@@ -63,20 +65,25 @@ def _cuts(chain: GridChain, well: Points) -> Iterator[tuple[list[int], Points, f
             yield list(pair), well if chain.absorbed(point) else point, max(len(axes) / 3, 1)
 
 
-def with_corners(model: Diffusion, plan: GridPlan, goal: Goal) -> GridPlan:
-    """For a run on two grids, which cannot measure an order itself."""
+def with_corners(model: Diffusion, plan: GridPlan, rtol: float) -> GridPlan:
+    """For particles, whose two grids cannot measure an order themselves."""
     chain, cuts = model.formulas()[0], {}
     for axes, point, count in _cuts(chain, plan.well):
         held = (point[name] for k, name in enumerate(chain.widths) if k not in axes)
         cuts[*axes, *held] = axes, point, count
     planes = [
-        (_Plane(chain, axes, point, plan, goal), count)
+        (_Plane(chain, axes, point, plan, rtol), count)
         for axes, point, count in itertools.islice(cuts.values(), _MOST_PLANES)
     ]
-    for halvings in range(_MOST_HALVINGS + 1):
-        remainders = sum((count * plane.remainders(plan) for plane, count in planes), np.zeros(2))
-        if remainders[0 if goal.kills else 1] <= goal.rtol / 2 or halvings == _MOST_HALVINGS:
+
+    def remainders(plan: GridPlan) -> np.ndarray:
+        return sum((count * plane.remainders(plan) for plane, count in planes), np.zeros(2))
+
+    for _ in range(_MOST_HALVINGS * all(plane.is_solved for plane, _ in planes)):
+        # What the planes do not know of their own limits is the same on every grid.
+        now = remainders(plan)[0]
+        if now <= rtol / 2 or remainders(plan.finer())[0] > _LEAST_GAIN * now:
             break
         plan = plan.finer()
-    of_rate, of_law = np.maximum(plan.remainders, remainders).tolist()
+    of_rate, of_law = np.maximum(plan.remainders, remainders(plan)).tolist()
     return plan._replace(remainders=(of_rate, of_law))

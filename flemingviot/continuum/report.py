@@ -11,7 +11,14 @@ import numpy as np
 from scipy import ndimage
 
 from cluster.store import Variable, with_error
-from flemingviot.continuum.extrapolation import Cells, averaged, density_limit, last_share, limit
+from flemingviot.continuum.extrapolation import (
+    SLOWEST_ORDER,
+    Cells,
+    averaged,
+    density_limit,
+    last_share,
+    limit,
+)
 from flemingviot.models.diffusion.chain import GridChain
 from flemingviot.models.diffusion.densities import EVERY_CELL
 from flemingviot.models.diffusion.description import Diffusion
@@ -23,6 +30,8 @@ from flemingviot.result import Result
 _BY_STATE = "qsd", "law", "psi", "law_exact"
 # A difference between two grids counts for as much as it exceeds so many standard errors.
 _SIGNIFICANT = 2.0
+# As a share of the mean of an observable with a pole, from one grid to the next.
+_WIDEST_STEP = 0.05
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,23 @@ class Approach:
         )
         return float(np.fmax.reduce([0, *gaps])) * last_share(self.grids)
 
+    @property
+    def unsettled(self) -> list[str]:
+        """Why some observable has no limit, as with a pole that has no mean."""
+        chain, formulas, _ = self.model.formulas()
+        for name, formula in formulas.items():
+            found = (result.observables[name] for result in self.results)
+            means, errors = np.array([(one["mean"], one["se"]) for one in found], float).T
+            low, high = _extent(formula, chain)
+            step = abs(means[-1] - means[-2]) - _SIGNIFICANT * math.hypot(*errors[-2:])
+            is_slow = limit(means, self.grids).is_slow or len(means) == 2
+            if is_slow and not math.isfinite(high - low) and step > _WIDEST_STEP * abs(means[-1]):
+                return [
+                    f"The mean of {name} does not settle as the cells shrink, and may be infinite. "
+                    "Bound its formula, as with min, or leave it out."
+                ]
+        return []
+
     def report(self) -> tuple[dict[str, Any], dict[str, Variable]]:
         """The summary and the arrays of the finest grid, with their limits in place."""
         variables = self._variables()
@@ -118,6 +144,10 @@ class Approach:
             spread = math.sqrt(weights @ (centres - weights @ centres) ** 2)
             mean, error = self._number(pairs, 2 * self.law_remainder * spread)
             low, high = _extent(formula, chain)
+            if len(pairs) == 2 and not math.isfinite(high - low):
+                # At a pole the order may be as low as any that settles, and two grids cannot tell.
+                step = abs(np.diff(np.array(pairs, float)[:, 0])[0])
+                error = math.hypot(error, step * last_share(self.grids, SLOWEST_ORDER) / 2)
             mean = mean if math.isnan(mean) else float(np.fmin(np.fmax(mean, low), high))
             summary["observables"][name] = {"mean": mean, "se": error}
         return summary

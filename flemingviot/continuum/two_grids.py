@@ -187,7 +187,7 @@ class TwoGridRun(abc.ABC):
                 f"The answer has not settled on {cells_text(plan.fine)} cells, which are too wide "
                 "for where it lingers or dies. Give more cells, or more --seconds."
             ]
-        return []
+        return approach.unsettled
 
     def _misses_a_well(self, result: Result) -> bool:
         """Whether the samples lie in a well narrower than any that the lines ran through."""

@@ -1,7 +1,7 @@
 """Run a sampler on a site, and turn what it found into a result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -22,6 +22,7 @@ from flemingviot.equilibrium.result import GibbsResult
 from flemingviot.equilibrium.sampling import Sampling
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models.ranges import Cells
+from flemingviot.models.wells import Well
 from flemingviot.quasistationary.effort import DEFAULT_SECONDS
 from flemingviot.quasistationary.problem import Given, Problem
 from flemingviot.quasistationary.record import Record
@@ -52,7 +53,7 @@ class GibbsRun:
     kind: ClassVar = "gibbs"
     records: ClassVar[Sequence[type]] = (
         *(Site, Given, KilledChain, Cells, Walkers, Channels),
-        *(Ladders, Counts, Record, Chain),
+        *(Ladders, Counts, Record, Chain, Well),
     )
 
     def __init__(
@@ -96,9 +97,10 @@ class GibbsRun:
     def result(self, stop: Stop) -> GibbsResult:
         main, found = self.job.main, self.job.judgement()
         record = main.record if main.record is not None and main.record.blocks else None
+        reasons = [*self._far_wells(), *found.reasons]
         summary = {
-            "verdict": NOT_CONVERGED if found.reasons else CONVERGED,
-            "reasons": found.reasons,
+            "verdict": NOT_CONVERGED if reasons else CONVERGED,
+            "reasons": reasons,
             "warnings": self._warnings(stop, found),
             "interrupted": stop is Stop.INTERRUPTED,
             "largest_se": found.error,
@@ -113,6 +115,15 @@ class GibbsRun:
             findings = Findings(summary, values[None], errors[None], {}, samples)
         summary, variables = law_report(self.problem, findings, self.options, "law")
         return GibbsResult(summary, variables | self._arrays(), self.options)
+
+    def _far_wells(self) -> Iterator[str]:
+        given, measures = self.problem
+        for well in given.wells or ():
+            assert measures is not None
+            yield (
+                f"Paths also settle near {measures.space.state_name(well.row)}, which is too far "
+                "off for the run to weigh. Put initial there to see that well by itself."
+            )
 
     def _warnings(self, stop: Stop, found: checks.Judgement) -> list[str]:
         (chain, *_), measures = self.problem

@@ -85,10 +85,8 @@ def _run_of(source: Any, options: dict[str, Any]) -> Run:
     if not source.is_continuous:
         return GibbsRun.of_model(source, options)
     from flemingviot.continuum.lines import Goal
-    from flemingviot.continuum.planes import with_corners
     from flemingviot.continuum.planning import plan_grids
     from flemingviot.equilibrium.two_grids import TwoGridGibbsRun
 
-    goal = Goal(options["sampling"]["rtol"], kills=False)
-    plan = with_corners(source, plan_grids(source, goal), goal)
+    plan = plan_grids(source, Goal(options["sampling"]["rtol"], kills=False))
     return TwoGridGibbsRun.new(source, plan, options)

@@ -12,7 +12,9 @@ from flemingviot.matrices.reversibility import log_stationary_law
 from flemingviot.models import listing
 from flemingviot.models.description import Model
 from flemingviot.models.measures import histogram_cells
+from flemingviot.models.scouting import FARTHEST
 from flemingviot.models.space import Listing, Space
+from flemingviot.models.wells import Well
 from flemingviot.quasistationary.problem import Given, Problem
 from mcmc.tempering.graph import Graph, passes
 
@@ -43,9 +45,21 @@ def _truncated(space: Space, probed: Probed) -> Listing | None:
     note = (
         f"The states were truncated to {chain.size:,}, out of the {len(part.rows):,} nearest to "
         f"{space.state_name(home[0])}. Each of the rest of those has under {np.exp(-MARGIN):.0e} "
-        "of the weight. Further out there were only probes, which found no other well."
+        "of the weight. Further out there were only probes."
     )
     return Listing(replace(chain, notes=(note,)), rows)
+
+
+def _beyond_probes(space: Space, probed: Probed) -> tuple[Well, ...]:
+    """Wells too far off for any probe or walker, and so for the run to weigh."""
+    near = np.concatenate([probed.starts.rows, probed.settled.rows])
+
+    def is_far(row: np.ndarray) -> bool:
+        return np.abs(near - row.astype(float)).sum(axis=1).min() > FARTHEST
+
+    if not any(map(is_far, space.far_starts(near))):
+        return ()
+    return tuple(well for well in space.find_wells() if is_far(well.row))
 
 
 def model_site(model: Model, stream: np.random.Generator) -> tuple[Site, Problem]:
@@ -65,4 +79,6 @@ def model_site(model: Model, stream: np.random.Generator) -> tuple[Site, Problem
         likely = found.rows[site.log_law > site.log_law.max() - _UNSEEN]
         cells = histogram_cells(space, model.histograms, likely, 0.0)
         site = site._replace(given=site.given._replace(histograms=cells))
+    if probed is not None and (wells := _beyond_probes(space, probed)):
+        site = site._replace(given=site.given._replace(wells=wells))
     return site, Problem.of(site.given, space)

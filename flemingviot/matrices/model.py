@@ -129,6 +129,10 @@ class MatrixModel:
     def can_be_killed(self, tally: np.ndarray) -> bool:
         return blind_spots.reaches(self.chain.rates, tally > 0, self.killing > 0)
 
+    def pieces(self, groups: np.ndarray) -> np.ndarray:
+        """Groups of states, each split among the regions."""
+        return groups * (_REGIONS + 1) + self._region
+
     def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         return []
 

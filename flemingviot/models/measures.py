@@ -108,6 +108,14 @@ class Measures:
         block = np.searchsorted(self._starts, self._borders, "right")
         return sums / np.maximum(np.bincount(block, np.abs(sums)), 1.0)[block]
 
+    def with_unseen(self, means: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """An observable that a sample never showed to vary may do so as often as the rarest bin."""
+        count, errors = len(self.histograms), errors.copy()
+        shares = means[count:][np.repeat(np.equal(self._holds, "a law"), np.diff(self._starts))]
+        if (shares := shares[(shares > 0) & (shares < 1 - 1e-9)]).size:
+            errors[:count][errors[:count] <= 1e-12 * np.abs(means[:count])] = shares.min()
+        return errors
+
     def observables(self, means: np.ndarray, errors: np.ndarray) -> dict[str, dict[str, float]]:
         return {name: {"mean": means[k], "se": errors[k]} for k, name in enumerate(self.histograms)}
 

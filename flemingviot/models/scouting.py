@@ -21,7 +21,7 @@ _SHORTEST = _STRIDE * _MARKS
 # A path that heads for home is followed for longer, as it may yet stop in a well on the way.
 _PATIENCE, _HOMEWARD, _LONGEST = 1 << 17, 1 << 19, 1 << 23
 # In steps of a small model: all the paths' legs of one length, and a leg that confirms a well.
-_ROUND_WORK, _CONFIRMING_WORK = 1 << 19, 1 << 21
+_ROUND_WORK, _CONFIRMING_WORK, _MOST_CONFIRMING_WORK = 1 << 19, 1 << 21, 1 << 25
 _FEWEST_PATHS, _CONFIRMING_LEGS, _MOST_WELLS = 4, 6, 8
 # A path has not had the time to leave a well before it has tried each move so often.
 _FEWEST_SWEEPS = 1000
@@ -108,7 +108,6 @@ class Scouts:
 
     def starts(self) -> Iterator[np.ndarray]:
         """States at every scale of distance from home."""
-        yield from self.space.far_starts()
         groups = [self.home[None], self.space.starts(32, 1, self.stream)]
         farthest = min(FARTHEST, _WANDER_WORDS // (32 * self.space.width))
         for reach in farthest >> np.array([12, 9, 6, 3, 0]):
@@ -116,6 +115,7 @@ class Scouts:
                 groups.append(wandered(self.space, self.home, int(reach), 48, 1, self.stream))
             except InputError:  # The user's functions fail this far out, where no run may come.
                 break
+        yield from self.space.far_starts(np.concatenate(groups[:3]))
         for group in groups:
             yield from np.unique(group, axis=0)
 
@@ -163,8 +163,9 @@ class WellSearch:
     def __init__(self, space: Space, home: np.ndarray) -> None:
         self.scouts, self.home = Scouts(space, home), home
         self.cost = max((space.step_cost + space.flight_overhead(home[None]) / _STRIDE) / 2, 1.0)
-        self.confirming = max(int(_CONFIRMING_WORK / self.cost), _SHORTEST)
-        self.can_confirm = self.confirming >= _FEWEST_SWEEPS * space.channels
+        shortest = max(_SHORTEST, _FEWEST_SWEEPS * space.channels)
+        self.confirming = max(int(_CONFIRMING_WORK / self.cost), shortest)
+        self.can_confirm = shortest * self.cost <= _MOST_CONFIRMING_WORK
         self.others: list[Well] = []
 
     def wells(self, sightings: list[np.ndarray]) -> tuple[Well, ...]:

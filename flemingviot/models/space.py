@@ -110,8 +110,8 @@ class Space(abc.ABC):
         """The weighted sums over these rows for each of `marginal_layout`."""
         return []
 
-    def far_starts(self) -> list[np.ndarray]:
-        """Live states that the process can reach, where the description suggests a distant well."""
+    def far_starts(self, near: np.ndarray) -> list[np.ndarray]:
+        """Live states that can be reached from these, where the description suggests a well."""
         return []
 
     def find_wells(self) -> tuple[Well, ...]:

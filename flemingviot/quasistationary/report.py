@@ -102,6 +102,8 @@ def law_report(
         variables |= _by_state(chain, strata, law_name, *parts[0])
     if measures is not None:
         means, errors = parts[1][:, 0]
+        if options["method"] != "exact":
+            errors = measures.with_unseen(means, errors)
         summary["observables"] = measures.observables(means, errors)
         summary["marginals"] = [marginal.name for marginal in measures.space.marginal_layout]
         summary["warnings"] += [*measures.space.notes, *measures.warnings(means)]

@@ -64,10 +64,10 @@ class ContinuumRoute(Route):
     """What it prepares, and so what a pilot run sees, is the finer of two grids."""
 
     def __init__(self, model: Diffusion, rtol: float) -> None:
-        from flemingviot.continuum.planning import Goal, plan_grids
+        from flemingviot.continuum.lines import Goal
+        from flemingviot.continuum.planning import plan_grids
 
-        self._model, self._goal = model, Goal(rtol)
-        self._plan = plan_grids(model, self._goal)
+        self._model, self._rtol, self._plan = model, rtol, plan_grids(model, Goal(rtol))
 
     def solve(self, options: dict[str, Any], cheap_only: bool) -> QsdResult | None:
         from flemingviot.continuum.exactly import solved_continuum
@@ -78,7 +78,7 @@ class ContinuumRoute(Route):
     def _sampled(self) -> GridPlan:
         from flemingviot.continuum.planes import with_corners
 
-        return with_corners(self._model, self._plan, self._goal)
+        return with_corners(self._model, self._plan, self._rtol)
 
     def prepare(self, options: dict[str, Any]) -> Problem:
         fine = self._model.on_grid(self._sampled.fine, self._sampled.shown)

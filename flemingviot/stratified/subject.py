@@ -18,7 +18,7 @@ _FIRST_ROWS = 64
 _FEWEST_FLIGHTS = 32
 _GROUPS_OF_BINS, _LARGEST_RATIO = 16, 100.0
 # The law within bins comes from snapshots, and is noisier than the rate.
-_LUMPING_TOLERANCE = 0.05
+_LUMPING_TOLERANCE, _LIGHT = 0.05, 0.01
 
 
 class StratifiedModel:
@@ -119,7 +119,11 @@ class StratifiedModel:
             law = np.maximum(inner.laws(tally[self._own])[0], 0)
             rate = tally[_RATE] / tally[_MASS]
             tolerance = 3 * error + _LUMPING_TOLERANCE * rate
-            doubt = unexplored(inner.chain, inner.killing, law, bins, (rate, tolerance))
+            # A bin may hold a second route, which the few particles there have not weighed.
+            heaviest = np.zeros(bins.max() + 1)
+            np.maximum.at(heaviest, bins, law)
+            groups = np.where(law > _LIGHT * heaviest[bins], inner.pieces(bins), -1)
+            doubt = unexplored(inner.chain, inner.killing, law, groups, (rate, tolerance))
         elif tally[_STRANDED] > tally[_MASS] / 2:
             doubt = "Some bins hold an exit, but no particle ever reached them from the well."
         return self.missed_ways(tally, error, rows) or self._remedied(doubt)

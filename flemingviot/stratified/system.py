@@ -92,15 +92,16 @@ class StratifiedSystem:
         )
         unfed = (held.weights > 0) & (held.weights < NEGLIGIBLE)
         stranded = bool(latest.by_bin[KILLS, unfed].any())
+        snapshots = Crowd.joined(seen)
         tally = Tally(
-            model.tally(found, held, Crowd.joined(seen), stranded, order.span * order.rows),
+            model.tally(found, held, snapshots, stranded, order.span * order.rows),
             features=None,
             time=order.span,
             events=settling + events,
             attempts=int(flights * model.strata.duration * order.rows * model.level_rate),
             resamplings=0,
             samples=model.samples(seen[-1], stream),
-            extremes=model.inner.extremes(seen[-1].rows),
+            extremes=model.inner.extremes(snapshots.rows),
         )
         ensemble = ensemble._replace(crowd=crowd)
         return replica._replace(ensemble=ensemble, latest=latest, flights=flights), tally

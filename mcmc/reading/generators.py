@@ -170,8 +170,8 @@ def _interpret(
     require(
         not gains_could_be_printing(matrix.values, losses, float(expected == "transition")),
         f"{matrix.name} looks like {_NAMES[expected]} printed to few digits: {excess}. Errors that "
-        "large would pass for growth and killing. Save it to six digits or more, or give the "
-        "killing rates with --killing, or --kind general to take it as it stands.",
+        "large would pass for growth and killing. Save it to six digits or more, or make each "
+        "row sum to what it should. If it really grows, give --kind general.",
     )
     require(
         negative or not np.allclose(matrix.values.sum(axis=1), 100, rtol=0.02),

@@ -61,8 +61,8 @@ class ReactionSpace(Space):
         rows = wandered(self.on_tables(), home, reach, count, replica, stream)
         return start_in(self.wells or (), rows, replica, stream)
 
-    def far_starts(self) -> list[np.ndarray]:
-        return leaps(self.network, lambda rows: self.jumps(rows)[0])
+    def far_starts(self, near: np.ndarray) -> list[np.ndarray]:
+        return leaps(self.network, near)
 
     def find_wells(self) -> tuple[Well, ...]:
         return WellSearch(self.on_tables(), self.network.initial).wells(self._sightings)
