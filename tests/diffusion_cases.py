@@ -1,11 +1,13 @@
 """Diffusions on coarse grids, with the continuum's answers from formulas or collocation."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy import integrate, linalg, optimize
+from scipy import integrate, linalg, optimize, sparse
+from scipy.sparse.linalg import eigsh
 
 import flemingviot as fv
 
@@ -53,6 +55,29 @@ def over_a_barrier(energy, noise, low, start, high):
     x = np.linspace(low, high, 60_001)
     behind = integrate.cumulative_simpson(np.exp(-energy(x)), x=x, initial=0)
     return noise / 2 / integrate.simpson((np.exp(energy(x)) * behind)[x >= start], x=x[x >= start])
+
+
+def through_a_window(low, high, cells=40):
+    """The decay rate in the unit square, at noise 1, if part of the wall x = 1 absorbs.
+
+    By finite volumes that shrink toward the window's edges, which is good to four digits.
+    """
+    even = np.linspace(0, 1, cells + 1)[1:]
+    graded, ends = even**3 / (even**3 + (1 - even) ** 3), [0, low, high, 1]
+    y = np.concatenate([[0], *(a + (b - a) * graded for a, b in itertools.pairwise(ends))])
+    x = 1 - np.linspace(1, 0, 2 * cells + 1) ** 3
+
+    def stiffness_and_mass(faces):
+        steps = sparse.eye_array(len(faces) - 1).tocsr()
+        steps, gaps = steps[1:] - steps[:-1], (faces[2:] - faces[:-2]) / 2
+        return steps.T @ sparse.diags_array(1 / gaps) @ steps, sparse.diags_array(np.diff(faces))
+
+    (along_x, mass_x), (along_y, mass_y) = map(stiffness_and_mass, (x, y))
+    leaks = np.zeros((len(x) - 1, len(y) - 1))
+    leaks[-1, cells : 2 * cells] = np.diff(y)[cells : 2 * cells] / ((x[-1] - x[-2]) / 2)
+    loss = sparse.kron(along_x, mass_y) + sparse.kron(mass_x, along_y)
+    loss += sparse.diags_array(leaks.ravel())
+    return eigsh(loss.tocsc() / 2, 1, sparse.kron(mass_x, mass_y).tocsc(), sigma=0)[0][0]
 
 
 def oscillator(stiffness, killing, noise):

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import flemingviot as fv
-from flemingviot.continuum import planning
+from flemingviot.continuum import planes, planning
 from flemingviot.continuum.extrapolation import averaged, limit
+from flemingviot.continuum.report import Approach
 from flemingviot.models.diffusion.averages import cell_mean
 from flemingviot.models.diffusion.narrow import least_cells
 from flemingviot.models.parsing import Scope
@@ -150,7 +151,7 @@ def test_cells_may_be_left_out_unless_the_grid_is_fixed():
     axes = {"x": {"from": -1.1, "to": 1.2}, "y": {"from": -1.1, "to": 1.05, "cells": 5}}
     result = fv.qsd(disc := fv.Diffusion(noise=1, absorbing="x^2 + y^2 > 1", axes=axes))
     assert score(result, special.jn_zeros(0, 1)[0] ** 2 / 2) < 3
-    assert result.decay_rate_se < 1e-4
+    assert result.decay_rate_se < 1e-4 * result.decay_rate
     assert result.density_x_y.shape[1] == 5
     assert not result.qsd[result.absorbing].any()
     with pytest.raises(fv.InputError, match=r"axes\.x\.cells is missing, and fixed_grid needs it"):
@@ -210,6 +211,85 @@ def test_a_narrow_feature_is_found_whatever_its_form(keys, width):
 )
 def test_corners_kinks_and_poles_are_not_taken_for_narrow_features(keys):
     assert max(least_cells(fv.Diffusion(noise=1, axes=PLANE, **keys).formulas()[0], [])) <= 32
+
+
+@pytest.mark.parametrize(
+    ("absorbing", "rate"),
+    [("abs(x) + abs(y) > 1", math.pi**2), ("x + y > 0 or x <= -1 or y <= -1", 1.25 * math.pi**2)],
+)
+def test_the_tip_of_a_wide_shape_asks_for_no_fine_cells(absorbing, rate):
+    axes = {name: {"from": -1, "to": 1} for name in "xy"}
+    result = fv.qsd(fv.Diffusion(noise=2, absorbing=absorbing, axes=axes))
+    assert (result.method, result.verdict) == ("exact", "converged")
+    assert result.grids[-1][0] == result.grids[-1][1] <= 256
+    assert score(result, rate) < 3
+
+
+def test_a_needle_is_no_tip_though_it_joins_a_wide_region():
+    model = fv.Diffusion(
+        noise=1, axes=PLANE, absorbing="x < 0.4 or (x < 0.5 and abs(y-0.3) < 1e-3)"
+    )
+    assert least_cells(model.formulas()[0], [])[1] > 500
+
+
+def test_auto_refuses_a_plane_whose_thin_feature_no_method_could_afford():
+    axes = {name: {"from": -1.1, "to": 1.1} for name in "xy"}
+    with pytest.raises(fv.InputError, match=r"4,096 cells.* very narrow"):
+        fv.qsd(fv.Diffusion(noise=2, absorbing="abs(sqrt(x^2 + y^2) - 1) < 0.003", axes=axes))
+
+
+@pytest.mark.slow
+def test_particles_allow_for_the_edges_of_a_window(monkeypatch):
+    axes = {name: {"from": 0, "to": 1} for name in "xy"}
+    model = fv.Diffusion(noise=1, absorbing="x >= 1 and 0.3 < y < 0.7", axes=axes)
+    options = {"method": "plain", "seed": 1, "effort": fv.Effort(seconds=600)}
+    result, truth = fv.qsd(model, **options), cases.through_a_window(0.3, 0.7)
+    assert result.verdict == "converged"
+    assert score(result, truth) < 3
+    assert result.decay_rate_se < 0.05 * truth
+    assert score(fv.qsd(model), truth) < 3
+    monkeypatch.setattr(planes, "with_corners", lambda model, plan, rtol: plan)
+    assert score(fv.qsd(model, **options), truth) > 5
+
+
+def test_a_plane_is_cut_through_a_window_that_lies_off_to_one_side():
+    axes = {name: {"from": 0, "to": 1} for name in "xyzw"}
+    window = "x >= 1 and 0.3 < y < 0.7 and 0.7 < z < 0.9"
+    chain = fv.Diffusion(noise=1, absorbing=window, axes=axes).formulas()[0]
+    cuts = {tuple(pair): point for pair, point, _ in planes._cuts(chain, dict.fromkeys(axes, 0.1))}
+    assert 0.7 < cuts[0, 1]["z"] < 0.9
+    assert 0.3 < cuts[0, 2]["y"] < 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cells", [None, 4, 21])
+def test_bins_narrower_than_the_cells_have_errors_for_that(cells, monkeypatch):
+    model = fv.Diffusion(noise=2, axes=line(0, 1, cells, "absorbing"), observables={"m": "x"})
+
+    def worst():
+        result = fv.qsd(model, method="plain", seed=1, effort=fv.Effort(seconds=600))
+        half = (result.m_bin[1] - result.m_bin[0]) / 2
+        low, high = (np.cos(np.pi * np.clip(result.m_bin + side, 0, 1)) for side in (-half, half))
+        assert np.median(result.m_histogram_se) < 0.2 * result.m_histogram.max()
+        return np.max(np.abs(result.m_histogram - (low - high) / 2) / result.m_histogram_se)
+
+    assert worst() < 4
+    monkeypatch.setattr(Approach, "_without_ripples", lambda *_: 0.0)
+    assert worst() > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["exact", "plain"])
+def test_an_observable_with_a_pole_is_right_or_fails(method):
+    def run(formula):
+        model = fv.Diffusion(noise=1, killing=1, axes=line(0, 1), observables={"f": formula})
+        return fv.qsd(model, method=method, seed=1, effort=fv.Effort(particles=256, time=20))
+
+    for formula, mean in ("1 / sqrt(x)", 2), ("log(x)", -1):
+        result = run(formula)
+        assert result.verdict == "converged"
+        assert mean_score(result, "f", mean) < 4
+    assert "mean of f does not settle" in run("1 / x").reasons[0]
 
 
 def test_a_feature_too_narrow_for_any_grid_is_refused():

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from scipy import stats
 
 import flemingviot as fv
 from cluster.streams import generator
@@ -14,6 +15,7 @@ from flemingviot.quasistationary import assessment, tuning
 from flemingviot.quasistationary.record import Record
 from flemingviot.stratified.subject import StratifiedModel
 from tests.exit_cases import CASES
+from tests.reaction_cases import network
 
 
 @pytest.mark.slow
@@ -47,6 +49,14 @@ def test_a_fixed_size_owns_up_to_a_bias_that_falls_slowly(monkeypatch):
     assert np.all(np.abs(scores()) < 3)
     monkeypatch.setattr(assessment, "_allow_for_hidden_bias", lambda *_: None)
     assert scores().mean() > 3
+
+
+def test_an_event_that_no_particle_met_is_not_known_to_be_impossible():
+    model = network({"X": 10}, None, ("0 -> X", 10.0), ("X -> 0", 1.0), observables={"a": "X > 34"})
+    effort = fv.Effort(particles=64, time=100, check=False)
+    found = fv.qsd(model, method="plain", seed=1, effort=effort).observables["a"]
+    assert found["mean"] == 0
+    assert stats.poisson.sf(34, 10) < found["se"] < 0.01
 
 
 def two_wells():

@@ -10,8 +10,10 @@ import flemingviot as fv
 from cluster.streams import generator
 from flemingviot import examples
 from flemingviot.matrices import blind_spots
+from flemingviot.matrices.model import MatrixModel
 from flemingviot.matrices.reading import read_chain
 from flemingviot.models.epidemic.weak_edges import longest_life, weakly_joined
+from flemingviot.stratified import subject
 from flemingviot.stratified.exit_audit import ExitAudit
 from flemingviot.stratified.side_runs import side_flux
 from tests import exit_cases
@@ -139,3 +141,29 @@ def test_unseen_states_too_many_to_solve_are_still_searched_for_an_exit(monkeypa
 
     assert doubt(truth.decay_rate) is None
     assert "shift the rate" in doubt(0.0)
+
+
+@pytest.mark.slow
+def test_a_second_route_through_the_same_bins_is_not_passed_over(monkeypatch):
+    """Two passes lead round a hill, and the further one carries a fifth of the rate."""
+    model = fv.Diffusion(
+        potential="3*(x^2-1)^2 * (1 - 0.6*exp(-(y-2)^2)) + 2*(1 - exp(-y^2))"
+        "+ 20*exp(-x^2/0.2 - (y-1)^2/0.1)",
+        noise=0.4,
+        absorbing="x > 0.8",
+        axes={"x": {"from": -1.6, "to": 1, "cells": 64}, "y": {"from": -1, "to": 3, "cells": 64}},
+        fixed_grid=True,
+        progress="x",
+    )
+    known = exit_cases.Known(model, [fv.qsd(model).decay_rate])
+
+    def sampled(seed):
+        effort = fv.Effort(particles=64, time=300, replicas=4, check=False)
+        return fv.qsd(model, method="stratified", seed=seed, effort=effort)
+
+    with monkeypatch.context() as patch:  # The wrong rule: all that was seen of a bin is one lump.
+        patch.setattr(subject, "_LIGHT", 0.0)
+        patch.setattr(MatrixModel, "pieces", lambda _, groups: groups)
+        runs = map(sampled, range(8))
+        fooled = next(run for run in runs if not run.reasons and score(run, known) > 5)
+    assert "missed the states" in sampled(fooled.seed).reasons[0]

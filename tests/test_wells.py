@@ -149,3 +149,31 @@ def test_a_well_is_found_millions_of_jumps_away_unless_it_is_walled_off(absorbin
     space = network({"X": 10}, "X == 0" + absorbing, *reactions).space()
     counts = [well.row[0] for well in space.find_wells()]
     assert counts[1:] == pytest.approx([2e7] * is_reached, rel=1e-3)
+
+
+FAR_BIRTHS, FAR_DEATHS = "1 + 0.5*X + X^2/1e6", ("X -> 0", "X + X^3/1e13")
+
+
+@pytest.mark.slow
+def test_a_far_well_is_found_though_its_reaction_cannot_fire_at_first():
+    reactions = ("0 -> X", f"G * ({FAR_BIRTHS})"), FAR_DEATHS, ("0 -> G", "G == 0")
+    wells = network({"X": 2, "G": 0}, None, *reactions).space().find_wells()
+    assert [well.row[0] for well in wells[1:]] == pytest.approx([9_472_132], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_far_well_is_found_among_800_other_reactions():
+    others = [f"Y{k}" for k in range(400)]
+    reactions = [(equation, 0.01) for y in others for equation in (f"0 -> {y}", f"{y} -> 0")]
+    reactions += ("0 -> X", "10 + 3000*X^8/(X^8 + 1000^8)"), ("X -> 0", 1.0)
+    space = network({"X": 10} | dict.fromkeys(others, 1), "X == 0", *reactions).space()
+    assert space.find_wells()[1].row[0] == pytest.approx(3010, rel=0.1)
+
+
+@pytest.mark.slow
+def test_gibbs_names_a_well_that_no_probe_could_reach(tmp_path):
+    model = network({"X": 2}, None, ("0 -> X", FAR_BIRTHS), FAR_DEATHS)
+    result = fv.gibbs(model, seed=1, out=tmp_path / "run")
+    assert result.verdict == "not converged"
+    assert named(result) == pytest.approx([9_472_132], rel=1e-3)
+    assert fv.resume(tmp_path / "run").reasons == result.reasons

@@ -24,7 +24,7 @@ from flemingviot.particles.rounds import (
     equal_windows,
 )
 
-_SNAPSHOT_ATTEMPTS, _RATE_SAMPLE = 150_000, 64
+_RATE_SAMPLE = 64
 _SURVEY_ROWS, _SURVEY_ATTEMPTS = 32, 2_000_000
 _MOST_OVERHEADS, _FIRST_STEPS = 64, 64
 
@@ -47,7 +47,7 @@ def _fly(
         balanced = math.sqrt(2 * overhead * rates[PACE] / max(rates[HAZARD], 1e-9 * rates[PACE]))
         steps = min(balanced, _MOST_OVERHEADS * overhead)
         steps = min(steps, max(overhead, ROUND_ATTEMPTS / cost / rows))
-        stretch = max(steps, _SNAPSHOT_ATTEMPTS / cost / rows) / rates[PACE]
+        stretch = max(steps, space.snapshot_steps / cost / rows) / rates[PACE]
         stretch = left if left < 1.5 * stretch else stretch
         window, windows = equal_windows(stretch, steps / rates[PACE])
         events, done, fault = space.call(

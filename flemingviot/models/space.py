@@ -69,6 +69,8 @@ class Space(abc.ABC):
     most_exact_states: ClassVar[int] = 4_000_000
     most_tabulated_states: ClassVar[int] = 0
     """Up to this many states, single particles run on a table of rates, which is quicker."""
+    snapshot_steps: ClassVar[int] = 150_000
+    """The steps of all particles from one snapshot to the next: about a millisecond's worth."""
     rows_are_coordinates: ClassVar[bool] = True
     """Whether the words of a row are quantities, so that a direction among them means something."""
 

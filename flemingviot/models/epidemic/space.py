@@ -46,6 +46,7 @@ _SPREAD_STARTS, _RIVAL_PARTS, _LARGEST_OWN_START = 64, 4, 1000
 class EpidemicSpace(Space):
     component_dimension: ClassVar[str] = "node"
     can_be_killed, rows_are_coordinates = True, False
+    snapshot_steps: ClassVar[int] = 30_000
     # The states form a cube, on which each further node makes an elimination 7 times as long.
     most_cheap_states: ClassVar[int] = 2**12
     most_exact_states: ClassVar[int] = 2**14
