@@ -105,7 +105,8 @@ def test_a_star_whose_hub_holds_many_tokens():
 
 
 def test_the_complete_graph_is_the_mixed_population():
-    found = plain(fv.Epidemic(graph=np.ones((50, 50)), infection="1.5 / nodes"))
+    # It relaxes slowly, so a shorter run would know its own error only roughly.
+    found = plain(fv.Epidemic(graph=np.ones((50, 50)), infection="1.5 / nodes"), time=300)
     assert_agrees(found, 0.0101223853, 14.477553)
 
 
