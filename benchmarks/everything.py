@@ -126,11 +126,12 @@ def models(folder: Path, stream: np.random.Generator) -> None:
         for scale in 1, 10:
             source, cells = kind(folder / f"{kind.__name__}{scale}", scale, stream), []
             for method in QSD + GIBBS:
-                words = [f"--method={method}", f"--seconds={SECONDS}", "--rtol=1e-9"]
+                rtol = 0.01 if method == "exact" else 1e-9  # So that samplers use all their time.
+                words = [f"--method={method}", f"--seconds={SECONDS}", f"--rtol={rtol}"]
                 if method in QSD:
-                    job, limit = "qsd", {"effort": fv.Effort(seconds=SECONDS, rtol=1e-9)}
+                    job, limit = "qsd", {"effort": fv.Effort(seconds=SECONDS, rtol=rtol)}
                 else:
-                    job, limit = "gibbs", {"sampling": fv.Sampling(seconds=SECONDS, rtol=1e-9)}
+                    job, limit = "gibbs", {"sampling": fv.Sampling(seconds=SECONDS, rtol=rtol)}
                 too_dear = method == "exact" and kind is diffusion and scale > 1
                 cells.append(
                     "" if too_dear else measure(job, source, words, method=method, **limit)

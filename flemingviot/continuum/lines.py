@@ -23,6 +23,8 @@ _COARSEST, _WIDEST_GAP = 1.0, 0.16
 _WANTED_GAP, _WANTED_REMAINDER = 8.0, 0.25
 # Each halving makes sampling four times slower, so `rtol` is worth no more than these.
 _MOST_EXTRA_HALVINGS = 2
+# No grid that those leave comes as near as this to a line's limit.
+_FINEST_PRECISION = 1e-5
 
 
 def subdivided(cells: int, least: float) -> int:
@@ -101,8 +103,8 @@ class Line(Section):
         solve = solver(chain, goal.kills, 2 * _longest(start))
         while start > _LONGEST_START:
             start = (start + 1) // 2
-        start = subdivided(start, 4 * least)
-        while (found := refine(solve, (start,), (least,), lambda _: goal.rtol / 10)) is None:
+        start, precision = subdivided(start, 4 * least), max(goal.rtol / 10, _FINEST_PRECISION)
+        while (found := refine(solve, (start,), (least,), lambda _: precision)) is None:
             check_affordable(chain, 0, start // 2)
             start *= 2
         super().__init__(solve, found)
