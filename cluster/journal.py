@@ -267,7 +267,8 @@ def _with_room(store: Store, owned: list[str], names: Iterable[str]) -> list[str
         require(
             store.is_array(name) if name in owned else not store.files(name),
             f"{store.name} holds {name}, which flemingviot did not write, where the result has an "
-            "array of that name. Move it away. Then run an exact job again, or resume any other.",
+            "array of that name. Move it away, then repeat the command. A run of particles or "
+            "draws can be resumed instead.",
         )
     return list(dict.fromkeys([*owned, *names]))
 

@@ -110,7 +110,7 @@ def _halvings_needed(profiles: np.ndarray) -> np.ndarray:
     return needed
 
 
-class _Section(NamedTuple):
+class _Profiles(NamedTuple):
     """A `term` of these `axes`, read along one `axis` outside a `region`, up to a `height`."""
 
     term: Formula
@@ -183,6 +183,6 @@ def least_cells(chain: GridChain, observables: Iterable[Formula]) -> list[int]:
         if is_region or region is None or not region.variables <= term.variables:
             region = number(0)
         for axis in axes:
-            halvings = _Section(term, axes, axis, region, height).most_halvings(points)
+            halvings = _Profiles(term, axes, axis, region, height).most_halvings(points)
             least[axis] = max(least[axis], int(np.ceil(2**halvings / _REACH)))
     return list(least.values())
