@@ -73,6 +73,7 @@ def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method):
     assert set(np.diff(result.total_bin)) == {2}
 
 
+@pytest.mark.slow
 def test_channels_that_make_the_same_jump_are_summed(unlisted):
     result = run(magnet(0.5, -0.2, spins=4, ways=3), "metropolis", draws=10_000)
     assert result.verdict == "converged"
@@ -172,6 +173,7 @@ def test_endless_states_are_truncated_around_the_well_that_has_the_weight(
     assert score(result, "X", law @ np.arange(len(law))) < 4
 
 
+@pytest.mark.slow
 def test_a_far_well_is_found_without_a_list(short_lists):
     model, law = switch(2000, 400, "YZ")
     result = run(model, draws=20_000, rungs=2, hottest=0.5)

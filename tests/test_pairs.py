@@ -49,6 +49,7 @@ def test_the_answer_is_right(method, shards):
     assert max(scores(method, shards=shards)) < 4
 
 
+@pytest.mark.slow
 def test_the_answer_is_right_with_no_energy_and_no_twin_moves(no_energy):
     assert max(scores("ins", CASE | {"birth": 0.0})) < 4
 

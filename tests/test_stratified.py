@@ -90,9 +90,11 @@ def test_without_reweighting_the_wells_keep_the_weights_that_they_began_with(mon
 
 
 def test_without_making_up_for_killed_weight_the_rate_is_wrong(monkeypatch):
-    matrix = examples.sis(30, 0.8)
+    matrix, effort = examples.sis(30, 0.8), fv.Effort(particles=256, time=2000, replicas=4)
+    truth = fv.qsd(matrix).decay_rate
+    assert score(stratified(matrix, effort, bins=1), truth) < 4
     monkeypatch.setattr(ensemble, "Flight", lambda steps, rate: hops.Flight(steps, 0.0))
-    assert score(stratified(matrix, bins=1), fv.qsd(matrix).decay_rate) > 4
+    assert score(stratified(matrix, effort, bins=1), truth) > 4
 
 
 @pytest.mark.parametrize(
