@@ -99,8 +99,8 @@ def by_elimination(name: str) -> Trial:
     return Trial(make, method, effort)
 
 
-def given(case: tuple, method: str = "auto", runs: int | None = None, **effort: float) -> Trial:
-    return Trial(lambda _: Truth(*case), method, effort, runs)
+def given(case: tuple, method: str = "auto", runs: int | None = None) -> Trial:
+    return Trial(lambda _: Truth(*case), method, {}, runs)
 
 
 def with_hidden_exits(case: exit_cases.Case) -> Trial:

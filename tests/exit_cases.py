@@ -95,7 +95,7 @@ def own_species(*kinds):
     return Known(model, [_logistic_rate(*kind) for kind in kinds])
 
 
-def walls(*axes, noise=0.12, cells=60, killing=0.0, fixed_grid=True):
+def walls(*axes, noise=0.12, cells=60, killing=0.0):
     """A double well on each axis, each (height, half-width, from, to), with a wall at `to`.
 
     The rates are those of the chain on these cells. A constant `killing` is the last of them.
@@ -111,7 +111,7 @@ def walls(*axes, noise=0.12, cells=60, killing=0.0, fixed_grid=True):
         ups, downs = np.exp(-rises), np.append(0, np.exp(rises[:-1]))
         ups[-1] *= 2
         rates.append(line_rate(ups, downs) * noise / (2 * step**2))
-    keys = {"fixed_grid": fixed_grid} | ({"killing": killing} if killing else {})
+    keys = {"fixed_grid": True} | ({"killing": killing} if killing else {})
     model = fv.Diffusion(potential=" + ".join(terms), noise=noise, axes=grid, **keys)
     return Known(model, rates + [killing] * bool(killing))
 

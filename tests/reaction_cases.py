@@ -51,14 +51,14 @@ def cubic_truth():
     return deep_well(lambda n: 0.5 * n + n**2 / 1e5, lambda n: n + n**3 / 2.5e10, 250_000)
 
 
-def switch(high=3000, threshold=1000):
+def switch(high=3000, threshold=1000, **keys):
     """X has wells at 10 and at `high` + 10, and Y follows it."""
     births = f"10 + {high}*X^8/(X^8 + {threshold}^8)"
     reactions = ("0 -> X", births), ("0 -> Y", "X"), ("X -> 0", 1.0), ("Y -> 0", 1.0)
     log_rate, mean = deep_well(
         lambda n: 10 + high * n**8 / (n**8 + float(threshold) ** 8), lambda n: n, 2 * high
     )
-    model = network({"X": 10, "Y": 10}, "X == 0", *reactions)
+    model = network({"X": 10, "Y": 10}, "X == 0", *reactions, **keys)
     return Case(model, math.exp(log_rate), {"X": mean, "Y": mean})
 
 

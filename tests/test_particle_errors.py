@@ -15,7 +15,7 @@ from flemingviot.quasistationary import assessment, tuning
 from flemingviot.quasistationary.record import Record
 from flemingviot.stratified.subject import StratifiedModel
 from tests.exit_cases import CASES
-from tests.reaction_cases import network
+from tests.reaction_cases import network, switch
 
 
 @pytest.mark.slow
@@ -61,17 +61,7 @@ def test_an_event_that_no_particle_met_is_not_known_to_be_impossible():
 
 def two_wells():
     """Weight swings between the wells at 10 and at 310 while a short run tries to settle."""
-    return fv.Reactions(
-        initial={"X": 10, "Y": 10},
-        absorbing="X == 0",
-        reactions=[
-            {"equation": "0 -> X", "propensity": "10 + 300*X^8/(X^8 + 100^8)"},
-            {"equation": "0 -> Y", "propensity": "X"},
-            {"equation": "X -> 0", "rate": 1},
-            {"equation": "Y -> 0", "rate": 1},
-        ],
-        observables={"low": "X < 100"},
-    )
+    return switch(300, 100, observables={"low": "X < 100"}).model
 
 
 def assert_within_ranges(result):

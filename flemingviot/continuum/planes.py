@@ -32,15 +32,14 @@ class _Plane:
         solve = solver(chain.section(axes, point), True, _MOST_CELLS)
         start = tuple(subdivided(plan.coarse[k], 4 * plan.least[k]) for k in axes)
         found = refine(solve, start, self._own(plan.least), lambda _: rtol / 10)
-        self._section = None if found is None else Section(solve, found)
-        self.is_solved = found is not None
+        self.section = None if found is None else Section(solve, found)
 
     def remainders(self, plan: GridPlan) -> np.ndarray:
         """As in `GridPlan`."""
-        if self._section is None:  # Too large to solve. Each edge may be half a cell off.
+        if self.section is None:  # Too large to solve. Each edge may be half a cell off.
             return np.full(2, max(self._own(np.divide(plan.least, plan.fine))) / 8)
-        errors = self._section.remainder(self._own(plan.coarse), self._own(plan.fine))
-        return errors / np.array([self._section.refined.rate.value or np.inf, 1])
+        errors = self.section.remainder(self._own(plan.coarse), self._own(plan.fine))
+        return errors / np.array([self.section.refined.rate.value or np.inf, 1])
 
 
 def _may_have_corners(chain: GridChain) -> Iterator[Formula]:
@@ -79,7 +78,7 @@ def with_corners(model: Diffusion, plan: GridPlan, rtol: float) -> GridPlan:
     def remainders(plan: GridPlan) -> np.ndarray:
         return sum((count * plane.remainders(plan) for plane, count in planes), np.zeros(2))
 
-    for _ in range(_MOST_HALVINGS * all(plane.is_solved for plane, _ in planes)):
+    for _ in range(_MOST_HALVINGS * all(plane.section for plane, _ in planes)):
         # What the planes do not know of their own limits is the same on every grid.
         now = remainders(plan)[0]
         if now <= rtol / 2 or remainders(plan.finer())[0] > _LEAST_GAIN * now:

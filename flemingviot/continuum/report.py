@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from cluster.store import Variable, with_error
@@ -50,12 +51,21 @@ class Approach:
     rate_remainder: float = 0.0
     law_remainder: float = 0.0
 
+    @cached_property
+    def _formulas(self) -> tuple[GridChain, dict[str, Formula], list[Formula]]:
+        return self.model.formulas()
+
+    def _observed(self, name: str) -> np.ndarray:
+        """An observable's mean and error on each grid."""
+        found = (result.observables[name] for result in self.results)
+        return np.array([(one["mean"], one["se"]) for one in found], float)
+
     def _noise(self, errors: Sequence[np.ndarray]) -> np.ndarray:
         """The sampling error of a limit, from those on each grid."""
         share = last_share(self.grids)
         return np.hypot((1 + share) * errors[-1], share * errors[-2])
 
-    def _number(self, pairs: Sequence[Any], remainder: float) -> tuple[float, float]:
+    def _number(self, pairs: ArrayLike, remainder: float) -> tuple[float, float]:
         """From a value and its error on each grid. The finest stands in for any that is unknown."""
         values, errors = np.array(pairs, float).T
         found = limit(values, self.grids)
@@ -70,7 +80,7 @@ class Approach:
 
     def placed(self, text: str, grid: int) -> str:
         """A message about one of the grids, whose states mean nothing to the user by number."""
-        chain = self.model.formulas()[0].on_cells(self.grids[grid])
+        chain = self._formulas[0].on_cells(self.grids[grid])
 
         def place(state: re.Match[str]) -> str:
             row = np.array(np.unravel_index(int(state[1]), chain.shape))
@@ -99,10 +109,9 @@ class Approach:
     @property
     def unsettled(self) -> list[str]:
         """Why some observable has no limit, as with a pole that has no mean."""
-        chain, formulas, _ = self.model.formulas()
+        chain, formulas, _ = self._formulas
         for name, formula in formulas.items():
-            found = (result.observables[name] for result in self.results)
-            means, errors = np.array([(one["mean"], one["se"]) for one in found], float).T
+            means, errors = self._observed(name).T
             low, high = _extent(formula, chain)
             step = abs(means[-1] - means[-2]) - _SIGNIFICANT * math.hypot(*errors[-2:])
             is_slow = limit(means, self.grids).is_slow or len(means) == 2
@@ -135,18 +144,17 @@ class Approach:
             rate, error = self._number(pairs, self.rate_remainder * finest.decay_rate)
             rate = rate if rate > 0 else finest.decay_rate
             summary |= {"decay_rate": rate, "decay_rate_se": error, "eigenvalue": -rate}
-        chain, formulas, _ = self.model.formulas()
+        chain, formulas, _ = self._formulas
         summary["observables"] = {}
         for name, formula in formulas.items():
-            found = (result.observables[name] for result in self.results)
-            pairs = [(one["mean"], one["se"]) for one in found]
+            observed = self._observed(name)
             centres, weights = (arrays[f"{name}_{part}"].values for part in ("bin", "histogram"))
             spread = math.sqrt(weights @ (centres - weights @ centres) ** 2)
-            mean, error = self._number(pairs, 2 * self.law_remainder * spread)
+            mean, error = self._number(observed, 2 * self.law_remainder * spread)
             low, high = _extent(formula, chain)
-            if len(pairs) == 2 and not math.isfinite(high - low):
+            if len(observed) == 2 and not math.isfinite(high - low):
                 # At a pole the order may be as low as any that settles, and two grids cannot tell.
-                step = abs(np.diff(np.array(pairs, float)[:, 0])[0])
+                step = abs(observed[1, 0] - observed[0, 0])
                 error = math.hypot(error, step * last_share(self.grids, SLOWEST_ORDER) / 2)
             mean = mean if math.isnan(mean) else float(np.fmin(np.fmax(mean, low), high))
             summary["observables"][name] = {"mean": mean, "se": error}
@@ -184,7 +192,7 @@ class Approach:
         In bins narrower than a cell each histogram is a staircase. That error is of order h, and
         no correction can be made for it, but the two staircases differ by about as much.
         """
-        chain, formulas, _ = self.model.formulas()
+        chain, formulas, _ = self._formulas
         low, high = _extent(formulas[name], chain)
         cells = min((self.grids[0][k] for k in chain.axes_of(formulas[name])), default=1)
         stair = float(np.fmin((high - low) / bins.width, bins.number * cells)) / cells
@@ -217,7 +225,7 @@ class Approach:
         if own not in laws:
             return {}
         laws.pop("law_exact_se", None)
-        chain = self.model.formulas()[0].on_cells(self.shown)
+        chain = self._formulas[0].on_cells(self.shown)
         points = chain.points(np.indices(self.shown).reshape(len(self.shown), -1).T)
         # A cell that the region cuts has some weight, even if its centre is absorbed.
         weights = sum(laws[name].values for name in _BY_STATE if name in laws)

@@ -11,6 +11,11 @@ _COST_OF_A_STEP = 0.01
 _MOST_MISSED_MASS, _MOST_SHIFTED_MASS = 0.02, 0.05
 
 
+def remedied(alternative: str, *doubts: str | None) -> list[str]:
+    """Those that there are, as a run's reasons."""
+    return [f"{doubt} To get past this, {alternative}." for doubt in doubts if doubt]
+
+
 def jump_costs(rates: sparse.csr_array, killing: np.ndarray) -> sparse.csr_array:
     """The log of how much less likely each jump is than its state's likeliest. The exit is last."""
     jumps = sparse.block_array([[rates, sparse.csr_array(killing[:, None])]], format="csr")

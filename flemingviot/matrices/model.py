@@ -145,7 +145,7 @@ class MatrixModel:
         doubts = [blind_spots.unexplored(self.chain, self.killing, law, seen - 1, claim)]
         if self.members == 1:
             doubts.append(blind_spots.trap(self.chain, tally, time))
-        return [f"{doubt} To get past this, {self.alternative}." for doubt in doubts if doubt]
+        return blind_spots.remedied(self.alternative, *doubts)
 
 
 def _regions(rates: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

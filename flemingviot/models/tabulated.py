@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from flemingviot.matrices.blind_spots import remedied
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.model import MatrixModel
 from flemingviot.models.measures import Measures
@@ -55,4 +56,4 @@ class TabulatedModel(MatrixModel):
         law = self.laws(tally)[0]
         rate, pace = law @ self.chain.killing, law @ self.totals[0]
         doubt = self._unseen.doubt(rate, error, self.mass(tally), pace)
-        return [f"{doubt} To get past this, {self.alternative}."] if doubt else []
+        return remedied(self.alternative, doubt)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flemingviot.matrices.blind_spots import remedied
 from flemingviot.models.measures import Measures
 from flemingviot.models.unseen_exits import UnseenExits
 from flemingviot.models.wells import weights_in
@@ -89,4 +90,4 @@ class UnlistedModel:
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         rate, time = tally[KILLING] / tally[MASS], tally[MASS]
         doubt = self._unseen.doubt(rate, error, time, self.scale.pace)
-        return [f"{doubt} To get past this, {self.alternative}."] if doubt else []
+        return remedied(self.alternative, doubt)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from flemingviot.matrices.blind_spots import unexplored
+from flemingviot.matrices.blind_spots import remedied, unexplored
 from flemingviot.models.ranges import as_law
 from flemingviot.stratified.coarse import Solution
 from flemingviot.stratified.ensemble import Crowd
@@ -107,10 +107,7 @@ class StratifiedModel:
             return []
         fluxes, squares = tally[self._ways].reshape(2, -1)
         found, errors = fluxes / tally[_MASS], np.sqrt(squares) / tally[_MASS]
-        return self._remedied(self._audit.missed_way(found, errors, rate, error))
-
-    def _remedied(self, doubt: str | None) -> list[str]:
-        return [f"{doubt} To get past this, {self.alternative}."] if doubt else []
+        return remedied(self.alternative, self._audit.missed_way(found, errors, rate, error))
 
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         doubt = None
@@ -126,4 +123,4 @@ class StratifiedModel:
             doubt = unexplored(inner.chain, inner.killing, law, groups, (rate, tolerance))
         elif tally[_STRANDED] > tally[_MASS] / 2:
             doubt = "Some bins hold an exit, but no particle ever reached them from the well."
-        return self.missed_ways(tally, error, rows) or self._remedied(doubt)
+        return self.missed_ways(tally, error, rows) or remedied(self.alternative, doubt)
