@@ -19,9 +19,9 @@ import flemingviot as fv
 from benchmarks.committor_chains import double_well
 from benchmarks.harness import DATA
 from cluster.moments import Moments
+from flemingviot.readers.trajectories import read_trajectories
 from mcmc.counting import count_transitions
 from mcmc.diagnostics import mixing
-from mcmc.reading.trajectories import read_trajectories
 
 HP35 = DATA / "hp35" / "microstates.txt"
 Case = tuple[sparse.csr_array, int, int]

@@ -14,8 +14,8 @@ import flemingviot as fv
 from benchmarks import harness
 from benchmarks.committor import HP35, Case, ours, protein, simulated
 from benchmarks.harness import header, row
+from flemingviot.readers.trajectories import read_trajectories
 from mcmc.counting import count_transitions
-from mcmc.reading.trajectories import read_trajectories
 
 
 def command(*arguments: object) -> tuple[float, float]:

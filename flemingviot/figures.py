@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ import numpy as np
 from cluster.errors import InputError, require
 from cluster.store import check_writable
 from flemingviot.result import printable
+from flemingviot.wording import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,23 +50,40 @@ def render(draw: Callable[[Figure], None], path: Path | None) -> Figure:
         from matplotlib import get_backend, pyplot
 
         figure = pyplot.figure(layout="constrained")
-        draw(figure)
+        _draw(draw, figure, keeps_text=False)
         if "matplotlib_inline" in sys.modules and "inline" in get_backend():
             pyplot.close(figure)  # A notebook shows the returned figure; this spares a second copy.
         return figure
     check_destination(path)
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
-    draw(figure)
+    left_to_viewer = _draw(draw, figure, keeps_text=path.suffix.lower() == ".svg")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=150)
+        with (
+            rc_context({"svg.fonttype": "none"} if left_to_viewer else {}),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            figure.savefig(path, dpi=150)
     except OSError as error:
         raise InputError(
             f"{path}: the plot could not be written ({error.strerror}). Choose another path."
         ) from error
     return figure
+
+
+def _draw(draw: Callable[[Figure], None], figure: Figure, keeps_text: bool) -> bool:
+    """Whether some letters are left to the viewer's fonts, as a format that `keeps_text` can."""
+    from flemingviot import lettering
+
+    draw(figure)
+    lacking = lettering.find_fonts(figure)
+    if lacking and not keeps_text:
+        lettering.spell_out(figure, lacking)
+    return bool(lacking) and keeps_text
 
 
 def label_states(axes: Axes, labels: np.ndarray) -> None:
@@ -73,7 +92,7 @@ def label_states(axes: Axes, labels: np.ndarray) -> None:
 
     spread = map(int, MaxNLocator(10, integer=True).tick_values(0, max(len(labels) - 1, 1)))
     ticks = range(len(labels)) if len(labels) <= 20 else [k for k in spread if 0 <= k < len(labels)]
-    names = [printable(str(labels[k]))[:24] for k in ticks]
+    names = [shortened(printable(str(labels[k])), 24) for k in ticks]
     slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 45 else {}
     axes.set_xticks(ticks, names, minor=False, **_LITERAL, **slanted)
     axes.set_xlabel("state")

@@ -29,7 +29,7 @@ class Result(abc.ABC):
     """A run's outcome. Each key of `summary` and each of `variables` is also an attribute.
 
     Every summary holds `verdict`, `reasons` (why it did not converge, and what to try),
-    `warnings`, `seed` and `interrupted`.
+    `warnings`, `seed` and `interrupted`; and `read`, if it had input, says what that was.
     """
 
     summary: dict[str, Any]
@@ -65,6 +65,7 @@ class Result(abc.ABC):
         lines = [
             self.verdict + (" (interrupted)" if self.interrupted else ""),
             *(f"  - {reason}" for reason in self.reasons),
+            *(f"read         {read}" for read in [self.summary.get("read")] if read),
             *self.describe(),
             *(f"note: {warning}" for warning in self.warnings),
         ]

@@ -187,7 +187,7 @@ def _input_of(journal: Journal) -> Any:
     """A run is stored with its files read. Refuse text wherever it would be taken for a path."""
     given = journal.given()
     if isinstance(given, dict):  # An experiment's counts and states.
-        arrays = [given[key] for key in given.keys() - {"name", "notes"}]
+        arrays = [given[key] for key in given.keys() - {"name", "notes", "read"}]
     else:  # A committor's coordinates and known law.
         method = getattr(given, "method", None)
         arrays = [getattr(given, "coordinates", None), getattr(method, "stationary", None)]

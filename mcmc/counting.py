@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from cluster.errors import require
-from mcmc.reading.trajectories import CHUNK, GAP, Trajectories
+from mcmc.trajectories import CHUNK, GAP, Trajectories
 
 COUNTINGS = ("sliding", "strided", "effective")
 

@@ -24,7 +24,7 @@ from scipy import sparse
 from cluster.compiling import inline, tight_kernel
 from mcmc.counting import stretches
 from mcmc.problem import Problem
-from mcmc.reading.trajectories import Trajectories
+from mcmc.trajectories import Trajectories
 
 # States are also pooled in these bands of q, since among many states each has few visits.
 BANDS = np.array([0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1])

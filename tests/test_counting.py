@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from cluster.errors import InputError
+from flemingviot.readers import trajectories
+from flemingviot.readers.trajectories import read_trajectories
 from mcmc import counting
 from mcmc.counting import count_blocks, count_transitions
-from mcmc.reading import trajectories
-from mcmc.reading.trajectories import read_trajectories
 
 PATH = [10, 20, -1, 1_000_000_007, 20, 10]
 
@@ -88,7 +88,7 @@ def test_columns(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("fine,Coarse\n1,a\n2,a\n1,b\n")
     assert decoded(path, "coarse") == decoded(path, 2) == [["a", "a", "b"]]
-    for column, message in ((None, "fine, Coarse.*--column"), ("x", "no column 'x'")):
+    for column, message in ((None, "(?s)fine, Coarse.*--column"), ("x", "no column 'x'")):
         with pytest.raises(InputError, match=message):
             read_trajectories(path, column)
     path.write_text("state\nopen\nhalf open\nopen\n")
@@ -105,7 +105,7 @@ def test_a_table_may_hold_several_trajectories():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1\n2\n0.5\n", "line 3: 0.5 is not a state"),
+        ("1\n2\n0.5\n", "line 3: 0.5 is no whole number"),
         ("1\n# note\nnan\n2\n", "line 3.*Write -1"),
         ('1\n""\n2\n', "line 2: the label is missing"),
         ("1\n2\n" * 30 + "END\n", "line 61: 'END'"),
@@ -118,7 +118,7 @@ def test_a_table_may_hold_several_trajectories():
 )
 def test_refusals(tmp_path, text, message):
     (tmp_path / "t.txt").write_text(text)
-    with pytest.raises(InputError, match=f"t.txt.*{message}"):
+    with pytest.raises(InputError, match=f"(?s)t.txt.*{message}"):
         read_trajectories(tmp_path / "t.txt")
 
 

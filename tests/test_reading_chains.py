@@ -10,7 +10,8 @@ from scipy import io, linalg, sparse
 from cluster.errors import InputError
 from flemingviot.examples import single_well
 from flemingviot.matrices.reading import read_chain
-from mcmc.reading.states import read_per_state, select_states
+from flemingviot.readers.states import select_states
+from flemingviot.readers.values import read_per_state
 
 GENERATOR = np.array([[-3.0, 1, 2], [4, -4, 0], [0, 5, -5]])
 TRANSITION = np.array([[0.5, 0.25, 0.25], [0.125, 0.875, 0], [0, 0.75, 0.25]])
@@ -239,7 +240,7 @@ NUMBERS, WORDS = np.array([3, 7, 10, 12, 14, 1_000_000_007]), np.array(["1-2", "
     ],
 )
 def test_sets_of_states(spec, labels, positions):
-    assert select_states(spec, labels, "--source").tolist() == positions
+    assert select_states(spec, labels, "--source").positions.tolist() == positions
 
 
 @pytest.mark.parametrize(
@@ -248,7 +249,7 @@ def test_sets_of_states(spec, labels, positions):
 def test_sets_in_files(tmp_path, text):
     (tmp_path / "a").write_text(text)
     for spec in (f"@{tmp_path / 'a'}", tmp_path / "a"):
-        assert select_states(spec, NUMBERS, "--source").tolist() == [0, 2, 3]
+        assert select_states(spec, NUMBERS, "--source").positions.tolist() == [0, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -280,15 +281,15 @@ def test_bad_sets(spec, message):
 )
 def test_values_by_state(tmp_path, text):
     (tmp_path / "c").write_text(text)
-    values = read_per_state(tmp_path / "c", np.array([1, 2, 3]), "--killing", default=0.0)
+    values, _ = read_per_state(tmp_path / "c", np.array([1, 2, 3]), "--killing", default=0.0)
     assert values.tolist() == [0.5, 0, 0.25]
 
 
 def test_values_by_state_from_memory():
     labels = np.array(["a", "b"])
     for source in ({"b": 2, "a": 1}, pd.Series([2, 1], ["b", "a"]), [1, 2], np.array([[1], [2]])):
-        assert read_per_state(source, labels, "--stationary").tolist() == [1, 2]
-    places = read_per_state({"b": (3, 4), "a": (1, 2)}, labels, "--coordinates", columns=2)
+        assert read_per_state(source, labels, "--stationary")[0].tolist() == [1, 2]
+    places, _ = read_per_state({"b": (3, 4), "a": (1, 2)}, labels, "--coordinates", width=2)
     assert places.tolist() == [[1, 2], [3, 4]]
     with pytest.raises(InputError, match="no row for these states: b"):
         read_per_state({"a": 1}, labels, "--stationary")

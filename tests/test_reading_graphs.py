@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import io, sparse
 
 from cluster.errors import InputError
-from flemingviot.models.epidemic.graph import read_graph
+from flemingviot.readers.graphs import read_graph
 
 PATH = {(1, 2): 1, (2, 5): 1, (5, 9): 1}
 WEIGHTED = {(1, 2): 0.5, (2, 5): 2, (5, 9): 3}
@@ -46,7 +46,7 @@ def saved(tmp_path):
         ("1 2\n2 1\n2 5\n5 2\n5 9\n9 5\n9 9\n1 2\n", PATH),
         ("# Undirected graph\n# FromNodeId\tToNodeId\n1\t2\n2\t5\n5\t9\n", PATH),
         ("# SRC DST UNIXTS\n1 2 1082040961\n2 5 1082155839\n5 9 1082414391\n", PATH),
-        ("t,i,j\n20,1,2\n40,2,5\n40,5,9\n60,1,2\n", PATH),
+        ("t,i,j\n20,1,2\n40,2,5\n40,5,9\n60,1,2\n", PATH | {(1, 2): 2}),
         (",u,v\n0,1,2\n1,2,5\n2,5,9\n", PATH),
         ("1 2 {}\n2 5 {}\n5 9 {}\n", PATH),
         ("1 2 .5\n2 5 2\n5 9 3\n", WEIGHTED),
@@ -134,22 +134,22 @@ def test_listing_an_edge_backwards_or_both_ways_changes_nothing(pairs, data):
     [
         ("", "holds no data"),
         ("from,to\n", "a header but no data"),
-        ("1\n2\n3\n", "has one column"),
-        ("1 2 1\n2 3 -1\n3 4 1\n4 5 1\n", "line 2: the weight -1 is negative"),
+        ("1\n2\n3\n", "3 rows and 1 column"),
+        ("1 2 1\n2 3 -1\n3 4 1\n4 5 1\n", "line 2: the weight is negative"),
         ("1 2 1\n2 3 1\n3 4 lots\n4 5 1\n", "line 3, column 3: 'lots'"),
         ("1,2\n2,\n3,4\n4,5\n", "line 2: the label is missing"),
-        ("0.5 1 2\n0.7 2 3\n", "line 1: 0.5 is not a node"),
+        ("0.5 1 2\n0.7 2 3\n", "line 1: 0.5 is no whole number"),
         ("a b 1\nb a 2\n", "from a to b has the weight 1, but the one back has 2"),
-        ("a b\nb c 2\nc a 1\nc d 1\nd e 1\n", "Give every edge a weight"),
-        ("1 2 1082040961\n2 3 1082155839\n", "look like times"),
-        ("".join(f"{20 * k + 100} {k} {k + 1}\n" for k in range(30)), "which hold the nodes"),
-        ("from,to,calls,minutes\n1,2,3,4\n2,3,1,9\n", "any of calls, minutes"),
-        ('<?xml version="1.0"?>\n<graphml>\n', "is markup"),
+        ("a b\nb c 2\nc a 1\nc d 1\nd e 1\n", "line 1, column 3: the cell is empty"),
+        ("1 2 1082040961\n2 3 1082155839\n", "from,to,time .*from,to,weight "),
+        ("from,to,calls,minutes\n1,2,3,4\n2,3,1,9\n", "from,to,weight,- .*from,to,-,weight "),
+        ('<?xml version="1.0"?>\n<graphml>\n', "not valid GraphML"),
+        ('{"nodes": []}', "is markup"),
         ("0 1 1 0\n1 0 0 1\n1 0 0 -1\n0 1 1 0\n", "row 2, column 3 is -1"),
     ],
 )
 def test_bad_files_are_named_with_the_place(saved, text, message):
-    with pytest.raises(InputError, match=f"graph.txt.*{message}"):
+    with pytest.raises(InputError, match=f"(?s)graph.txt.*{message}"):
         read_graph(saved(text))
 
 
@@ -157,9 +157,9 @@ def test_bad_files_are_named_with_the_place(saved, text, message):
     ("source", "message"),
     [
         (3, "graph is 3"),
-        ([], "no edges"),
+        ([], "is empty"),
         ({"a": ["b"]}, "table of keys"),
-        ([(0, 1), 2], "row 2 is 2"),
+        ([(0, 1), 2], r"row 1 is \[2\]"),
         (nx.Graph(), "no nodes"),
         (nx.Graph([(0, 1, {"weight": float("nan")})]), r"edge \(0, 1\).*not a finite number"),
         ("nowhere.txt", "does not exist"),

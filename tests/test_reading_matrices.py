@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import io, sparse
 
 from cluster.errors import InputError
-from mcmc.reading.matrices import read_counts, read_matrix
+from flemingviot.readers.matrices import read_counts, read_matrix
 
 Q = np.array([[-3.5, 1.5, 2, 0], [0.25, -0.25, 0, 0], [0, 1200.5, -1201, 0.5], [0, 0, 0, 0]])
 NAMES = ["open", "half open", "shut", "ünbound"]
@@ -124,7 +124,7 @@ def test_list_in_a_frame():
 
 def test_three_by_three_is_asked_about_only_if_it_could_be_a_list(tmp_path):
     either = "0,1,2\n1,0,1\n1,2,3\n"
-    with pytest.raises(InputError, match="3 × 3 matrix or a list"):
+    with pytest.raises(InputError, match=r"(?s)--columns from,to,value .*--columns value,\.\.\. "):
         read_matrix(write(tmp_path, either))
     assert read_matrix(write(tmp_path, "# matrix\n" + either)).values.nnz == 7
     assert read_matrix(write(tmp_path, "from,to,rate\n" + either)).values.nnz == 3
@@ -143,6 +143,8 @@ MARKET = "%%MatrixMarket matrix coordinate real general\n% note\n2 2 2\n1 2 1.5\
         "\ufeff" + MARKET.replace("\n", "\r\n"),
         MARKET.replace("\n", "\r"),
         MARKET.upper().strip(),
+        MARKET.replace("1.5", "1,5"),
+        MARKET.replace("1.5", "+0.15D+01"),
         MARKET.replace("real", "integer"),
         MARKET.replace("\n", "\n\n"),
         gzip.compress(MARKET.encode(), mtime=0),
@@ -164,22 +166,20 @@ def test_matrix_market_variants(tmp_path, content):
         ("-1,1,0\n1,-1\n0,1,-1\n", "line 2, column 3: the cell is empty"),
         ("-1,1,0\n1,-1,0,5\n0,1,-1\n", "line 2: 4 cells"),
         (LIST.replace("1.5", "#N/A"), "line 2, column 3"),
-        (LIST.replace("b,c,2", "b,c,-2"), "line 4: the jump from b to c"),
+        (LIST.replace("b,c,2", "b,c,-2"), "line 4: the rate is negative"),
         (LIST.replace("b,c", ",c"), "line 4: the label is missing"),
-        (LIST + "Total,,1204.25\n", "line 6: a row of totals"),
+        (LIST + "Total,,1204.25\n", "line 6: totals are not data"),
         ("from;to;rate\na;b;1,234\nb;a;2\n", "line 2: the comma in '1,234'"),
         (",a,b\na,0,1\nc,1,0\n", "different states: b, c"),
         (",a,a\na,0,1\na,1,0\n", "state a comes twice"),
-        (MARKET.replace("1.5", "1,5"), "line 4"),
-        (MARKET.replace("1.5", "1.5D-3"), "line 4"),
-        (MARKET.replace("1 2 1.5", "0 2 1.5"), "Line 4.*count from 1"),
-        (MARKET.replace("2 2 2", "2 2 3"), "not valid Matrix Market"),
+        (MARKET.replace("1 2 1.5", "0 2 1.5"), "line 4: give a row from 1 to 2"),
+        (MARKET.replace("2 2 2", "2 2 3"), "has 2 entries, but its first lines promise 3"),
         (MARKET.replace("2 2 2", "1000000000000 1000000000000 2"), "the limit is"),
         (MARKET.replace("general", "symmetric"), "both triangles"),
         (LIST.encode("utf-16"), "not UTF-8"),
         (gzip.compress(LIST.encode(), mtime=0)[:-12], "cut short"),
         (b"\x93NUMPY\x01", "cut short"),
-        (b"PK\x03\x04", "damaged"),
+        (b"PK\x03\x04", "a zip archive"),
         (pickle.dumps(Q), "pickle"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "file",

@@ -1,5 +1,6 @@
 """SBML files: what is read, and what is refused by name."""
 
+import gzip
 from pathlib import Path
 
 import libsbml
@@ -141,7 +142,6 @@ def add_event(model):
         (lambda m: m.setConversionFactor("k"), "Conversion factors"),
         (lambda m: m.getSpecies("D").setConversionFactor("k"), r"Conversion factors \(D\)"),
         (lambda m: m.getReaction("decay").setFast(True), r"Fast reactions \(decay\)"),
-        (lambda m: m.getReaction("decay").setReversible(True), r"Reversible reactions \(decay\)"),
         (lambda m: m.getReaction("decay").unsetKineticLaw(), r"no kinetic law \(decay\)"),
         (require_package, "requires the SBML package comp"),
         (lambda m: law(m, "time * D"), "law of clearing uses time"),
@@ -176,3 +176,122 @@ def test_misspelt_overrides_and_other_files_are_refused(edited, tmp_path):
         (tmp_path / "other.xml").write_text(text)
         with pytest.raises(fv.InputError, match=r"other\.xml: .*not valid SBML"):
             fv.Reactions(sbml=tmp_path / "other.xml").space()
+
+
+@pytest.fixture
+def written(tmp_path):
+    """A file of Level 2, where reactions are reversible unless they say otherwise."""
+
+    def write(initial, *reactions, edit=lambda model: None, **keys):
+        document = libsbml.SBMLDocument(2, 4)
+        model = document.createModel()
+        cell = model.createCompartment()
+        cell.setId("cell"), cell.setSize(1)
+        for name, amount in initial.items():
+            species = model.createSpecies()
+            species.setId(name), species.setCompartment("cell"), species.setInitialAmount(amount)
+        for k, (equation, text, *reversible) in enumerate(reactions):
+            reaction = model.createReaction()
+            reaction.setId(f"r{k}"), reaction.setReversible(*reversible or [True])
+            creators = reaction.createReactant, reaction.createProduct
+            for side, create in zip(equation.split("->"), creators, strict=True):
+                for name in side.split():
+                    create().setSpecies(name)
+            mathematics(reaction.createKineticLaw(), text)
+        edit(model)
+        libsbml.writeSBMLToFile(document, str(tmp_path / "written.xml"))
+        return fv.Reactions(sbml=tmp_path / "written.xml", **keys)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("equation", "text", "is_reversible", "forward", "backward"),
+    [
+        ("A -> B", "2 * A", True, 10, None),
+        ("A -> B", "2 * A - 3 * B", True, 10, 9),
+        ("A -> B", "2 * A - 3 * B", False, 10, 9),
+        ("A -> B", "cell * (-3 * B + 2 * A)", True, 10, 9),
+        ("A -> B", "-(3 * B - 2 * A)", True, 10, 9),
+        ("A -> B", "9 * (A - B / 2) / (1 + A + B)", True, 5, 1.5),
+        ("A A -> B", "A * (A - 1) - 3 * B", True, 20, 9),
+        ("A A -> B", "A * (A - 1) / 2", True, 10, None),
+        ("B B -> B B B", "B * (B - 1)", True, 6, None),
+        ("-> B", "7 - B", True, 7, 3),
+        ("-> B", "7 - B", False, 4, None),
+        ("A -> B", "A * (7 - B)", False, 20, None),
+    ],
+)
+def test_a_net_rate_is_two_reactions(written, equation, text, is_reversible, forward, backward):
+    model = written({"A": 5, "B": 3}, (equation, text, is_reversible), keep_unread=True)
+    space = model.space()
+    rates, targets = (part[0] for part in space.jumps(np.array([[5, 3]], np.int32)))
+    found = {bool(target[1] > 3): rate for target, rate in zip(targets, rates, strict=True)}
+    assert found == pytest.approx({True: forward} | ({False: backward} if backward else {}))
+    assert ("split into two directions: r0" in space.read) == bool(backward)
+
+
+def test_two_directions_give_the_binomial_law(written):
+    result = fv.qsd(written({"A": 10, "B": 0}, ("A -> B", "2 * A - 3 * B")))
+    assert result.observables["B"]["mean"] == pytest.approx(4)
+
+
+def test_a_species_that_no_law_reads_blocks_nothing(written):
+    def total(model):
+        rule(model, "total", "ES + X")
+
+    reactions = ("ES -> X", "5"), ("X -> ES", "X")
+    result = fv.qsd(written({"ES": 1, "X": 0}, *reactions, edit=total))
+    assert result.observables["X"]["mean"] == pytest.approx(5)
+    assert "no law reads them: ES" in result.read
+    assert "ES" in written({"ES": 1, "X": 0}, *reactions, absorbing="ES == 0").space().components
+
+
+def test_a_species_set_by_a_rule_is_a_count(written):
+    def edit(model):
+        model.getCompartment("cell").setSize(2)
+        for name, text in ("Y", "3 * X"), ("Z", "4"):
+            mathematics(model.createAssignmentRule(), text).setVariable(name)
+
+    def solved(absorbing):
+        reactions = ("-> X", "Z"), ("X ->", "Y")  # In concentrations: 4, and 1.5 for each X.
+        keys = {"absorbing": absorbing, "observables": {"rest": "Y - Z"}}
+        return fv.qsd(written({"X": 2, "Y": 0, "Z": 0}, *reactions, edit=edit, **keys))
+
+    result = solved("Y >= 15")
+    means = {name: value["mean"] for name, value in result.observables.items()}
+    assert (means["Y"], means["rest"]) == pytest.approx((3 * means["X"], 3 * means["X"] - 8))
+    by_hand = network({"X": 2}, "X >= 5", ("0 -> X", 4.0), ("X -> 0", 1.5))
+    assert result.decay_rate == pytest.approx(fv.qsd(by_hand).decay_rate)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda model: model.getReaction(1).setId("r0"),
+        lambda model: model.getReaction(1).setId(parameter(model, "spare")),
+        lambda model: [rule(model, "twice", text) for text in "12"],
+        lambda model: [
+            mathematics(model.createInitialAssignment(), text).setSymbol("X") for text in "12"
+        ],
+    ],
+)
+def test_what_libsbml_finds_inconsistent_is_refused(written, edit):
+    with pytest.raises(fv.InputError, match=r"line \d+ is not valid SBML"):
+        written({"X": 1}, ("-> X", "5"), ("X ->", "X"), edit=edit).space()
+
+
+def test_faults_that_change_no_rate_are_let_pass(written):
+    def edit(model):
+        model.getSpecies(0).setSubstanceUnits("undefined")
+        for reaction in model.getListOfReactions():
+            reaction.setMetaId("same")
+
+    model = written({"X": 1, "E": 5}, ("-> X", "E"), ("X ->", "X"), edit=edit)
+    assert fv.qsd(model).observables["X"]["mean"] == pytest.approx(5)
+
+
+def test_a_packed_file_under_any_name(tmp_path):
+    (tmp_path / "model").write_bytes(gzip.compress(EXAMPLE.read_bytes()))
+    found = fv.qsd(tmp_path / "model", absorbing="P == 0")
+    assert found.decay_rate == pytest.approx(fv.qsd(by_hand()).decay_rate)

@@ -33,6 +33,7 @@ def committor(
     ] = False,
     counting: Annotated[str, _option("HOW", "sliding, strided or effective.")] = "sliding",
     column: Annotated[str | None, _option("NAME", "The column that holds the states.")] = None,
+    columns: common.Columns = None,
     origins: Annotated[str | None, _option("SIDE", "rows or columns, for --rates.")] = None,
     sampler: Annotated[
         str, _option("NAME", "dirichlet, reversible, langevin or bootstrap.")
@@ -86,7 +87,7 @@ def committor(
             level=level,
             paths=paths,
             seed=seed,
-            reading=Reading(counting, column, origins),
+            reading=Reading(counting, column, origins, columns),
             extras=Extras(keep_draws, coordinates=coordinates),
             resources=fv.Resources(threads, ray=ray, checkpoint_seconds=checkpoint_seconds),
             out=out,

@@ -38,6 +38,10 @@ Kind = Annotated[
 Origins = Annotated[
     str | None, typer.Option(metavar="rows|columns", help="Which of them the jumps start from.")
 ]
+Columns = Annotated[
+    str | None,
+    typer.Option(metavar="ROLES", help="The role of each column, as in time,from,to; - skips one."),
+]
 Seconds = Annotated[
     float | None, typer.Option(help="Stop after this long in any case. [default: 60]")
 ]

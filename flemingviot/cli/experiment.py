@@ -30,6 +30,7 @@ def experiment(
     absorbing: Annotated[list[str] | None, _input("STATES", "With --model, as for qsd.")] = None,
     killing: Annotated[Path | None, _input("FILE", "With --model, as for qsd.")] = None,
     kind: Annotated[str | None, Option(help="With --model, as for qsd.")] = None,
+    columns: Annotated[str | None, _input("ROLES", "With --model, as for qsd.")] = None,
     origins: Annotated[str | None, _input("rows|columns", "With --model, as for qsd.")] = None,
     angles: Annotated[Path | None, _input("FILE", "For torsion: two angles a frame.")] = None,
     lag: Annotated[
@@ -58,6 +59,7 @@ def experiment(
     name = checked_name(name)
     settings = {"size": size, "seed": seed, "model": model, "killing": killing, "kind": kind}
     settings |= {"absorbing": common.one_set(absorbing, "--absorbing"), "origins": origins}
+    settings |= {"columns": columns}
     settings |= {"angles": angles, "lag": lag, "source": source, "target": target}
     given: dict[str, Any] = {key: value for key, value in settings.items() if value is not None}
     if out is None:

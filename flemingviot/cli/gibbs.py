@@ -21,6 +21,7 @@ def gibbs(
     ] = None,
     kind: common.Kind = None,
     origins: common.Origins = None,
+    columns: common.Columns = None,
     rtol: Annotated[
         float, Option(help="Stop when each well's standard error is below this share of the law.")
     ] = 0.0025,
@@ -57,6 +58,7 @@ def gibbs(
             absorbing=common.one_set(absorbing, "--absorbing"),
             kind=kind,
             origins=origins,
+            columns=columns,
             sampling=sampling,
             resources=resources,
             out=out,

@@ -37,6 +37,7 @@ def qsd(
     ] = None,
     kind: common.Kind = None,
     origins: common.Origins = None,
+    columns: common.Columns = None,
     rtol: Annotated[
         float, Option(help="Stop when the rate's standard error is below this share of it.")
     ] = 0.01,
@@ -90,6 +91,7 @@ def qsd(
             killing=killing,
             kind=kind,
             origins=origins,
+            columns=columns,
             swap_rate=swap_rate,
             bins=bins,
             progress=progress,

@@ -8,14 +8,16 @@ from scipy import sparse
 
 from cluster.errors import InputError, require
 from flemingviot.committors.options import Reading
+from flemingviot.matrices.generators import read_rates
+from flemingviot.readers import files
+from flemingviot.readers.matrices import LabelledMatrix, read_counts, read_matrix
+from flemingviot.readers.states import select_states
+from flemingviot.readers.trajectories import read_trajectories
+from flemingviot.wording import name_states, shortened
 from mcmc.counting import count_transitions
 from mcmc.problem import Problem
-from mcmc.reading import files
-from mcmc.reading.generators import read_rates
-from mcmc.reading.matrices import LabelledMatrix, read_counts, read_matrix
-from mcmc.reading.states import name_states, select_states
-from mcmc.reading.trajectories import Trajectories, read_trajectories
 from mcmc.samplers.rows import off_diagonal
+from mcmc.trajectories import Trajectories
 
 _LARGE_LOSS = 0.1
 
@@ -32,6 +34,8 @@ class Data:
     trajectories: Trajectories | None
     lost: np.ndarray | None = None
     """Each kept state's weight of moves into dropped states, if any were dropped."""
+    read: str = ""
+    """What was read, for the summary."""
 
     @property
     def kept_labels(self) -> np.ndarray:
@@ -57,7 +61,9 @@ class Data:
         losers = np.flatnonzero(~dropped & (lost > _LARGE_LOSS * exits))
         if len(losers):
             shares = zip(lost[losers] / exits[losers], self.kept_labels[losers], strict=True)
-            worst = [f"{str(k)[:24]} ({share:.0%})" for share, k in sorted(shares, reverse=True)]
+            worst = [
+                f"{shortened(k, 24)} ({share:.0%})" for share, k in sorted(shares, reverse=True)
+            ]
             noted = noted.noting(
                 "These states lose a large share of their exits to dropped states, and their "
                 f"estimates are for paths that avoid those: {name_states(worst)}. Add data "
@@ -92,30 +98,31 @@ def read_data(given: Any, kind: str, ends: tuple[Any, Any], lag: int, reading: R
         kind == "rates" or reading.origins is None,
         "--origins is for --rates. In counts, rows are always origins: transpose them if need be.",
     )
-    trajectories = None
+    found: Trajectories | LabelledMatrix
     if kind == "trajectories":
-        trajectories = read_trajectories(given, reading.column)
-        labels, name, notes = trajectories.labels, trajectories.name, trajectories.notes
+        found = read_trajectories(given, reading.column, reading.columns)
     else:
-        matrix = _read_one(given, kind, reading.origins)
-        labels, name, notes = matrix.labels, matrix.name, matrix.notes
-    source = select_states(ends[0], labels, "--source")
-    target = select_states(ends[1], labels, "--target")
+        found = _read_one(given, kind, reading)
+    labels = found.labels
+    sets = select_states(ends[0], labels, "--source"), select_states(ends[1], labels, "--target")
+    source, target = (each.positions for each in sets)
     both = np.intersect1d(source, target)
     require(
         not len(both),
         f"--source and --target overlap: both hold {name_states(labels[both])}. "
         "Put each state in one set only.",
     )
-    if trajectories is None:
-        weights = matrix.values
+    if isinstance(found, Trajectories):
+        trajectories, weights = found, count_transitions(found, lag, reading.counting)
     else:
-        weights = count_transitions(trajectories, lag, reading.counting)
+        trajectories, weights = None, found.values
     problem = Problem(weights, source, target, np.arange(len(labels)))
-    return Data(problem, labels, kind, name, notes, trajectories).reaching()
+    notes = found.notes + sets[0].notes + sets[1].notes
+    read = found.read + sets[0].account + sets[1].account
+    return Data(problem, labels, kind, found.name, notes, trajectories, read=read).reaching()
 
 
-def _read_one(given: Any, kind: str, origins: str | None) -> LabelledMatrix:
+def _read_one(given: Any, kind: str, reading: Reading) -> LabelledMatrix:
     if isinstance(given, list | tuple) and given and all(map(files.is_path, given)):
         require(
             len(given) == 1,
@@ -123,9 +130,9 @@ def _read_one(given: Any, kind: str, origins: str | None) -> LabelledMatrix:
         )
         given = given[0]
     if kind == "counts":
-        return read_counts(given)
-    matrix = read_matrix(given)
-    read = read_rates(matrix, origins=origins, ignore_diagonal=True)
+        return read_counts(given, reading.columns)
+    matrix = read_matrix(given, reading.columns)
+    read = read_rates(matrix, origins=reading.origins, ignore_diagonal=True)
     notes, diagonal, out = read.notes, matrix.values.diagonal(), read.rates.sum(axis=1)
     total = float(np.all(diagonal >= 0))
     uneven = (diagonal != 0) & (abs(diagonal + out - total) > 1e-4 * (abs(diagonal) + out))

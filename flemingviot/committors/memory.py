@@ -15,7 +15,7 @@ from flemingviot.committors.samplers import longest_bootstrap_lag, make_sampler
 from flemingviot.committors.study import Study
 from mcmc.counting import count_transitions, stretches
 from mcmc.problem import Problem
-from mcmc.reading.trajectories import Trajectories
+from mcmc.trajectories import Trajectories
 
 # The frames contradict a run if Markov frames would differ as much with less than this chance.
 _CLEAR = 0.005

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -28,12 +28,14 @@ class Reading:
     """How to read and count the input.
 
     `counting` is sliding, strided or effective. `column` names or numbers the column of a table
-    that holds the states. `origins` is rows or columns, for a known matrix.
+    that holds the states. `origins` is rows or columns, for a known matrix. `columns` gives the
+    role of each column of a table, as in "run,time,state".
     """
 
     counting: str = "sliding"
     column: str | int | None = None
     origins: str | None = None
+    columns: str | Sequence[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from flemingviot.committors.memory import Memory
 from flemingviot.committors.result import CommittorResult
 from flemingviot.committors.study import ALONG_STATES, Study
 from flemingviot.result import CONVERGED, NOT_CONVERGED
+from flemingviot.wording import name_states, shortened
 from mcmc.advice import advise
 from mcmc.debiasing import knots
 from mcmc.diagnostics import Mixing
 from mcmc.evidence import misfit
 from mcmc.path_measure import OVERALL, PER_STATE
-from mcmc.reading.states import name_states
 from mcmc.samplers.bootstrap import FEW_BLOCKS, Bootstrap
 from mcmc.samplers.protocol import Sampler
 from mcmc.sampling import Sampling
@@ -40,6 +40,7 @@ class Report:
         self._possible = intervals.possible_values(options["lag"], study.data.kind != "rates")
         self._summary: dict[str, Any] = {
             "reasons": [],
+            "read": study.data.read,
             "seed": options["seed"],
             "interrupted": False,
             "sampler": None,
@@ -215,7 +216,9 @@ class Report:
             states = states[np.argsort(shortage.exits[states], kind="stable")]
             labels, exits = self._data.kept_labels[states], shortage.exits[states]
             if len(states):
-                names = [f"{str(k)[:24]} ({n:.3g})" for k, n in zip(labels, exits, strict=True)]
+                names = [
+                    f"{shortened(k, 24)} ({n:.3g})" for k, n in zip(labels, exits, strict=True)
+                ]
                 self._warnings.append(
                     f"These states are short of data: {fault}. With the counts of their exits: "
                     f"{name_states(names)}."

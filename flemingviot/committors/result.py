@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flemingviot.result import Result
+from flemingviot.wording import counted, shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +39,7 @@ class CommittorResult(Result):
         draw(self, figure)
 
     def _heading(self) -> list[str]:
-        what = f"committor of {len(self.state):,} state{'s' * (len(self.state) != 1)}"
+        what = f"committor of {counted(len(self.state), 'state')}"
         if self.sampler is None:
             lines = [f"{what}, exact for the given matrix"]
         else:
@@ -57,7 +58,7 @@ class CommittorResult(Result):
         sampled = self.sampler is not None
         rows = [["state", "estimate", *["mean", "sd", f"{100 * self.level:g}% interval"] * sampled]]
         for k, label in enumerate(self.state[:_ROWS]):
-            row = [str(label)[:40], _chance(self.committor_mle[k], 8)]
+            row = [shortened(label), _chance(self.committor_mle[k], 8)]
             if np.isnan(self.committor_mle[k]):
                 row[1] = "dropped"
             elif sampled and self.role[k] == "inner":
@@ -88,14 +89,14 @@ class CommittorResult(Result):
         lines = [f"times are in {self.time_unit}:"] if paths else []
         lines += _aligned(rows)
         for pathway in self.summary.get("pathways", [])[:3]:
-            states = [str(label)[:40] for label in pathway["states"]]
+            states = [shortened(label) for label in pathway["states"]]
             states = states if len(states) <= 12 else [*states[:6], "...", *states[-5:]]
             lines.append(f"pathway with {pathway['share']:.1%} of the flux: {' > '.join(states)}")
         return lines
 
     def _advice(self) -> list[str]:
         best = [
-            f"{row['transitions']:,} from {str(row['state'])[:40]} ({row['variance_cut']:.1%})"
+            f"{row['transitions']:,} from {shortened(row['state'])} ({row['variance_cut']:.1%})"
             for row in self.simulate_next[:5]
         ]
         lead = "transitions to simulate next, and the variance they would cut: "

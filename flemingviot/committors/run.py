@@ -1,5 +1,6 @@
 """`committor`: read, count, estimate, sample and report."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
 
@@ -22,8 +23,8 @@ from flemingviot.committors.report import Report
 from flemingviot.committors.result import CommittorResult
 from flemingviot.committors.sampling_run import Given, SamplingRun
 from flemingviot.committors.study import Study
+from flemingviot.readers.values import read_per_state
 from flemingviot.runs import execute, kept
-from mcmc.reading.states import read_per_state
 
 _MOST_CHAINS = 1024
 
@@ -85,18 +86,21 @@ def committor(
 
     if out is not None:
         Store(out).check_destination(overwrite)
-    read = read_data(data, kind, (source, target), lag, reading)
+    given = _with_files_read(read_data(data, kind, (source, target), lag, reading), method, extras)
     if rates:
-        return kept(Report(Study(read, None, lag, paths, extras), options).result(), out, overwrite)
-    run = SamplingRun(_with_files_read(read, method, extras), options, extras.functions)
+        study = Study(given.data, None, lag, paths, replace(extras, coordinates=given.coordinates))
+        return kept(Report(study, options).result(), out, overwrite)
+    run = SamplingRun(given, options, extras.functions)
     return cast(CommittorResult, execute(run, resources or Resources(), out, overwrite))
 
 
 def _with_files_read(data: Data, method: Method | None, extras: Extras) -> Given:
     """The input as a store can hold it: arrays for files."""
+    read, places = data.read, None
     if isinstance(method, Reversible) and method.stationary is not None:
-        method = Reversible(read_per_state(method.stationary, data.labels, "--stationary"))
-    places = extras.coordinates
-    if places is not None:
-        places = read_per_state(places, data.labels, "--coordinates", 2)
-    return Given(data, method, places, {})
+        law, said = read_per_state(method.stationary, data.labels, "--stationary")
+        method, read = Reversible(law), read + said
+    if extras.coordinates is not None:
+        places, said = read_per_state(extras.coordinates, data.labels, "--coordinates", 2)
+        read += said
+    return Given(replace(data, read=read), method, places, {})

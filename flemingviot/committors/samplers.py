@@ -6,7 +6,7 @@ from scipy import sparse
 from cluster.errors import InputError, require
 from flemingviot.committors.data import Data
 from flemingviot.committors.options import Bootstrap, Langevin, Method, Reversible
-from mcmc.reading.states import name_states, read_per_state
+from flemingviot.wording import name_states
 from mcmc.samplers.dirichlet import Dirichlet
 from mcmc.samplers.priors import posterior_parameters
 from mcmc.samplers.protocol import Sampler
@@ -64,7 +64,7 @@ def _reversible(data: Data, method: Reversible) -> tuple[Sampler, Data]:
         return reversible.Reversible(data.problem.weights), data
     from mcmc.samplers.reversible_fixed import FixedLawReversible
 
-    law = read_per_state(method.stationary, data.labels, "--stationary")[data.problem.kept]
+    law = np.asarray(method.stationary)[data.problem.kept]
     require(
         np.all(law > 0),
         f"--stationary gives no positive weight to states {name_states(data.kept_labels[law <= 0])}"

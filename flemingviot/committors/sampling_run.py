@@ -27,10 +27,10 @@ from flemingviot.committors.result import CommittorResult
 from flemingviot.committors.samplers import make_sampler
 from flemingviot.committors.study import Study
 from mcmc.problem import Problem
-from mcmc.reading.trajectories import Trajectories
 from mcmc.samplers.states import STATES
 from mcmc.sampling import Posterior, Sampling
 from mcmc.traces import Thinning
+from mcmc.trajectories import Trajectories
 
 _MOST_KEPT_VALUES = 10**8
 

@@ -9,11 +9,11 @@ from cluster.errors import require
 from cluster.store import Variable
 from flemingviot.committors.data import Data
 from flemingviot.committors.options import Extras
+from flemingviot.wording import name_states
 from mcmc.evidence import FEW_CROSSINGS, crossings
 from mcmc.measures import Committor, Functions, Measure, as_draw, layout
 from mcmc.path_measure import OVERALL, PER_STATE, TransitionPaths
 from mcmc.problem import Problem
-from mcmc.reading.states import name_states, read_per_state
 from mcmc.samplers.protocol import Draws, Sampler
 from mcmc.samplers.rows import off_diagonal
 
@@ -107,9 +107,8 @@ class Study:
                 f"{' and '.join(few)}. Read their intervals, not their estimates, or add data."
             )
 
-    def _add_map(self, coordinates: Any) -> None:
+    def _add_map(self, places: np.ndarray) -> None:
         data = self.data
-        places = read_per_state(coordinates, data.labels, "--coordinates", 2)
         self.variables["coordinates"] = Variable(("state", "axis"), places)
         if self._connected is None:  # Otherwise the paths bring the free energy.
             energy = np.full(len(self.stays), np.nan)

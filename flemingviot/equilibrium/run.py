@@ -16,6 +16,7 @@ from flemingviot.matrices.reading import NOTHING_KILLED
 from flemingviot.matrices.reversibility import NotReversible
 from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.problem import Given
+from flemingviot.readers.roles import Columns
 from flemingviot.runs import Run, execute
 
 _WITHOUT_ENERGY = "It has no energy. Use `qsd`, which gives the stationary law if nothing kills."
@@ -29,6 +30,7 @@ def gibbs(
     absorbing: Any = None,
     kind: str | None = None,
     origins: str | None = None,
+    columns: Columns = None,
     sampling: Sampling | None = None,
     resources: Resources | None = None,
     out: Location | None = None,
@@ -43,6 +45,7 @@ def gibbs(
         absorbing: States to leave out: labels, or text such as "3,7,10-14" or "@file".
         kind: `rates`, `transition` or `general`, where the matrix could be read several ways.
         origins: `rows` or `columns`: which of them the jumps start from.
+        columns: The role of each column of a matrix's or a graph's table, as in "from,to,rate".
         sampling: When the run stops, and its sizes.
         resources: The threads, or Ray, and the progress bar.
         out: A path or URL at which to keep the run, with its checkpoints.
@@ -65,11 +68,12 @@ def gibbs(
         "absorbing": absorbing if isinstance(absorbing, str | os.PathLike) else None,
         "kind": kind,
         "origins": origins,
+        "columns": columns,
         "sampling": dataclasses.asdict(sampling),
     }
     if out is not None:
         Store(out).check_destination(overwrite)
-    source = read_source(model, absorbing=absorbing, kind=kind, origins=origins)
+    source = read_source(model, absorbing=absorbing, kind=kind, origins=origins, columns=columns)
     with named(model):
         try:
             run = _run_of(source, options)

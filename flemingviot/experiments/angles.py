@@ -7,83 +7,60 @@ from typing import Any
 
 import numpy as np
 
-from cluster.errors import InputError, require
+from cluster.errors import require
 from flemingviot.experiments.walks import walk
-from mcmc.reading import files, layout, tables
+from flemingviot.readers.columns import Column
+from flemingviot.readers.loading import load
+from flemingviot.readers.roles import Roles, Use, account, roles_of
+from flemingviot.readers.tables import Table, table_in_memory
+from flemingviot.readers.text import text_of
+from flemingviot.wording import counted
 
 SIDE = 20
 CENTRES = (np.arange(SIDE) + 0.5) * 360 / SIDE - 180
-_NAMES = ("phi", "φ", "ϕ"), ("psi", "ψ")
+_NAMES = {"phi", "φ", "ϕ"}, {"psi", "ψ"}
 # (weight, φ, ψ, concentration) of the stand-in's wells, loosely after a small peptide's.
 _WELLS = (1.0, -80, 80, 5), (0.8, 80, -80, 5), (0.15, 175, 175, 3), (0.04, -70, -45, 6)
 _FLOOR, _SITES, _STEPS_PER_FRAME = 2e-4, 100, 20
 
 
-def read_angles(source: Any) -> tuple[np.ndarray, list[str]]:
-    """(frames, 2) in degrees, and notes on how they were read."""
-    table = _table(source)
-    named = [table.named(words) for words in _NAMES]
-    columns = [found[0] for found in named] if all(len(found) == 1 for found in named) else None
-    notes = []
-    if columns is None and table.width == 3 and _is_text(source):
-        columns = _beside_a_time_or_residue(table, Path(source))
-        notes = (
-            [f"φ and ψ were read from columns {columns[0] + 1} and {columns[1] + 1}."]
-            if columns
-            else []
-        )
-    require(
-        columns or table.width == 2,
-        f"{table.name} has {table.width} column{'s' * (table.width != 1)}. Give a row of two "
-        "angles for each frame, or name the two columns phi and psi in a header.",
-    )
-    angles = np.column_stack([table.numbers(k) for k in columns or (0, 1)]).astype(float)
-    for k, values in zip(columns or (0, 1), angles.T, strict=True):
-        require(
-            len(values) < 10 or not np.all(np.diff(values) > 0),
-            f"{table.name}, column {k + 1}: it only ever rises, like a time. Give two angles.",
-        )
+def read_angles(source: Any) -> tuple[np.ndarray, str]:
+    """(frames, 2) in degrees, and what was read."""
+    found, name = load(source, "--angles")
+    table = found if isinstance(found, Table) else table_in_memory(found, name)
+    table.require_even_rows()
+    lines = text_of(Path(source)).lines() if found is table else ()
+    above = " ".join(itertools.islice(lines, 50))
+    needs = "two angles for each frame. If there are more columns, name the two phi and psi"
+    roles = roles_of(table, Use(lambda _: _readings(table, above), needs))
+    angles = np.column_stack([table.numbers(*roles[name]) for name in "φψ"]).astype(float)
+    read = counted(len(table), "frame") + account(table, roles)
     if abs(angles).max() > 2 * np.pi + 0.01:
-        return angles, notes
-    return np.degrees(angles), [
-        *notes,
-        f"No angle in {table.name} exceeds 2π, so they were read as radians.",
-    ]
+        return angles, f"{read}; in degrees"
+    return np.degrees(angles), f"{read}; in radians, as no angle exceeds 2π"
 
 
-def _is_text(source: Any) -> bool:
-    return files.is_path(source) and files.format_of(Path(source)) == "text"
-
-
-def _beside_a_time_or_residue(table: tables.Table, path: Path) -> list[int] | None:
-    """The angles among three columns, as PLUMED and GROMACS write them."""
-    if not table.is_numeric(2):
+def _readings(table: Table, above: str) -> list[Roles]:
+    """Text, with the lines `above` it, may have a time or a residue too, as GROMACS writes them."""
+    named = [[c for c in table.columns if words.intersection(c.words)] for words in _NAMES]
+    columns = table.columns
+    if [len(found) for found in named] == [1, 1]:
+        columns = named[0] + named[1]
+    elif table.width == 3 and above and not columns[2].is_numeric:
         require(
-            len(set(table.columns[2])) == 1,
+            columns[2].distinct == 1,
             f"{table.name} holds the angles of several residues. Keep the rows of one.",
         )
-        return [0, 1]
-    if len(table) < 10 or not table.is_numeric(0) or not np.all(np.diff(table.columns[0]) > 0):
-        return None
-    comments = " ".join(line for _, line in itertools.islice(layout.numbered_lines(path), 50))
-    order = re.findall(r"\bp[hs]i\b", comments.lower())[-2:]
-    return [2, 1] if order == ["psi", "phi"] else [1, 2]
+        columns = columns[:2]
+    elif table.width == 3 and above and _is_time(columns[0]):
+        is_swapped = re.findall(r"\bp[hs]i\b", above.lower())[-2:] == ["psi", "phi"]
+        columns = columns[:0:-1] if is_swapped else columns[1:]
+    are_angles = len(columns) == 2 and not any(map(_is_time, columns))
+    return [{"φ": columns[:1], "ψ": columns[1:]}] * are_angles
 
 
-def _table(source: Any) -> tables.Table:
-    name = "--angles"
-    if tables.is_frame(source):
-        return tables.table_of_frame(source, name, index=False)
-    if _is_text(source):
-        return tables.read_table(Path(source))
-    if files.is_path(source):
-        name, source = str(source), files.load_array(Path(source))
-    try:
-        array = np.asarray(source)
-    except ValueError:
-        raise InputError(f"{name} has rows of unequal length. Give two angles in each.") from None
-    require(array.ndim == 2 and array.size, f"{name} must hold a row of two angles for each frame.")
-    return tables.Table(name, list(array.T), None, lambda row: f"{name}, row {row}")
+def _is_time(column: Column) -> bool:
+    return len(column.cells) >= 10 and bool(np.all(column.steps > 0))
 
 
 def simulate_angles(frames: int, stream: np.random.Generator) -> np.ndarray:

@@ -166,7 +166,12 @@ class Consistency:
                 f"{quantity.capitalize()}, as K/N^γ. Unsharded: {laws[1]}. "
                 f"In {SHARDS[1]} shards: {laws[SHARDS[1]]}."
             )
-        report.numbers = {"model": solved.name, "decay_rate": solved.decay_rate, "fits": fits}
+        report.numbers = {
+            "model": solved.name,
+            "read": solved.chain.read,
+            "decay_rate": solved.decay_rate,
+            "fits": fits,
+        }
         return report
 
 

@@ -46,9 +46,10 @@ def experiment(
         resources: The threads, or Ray, and the progress bar.
         out: A path or URL at which to keep the run, with its checkpoints.
         overwrite: Whether `out` may replace an earlier store.
-        inputs: For consistency and swap-rate, a `model` with its `absorbing`, `killing`, `kind`
-            and `origins`, as `qsd` takes them. For torsion, `angles` (a file or an array of two
-            columns), a `lag` in frames, and the `source` and `target` as two angles in degrees.
+        inputs: For consistency and swap-rate, a `model` with its `absorbing`, `killing`, `kind`,
+            `origins` and `columns`, as `qsd` takes them. For torsion, `angles` (a file or an array
+            of two columns), a `lag` in frames, and the `source` and `target` as two angles in
+            degrees.
     """
     name, size, seed = checked_name(name), str(size).lower(), checked_seed(seed)
     require(size in SIZES, f"--size is {size!r}. Choose one of {', '.join(SIZES)}.")

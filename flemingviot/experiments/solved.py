@@ -6,7 +6,7 @@ mean Λt. So one pass of products gives m T_t at every time, with no subtraction
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from flemingviot.matrices.exact import Eigenpair
 from flemingviot.matrices.exact import solve as eigenpair
 from flemingviot.models.sources import is_described, read_source
 
-MODEL_INPUTS = "model", "absorbing", "killing", "kind", "origins"
+MODEL_INPUTS = "model", "absorbing", "killing", "kind", "origins", "columns"
 TIMES = 12
 # Of m P^k from φ. The law m T_t mixes in earlier k, and so lies up to about twice as far.
 _SETTLED_DISTANCE = 0.01
@@ -75,9 +75,10 @@ def _exactly(model: Any, reading: dict[str, Any]) -> tuple[KilledChain, Eigenpai
     source = read_source(model, **reading)
     if not is_described(source):
         return source, cast(Eigenpair, eigenpair(source))
-    solved = source.space().solve(False)
+    space = source.space()
+    solved = space.solve(False)
     require(solved, "this model has too many states for an exact answer. Give a smaller one.")
-    return solved[0].chain, solved[1]
+    return replace(solved[0].chain, read=space.read), solved[1]
 
 
 def _tests(chain: KilledChain, qsd: np.ndarray) -> np.ndarray:

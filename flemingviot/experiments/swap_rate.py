@@ -136,6 +136,10 @@ class SwapRate:
                 f"N stops at {counts[-1]:,}: this model relaxes slowly, and A = N costs N² swaps "
                 "in unit time. See also --size."
             )
-        report.numbers = {"model": solved.name, "decay_rate": solved.decay_rate}
+        report.numbers = {
+            "model": solved.name,
+            "read": solved.chain.read,
+            "decay_rate": solved.decay_rate,
+        }
         report.numbers["fits"] = {rule: fit._asdict() for rule, fit in fits.items()}
         return report

@@ -20,7 +20,7 @@ from flemingviot.experiments import angles
 from flemingviot.experiments.generator_fit import fit_generator
 from flemingviot.experiments.interface import ONE_THREAD, Measurement, Report, seed_from
 from flemingviot.experiments.walks import count_moves
-from mcmc.reading.files import is_path
+from flemingviot.readers.files import is_path
 
 STAND_IN = "a simulated stand-in, not a molecule"
 _ALGORITHM_9 = {"step": 1e-5, "temperature": 1.0, "width": 15.0}
@@ -75,12 +75,13 @@ class Torsion:
         """The counts among the boxes that the trajectory passes both ways between."""
         lag, source = inputs.get("lag", 1), inputs.get("angles")
         check_whole(lag, "--lag", 1)
+        notes, read = [], ""
         if source is None:
             name, path = STAND_IN, angles.simulate_angles(_SIZES[size].frames, stream)
-            notes = [f"The data are {STAND_IN}. Give --angles FILE to study your own."]
+            notes.append(f"The data are {STAND_IN}. Give --angles FILE to study your own.")
         else:
             name = str(source) if is_path(source) else "the given angles"
-            path, notes = angles.read_angles(source)
+            path, read = angles.read_angles(source)
         require(lag < len(path), f"--lag is {lag}, and {name} has {len(path)} frames. Lower it.")
         counts = count_moves(angles.boxes_of(path), angles.SIDE**2, lag)
         visits, parts = counts.sum(axis=1), csgraph.connected_components(counts, True, "strong")[1]
@@ -95,7 +96,7 @@ class Torsion:
         boxes = np.flatnonzero(kept)
         ends = np.searchsorted(boxes, _ends(visits * kept, name, inputs))
         shared = {"counts": counts[boxes][:, boxes], "boxes": boxes, "ends": ends}
-        return shared | {"name": name, "frames": len(path), "notes": notes}
+        return shared | {"name": name, "frames": len(path), "notes": notes, "read": read}
 
     def __init__(self, given: dict[str, Any], size: str) -> None:
         self._given, self._size = given, _SIZES[size]
@@ -164,6 +165,7 @@ class Torsion:
                 "The generator's likelihood still rose. --size full fits longer."
             )
         report.numbers = {
+            "read": given.get("read"),
             "data": given["name"],
             "frames": given["frames"],
             "source": source,

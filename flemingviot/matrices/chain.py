@@ -27,6 +27,8 @@ class KilledChain:
     """What the user should know about that reading, as whole sentences."""
     exits: dict[str, np.ndarray] | None = None
     """The parts of `killing`, by the name of their exit, where those are known."""
+    read: str = ""
+    """What was read, for the summary."""
 
     @property
     def size(self) -> int:

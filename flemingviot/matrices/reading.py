@@ -1,14 +1,18 @@
 """From a user's matrix, with its absorbing states or killing rates, to a `KilledChain`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
-from mcmc.reading.generators import read_rates
-from mcmc.reading.matrices import read_matrix
-from mcmc.reading.states import name_states, read_per_state, select_states
+from flemingviot.matrices.generators import read_rates
+from flemingviot.readers.matrices import read_matrix
+from flemingviot.readers.roles import Columns
+from flemingviot.readers.states import select_states
+from flemingviot.readers.values import read_per_state
+from flemingviot.wording import name_states
 
 NOTHING_KILLED = "Nothing is killed, so the decay rate is 0 and the result is the stationary law."
 
@@ -20,9 +24,16 @@ def read_chain(
     killing: Any = None,
     kind: str | None = None,
     origins: str | None = None,
+    columns: Columns = None,
 ) -> KilledChain:
     """Read and check a matrix. A jump into an absorbing state becomes killing."""
-    matrix = read_matrix(source)
+    matrix = read_matrix(source, columns)
+    require(
+        matrix.listed != "count" or kind is not None,
+        f"{matrix.name} lists counts, which are neither rates nor probabilities. Divide each by "
+        "its state's total, or give --kind rates to take them as they stand.",
+    )
+    said = matrix.read
     read = read_rates(matrix, kind, origins, ignore_diagonal=killing is not None)
     rates, loss, labels, read_as, notes = (
         read.rates,
@@ -33,7 +44,8 @@ def read_chain(
     )
     if killing is not None:
         ordered = not matrix.listed or labels.dtype.kind == "i"
-        loss = read_per_state(killing, labels, "--killing", default=0.0, ordered=ordered)
+        loss, rows = read_per_state(killing, labels, "--killing", default=0.0, ordered=ordered)
+        said += rows
         if loss.min() < 0 and read_as != "general":
             negative = f"the killing rate of state {labels[np.argmin(loss)]} is negative"
             require(kind is None, f"--killing: {negative}. Correct it, or give --kind general.")
@@ -43,7 +55,8 @@ def read_chain(
 
     dead = np.zeros(len(labels), dtype=bool)
     if absorbing is not None and not _is_empty(absorbing):
-        dead[select_states(absorbing, labels, "--absorbing")] = True
+        chosen = select_states(absorbing, labels, "--absorbing")
+        dead[chosen.positions], said, notes = True, said + chosen.account, notes + chosen.notes
     require(
         kind is not None or read.kind != "general" or not dead.any() or matrix.values.min() < 0,
         f"{read.name} looks like counts of transitions: no entry is negative, some rows sum to "
@@ -83,15 +96,16 @@ def read_chain(
         notes += (NOTHING_KILLED,)
     # Where mass also grows, an exit has no share of the decay rate.
     has_shares = loss.any() and read_as != "general"
-    return KilledChain(rates, loss, labels, live, read_as, notes, exits if has_shares else {})
+    return KilledChain(rates, loss, labels, live, read_as, notes, exits if has_shares else {}, said)
 
 
-def read_progress(progress: Any, chain: KilledChain) -> np.ndarray | None:
+def with_progress(chain: KilledChain, progress: Any) -> tuple[KilledChain, np.ndarray | None]:
     """A column of progress for the live states, from one number per state or from a function."""
     if progress is None:
-        return None
-    values = progress(chain.labels) if callable(progress) else progress
-    return read_per_state(values, chain.labels, "--progress")[chain.live, None]
+        return chain, None
+    given = progress(chain.labels) if callable(progress) else progress
+    values, said = read_per_state(given, chain.labels, "--progress")
+    return replace(chain, read=chain.read + said), values[chain.live, None]
 
 
 def _is_empty(states: Any) -> bool:

@@ -11,7 +11,7 @@ from cluster.errors import InputError, require
 from cluster.store import WriteError
 from flemingviot import examples
 from flemingviot.matrices.reading import read_chain
-from mcmc.reading.files import is_path, open_text
+from flemingviot.readers.files import GRAPHS, format_of, is_path, open_text
 
 _IN_PYTHON_FILE = re.compile(r".*\.py(:[^/\\]*)?", re.IGNORECASE)
 
@@ -37,6 +37,8 @@ def read_source(model: Any, **reading: Any) -> Any:
     source = resolve(model, reading.get("absorbing"))
     if not is_described(source):
         return read_chain(source, **reading)
+    if reading.get("columns") is not None and "columns" in type(source).model_fields:
+        source = source.model_copy(update={"columns": reading.pop("columns")})
     for name, value in reading.items():
         require(
             value is None or (name == "absorbing" and _is_sbml(model)),
@@ -54,13 +56,13 @@ def resolve(source: Any, absorbing: Any = None) -> Any:
         from flemingviot.models.custom.loading import from_file
 
         return from_file(str(source))
+    if path.suffix.lower() == ".toml":
+        return read_model(path)
     if _is_sbml(source):
         from flemingviot.models.description import described
 
         with named(source):
             return described({"kind": "reactions", "sbml": path, "absorbing": absorbing})
-    if path.suffix.lower() == ".toml":
-        return read_model(path)
     if path.exists() or path.suffix or not isinstance(source, str) or path.name != source:
         return source
     name = source.lower().replace("_", "-")
@@ -73,7 +75,15 @@ def resolve(source: Any, absorbing: Any = None) -> Any:
 
 
 def _is_sbml(source: Any) -> bool:
-    return is_path(source) and Path(source).suffix.lower() in (".xml", ".sbml")
+    if not is_path(source):
+        return False
+    path = Path(source).expanduser()
+    kind = format_of(path) if path.is_file() else ""
+    require(
+        kind not in GRAPHS,
+        f'{source} is a graph, in {kind}. Name it in a model file, with kind = "sis".',
+    )
+    return kind == "SBML" or path.suffix.lower() in (".xml", ".sbml")
 
 
 def read_model(path: str | Path) -> Any:

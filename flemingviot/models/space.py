@@ -60,6 +60,8 @@ class Space(abc.ABC):
     coordinates: int = 1
     """How many progress coordinates are known to vary."""
     marginal_layout: tuple[Marginal, ...] = ()
+    read: str = ""
+    """What was read, for the summary."""
     notes: tuple[str, ...] = ()
     """What the user should know about how the model was read, as whole sentences."""
     wells: tuple[Well, ...] | None = None

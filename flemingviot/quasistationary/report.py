@@ -93,6 +93,7 @@ def law_report(
     variables: dict[str, Variable] = {}
     summary: dict[str, Any] = found.summary | {
         "warnings": [*(() if chain is None else chain.notes), *found.summary["warnings"]],
+        "read": measures.space.read if measures else chain and chain.read,
         "seed": options["seed"],
         "method": options["method"],
         "kind": kind,

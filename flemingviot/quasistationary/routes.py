@@ -6,7 +6,7 @@ import abc
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from flemingviot.matrices.reading import read_progress
+from flemingviot.matrices.reading import with_progress
 from flemingviot.quasistationary.exactly import solved_chain, solved_model
 from flemingviot.quasistationary.preparation import chain_problem, model_problem
 from flemingviot.quasistationary.report import qsd_result
@@ -38,7 +38,7 @@ class Route(abc.ABC):
 
 class ChainRoute(Route):
     def __init__(self, chain: KilledChain, progress: Any) -> None:
-        self._chain, self._progress = chain, read_progress(progress, chain)
+        self._chain, self._progress = with_progress(chain, progress)
 
     def solve(self, options: dict[str, Any], cheap_only: bool) -> QsdResult | None:
         solved = solved_chain(self._chain, cheap_only)

@@ -13,6 +13,7 @@ from flemingviot.models.sources import is_described, named, read_source
 from flemingviot.quasistationary.effort import Effort, checked_bins
 from flemingviot.quasistationary.result import QsdResult
 from flemingviot.quasistationary.routes import ChainRoute, ContinuumRoute, ModelRoute, Route
+from flemingviot.readers.roles import Columns
 from flemingviot.runs import execute, kept
 
 METHODS = "auto", "exact", "plain", "swap", "ins", "stratified"
@@ -28,6 +29,7 @@ def qsd(
     killing: Any = None,
     kind: str | None = None,
     origins: str | None = None,
+    columns: Columns = None,
     swap_rate: float | None = None,
     bins: int | None = None,
     progress: Any = None,
@@ -48,6 +50,7 @@ def qsd(
         killing: One killing rate per state, or a file of them. The diagonal is then ignored.
         kind: `rates`, `transition` or `general`, where the matrix could be read several ways.
         origins: `rows` or `columns`: which of them the jumps start from.
+        columns: The role of each column of a matrix's or a graph's table, as in "from,to,rate".
         swap_rate: The rate A of `swap`; by default a quarter of the median state's total rate.
         bins: The most bins that `stratified` may use; by default, as many as the barrier needs.
         progress: The coordinate along which they lie. For a model, a formula or two; for a matrix,
@@ -71,6 +74,7 @@ def qsd(
         "killing": killing if isinstance(killing, str | os.PathLike) else None,
         "kind": kind,
         "origins": origins,
+        "columns": columns,
         "swap_rate": swap_rate,
         "bins": checked_bins(bins),
         "progress": progress if isinstance(progress, str | os.PathLike) else None,
@@ -78,7 +82,9 @@ def qsd(
     }
     if out is not None:
         Store(out).check_destination(overwrite)
-    source = read_source(model, absorbing=absorbing, killing=killing, kind=kind, origins=origins)
+    source = read_source(
+        model, absorbing=absorbing, killing=killing, kind=kind, origins=origins, columns=columns
+    )
     resources = resources or Resources()
     if not is_described(source):
         return _run(ChainRoute(source, progress), options, resources, out, overwrite)

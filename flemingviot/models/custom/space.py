@@ -20,6 +20,7 @@ from flemingviot.models.space import HAZARD, PACE, Listing, Marginal, Space, sta
 from flemingviot.models.wandering import wandered
 from flemingviot.models.wells import Well, start_in
 from flemingviot.particles.flights import measure_rates
+from flemingviot.wording import counted
 
 _SUM = -1
 _LONGEST_WANDER_WORDS = 10_000_000
@@ -41,6 +42,7 @@ class CustomSpace(Space):
         self.marginal_layout = (
             Marginal("mean", {self.component_dimension: self.components}, holds="means"),
         )
+        self.read = f"{counted(self.width, 'component')} and {counted(self.channels, 'move')}"
         self._sightings: list[np.ndarray] = []
         if program is not None:
             self.program = program

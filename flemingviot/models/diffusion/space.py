@@ -17,6 +17,7 @@ from flemingviot.models.diffusion.walk import BOUND, NOTHING, PLACE
 from flemingviot.models.formulas import Formula, number
 from flemingviot.models.space import Listing, Space
 from flemingviot.particles.interface import Process
+from flemingviot.wording import name_states
 
 _SCATTERED_POINTS = 1 << 16
 
@@ -37,6 +38,7 @@ class DiffusionSpace(Space):
         self._own_progress, self._densities = own_progress, densities
         self.width, self.channels = len(chain.axes), 2 * len(chain.axes)
         self.components = np.array([axis.name for axis in chain.axes])
+        self.read = f"a diffusion along {name_states(self.components)}"
         self.marginal_layout = densities.layout
         self.can_be_killed = bool(
             chain.absorbing

@@ -25,6 +25,8 @@ class Epidemic(FormulaModel):
     """Whether infection passes only from an edge's first node to its second, or row to column."""
     weighted: bool = True
     """If false, every edge has weight 1."""
+    columns: str | list[str] | None = None
+    """The role of each column of the graph's table, as in "time,from,to"."""
 
     def space(self) -> Space:
         from flemingviot.models.epidemic.space import EpidemicSpace

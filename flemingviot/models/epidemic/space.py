@@ -18,7 +18,6 @@ from flemingviot.matrices.reversibility import NotReversible
 from flemingviot.models import generated
 from flemingviot.models.epidemic import rows as packing
 from flemingviot.models.epidemic.description import Epidemic
-from flemingviot.models.epidemic.graph import read_graph
 from flemingviot.models.epidemic.process import Contagion, new_scratch
 from flemingviot.models.epidemic.strong import STRONG, StiffContagion, strong_edges
 from flemingviot.models.epidemic.tokens import DETOUR, MOVE, deal_tokens
@@ -27,6 +26,7 @@ from flemingviot.models.formulas import Formula, number, variable
 from flemingviot.models.parsing import Scope
 from flemingviot.models.space import Listing, Marginal, Space
 from flemingviot.particles.interface import Process
+from flemingviot.readers.graphs import read_graph
 
 _VARIABLES = {"infected": "float(walker.infected)", "infected_degree": "degree"}
 _GUIDED = """\
@@ -52,7 +52,8 @@ class EpidemicSpace(Space):
     most_exact_states: ClassVar[int] = 2**14
 
     def __init__(self, model: Epidemic) -> None:
-        graph = read_graph(model.graph, model.directed, model.weighted)
+        graph = read_graph(model.graph, model.directed, model.weighted, model.columns)
+        self.read = graph.read
         self.nodes = self.channels = len(graph.labels)
         self.width, self.components = packing.row_width(self.nodes), graph.labels
         self.marginal_layout = (

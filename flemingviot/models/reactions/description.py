@@ -13,6 +13,7 @@ from flemingviot.models.parsing import Scope
 from flemingviot.models.reactions import equations, propensities, unread
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.space import ReactionSpace
+from flemingviot.wording import counted, name_states
 
 MOST_REACTIONS, MOST_SPECIES = 20_000, 10_000
 _NAMED = 20
@@ -49,6 +50,8 @@ class Reactions(FormulaModel):
     sbml: Annotated[Path, pydantic.BeforeValidator(_path)] | None = None
     keep_unread: bool = False
     """Whether a species that nothing reads, and that only piles up, is still part of the state."""
+    sbml_account: str = ""
+    """What was done to an SBML file's reactions and species on the way to these keys."""
 
     def space(self) -> ReactionSpace:
         keys = self.model_dump(by_alias=True, exclude_none=True, exclude={"sbml"})
@@ -92,8 +95,10 @@ class Reactions(FormulaModel):
             'counts that the reactions change, such as "X == 0".',
         )
         space = ReactionSpace({"kind": self.kind, **keys}, network, observables)
+        space.read = f"{len(self.initial):,} species and {counted(len(rules), 'reaction')}"
+        space.read += self.sbml_account
         if left_out:
-            names = ", ".join(left_out[:_NAMED]) + ", …" * (len(left_out) > _NAMED)
+            names = name_states(left_out, _NAMED)
             space.notes = (f"Left out, as nothing reads or bounds the count: {names}.",)
         return space
 

@@ -81,7 +81,7 @@ def _smoothed(formula: Formula, depth: int = 0) -> Formula:
     """Only what is continuous is touched: floor(X / 3) has to keep its division."""
     operation, sides = formula.operation, formula.arguments
     if operation == "+" and depth < _DEEPEST_SUM:
-        return _sum([_smoothed(term, depth + 1) for term in _summands(formula)])
+        return _sum([_smoothed(term, depth + 1) for term in summands(formula)])
     if operation == "/" and sides[1].operation == "number":
         return apply("*", _smoothed(sides[0], depth), apply("/", number(1), sides[1]))
     if operation == "**":
@@ -92,10 +92,10 @@ def _smoothed(formula: Formula, depth: int = 0) -> Formula:
     return formula
 
 
-def _summands(formula: Formula) -> Iterator[Formula]:
+def summands(formula: Formula) -> Iterator[Formula]:
     if formula.operation == "+":
         for side in formula.arguments:
-            yield from _summands(side)
+            yield from summands(side)
     else:
         yield formula
 

@@ -5,25 +5,32 @@ Local parameters, functions and assignment rules are written out where they are 
 """
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from cluster.errors import InputError, require
 from flemingviot.models.parsing import NAME, Scope, suggestion
+from flemingviot.models.reactions.directions import directions
 from flemingviot.models.reactions.mathml import Translator, literal
 from flemingviot.models.reactions.propensities import snapped
-from flemingviot.models.reactions.sbml_document import read_document
+from flemingviot.models.reactions.sbml_document import check_consistency, read_document
 from flemingviot.models.sources import named
+from flemingviot.wording import name_states
 
 _DEEPEST = 40
+_FORMULAS = "absorbing", "progress", "observables"
 
 
 def with_sbml(path: Path, keys: dict[str, Any]) -> dict[str, Any]:
     """These keys, joined by the file's. The user's `parameters` and `initial` override its own."""
     with named(path):
         document = read_document(path)
-        return keys | _Reader(document.getModel(), keys).read()
+        found = _Reader(document.getModel(), keys).read()
+        check_consistency(document)  # Last, since the reader's own messages say more.
+        return keys | found
 
 
 class _Reader:
@@ -58,15 +65,23 @@ class _Reader:
 
     def read(self) -> dict[str, Any]:
         self._check_overrides()
-        initial = {name: self._amount(name) for name in self.counted}
-        sides = [self._sides(reaction) for reaction in self.reactions.values()]
         laws = [self._law(name, False) for name in self.reactions]
-        ruled = {name: self._symbol(name, False) for name in self.rules}
+        ruled = {name: self._ruled(name, False) for name in self.rules}
         observables = {
             name: text for name, text in ruled.items() if self.counted.keys() & NAME.findall(text)
         }
+        own = {key: _written_out(self.given.get(key), observables) for key in _FORMULAS}
+        unread = self._unread([*laws, *map(str, own.values()), *self.given["histograms"]])
+        varying = set(observables)
+        self.counted = {name: one for name, one in self.counted.items() if name not in unread}
+        observables = {
+            k: text for k, text in observables.items() if not unread & {*NAME.findall(text)}
+        }
+        initial = {name: self._amount(name) for name in self.counted}
+        sides = [self._sides(reaction, unread) for reaction in self.reactions.values()]
         for name in *self.fixed, *self.species, *self.given["parameters"]:
-            if name not in self.counted and name not in observables and self._has_value(name):
+            is_varying = name in self.counted or name in unread or name in varying
+            if not is_varying and self._has_value(name):
                 self._parameter(name)
         scope = Scope(self.counted, self.parameters)
         for name, text in initial.items():
@@ -76,17 +91,45 @@ class _Reader:
                 f"species {name} has the non-integer initial amount {amount:.15g}, but amounts are "
                 f"taken as counts. Scale the model to counts, or set initial.{name}.",
             )
-        reactions = [
-            {"name": name, "equation": _equation(name, pair, scope), "propensity": law}
-            for name, pair, law in zip(self.reactions, sides, laws, strict=True)
-        ]
+        reactions, split = [], []
+        for (name, reaction), pair, law in zip(self.reactions.items(), sides, laws, strict=True):
+            found = _directed(name, pair, law, reaction.getReversible(), scope)
+            reactions += found
+            split += [name] * (len(found) > 1)
         require(reactions and initial, "it has no reactions on species that can change. Add some.")
-        return {
+        done = {
+            "split into two directions": split,
+            "unlimited, as no law reads them": sorted(unread),
+        }
+        return own | {
             "initial": initial,
             "reactions": reactions,
             "parameters": self.parameters,
-            "observables": observables | self.given["observables"],
+            "observables": observables | own["observables"],
+            "sbml_account": "".join(
+                f"; {k}: {name_states(names)}" for k, names in done.items() if names
+            ),
         }
+
+    def _unread(self, formulas: list[str]) -> set[str]:
+        """Species that may be used up though nothing reads them, as the empty set is written."""
+        used = {
+            reference.getSpecies()
+            for reaction in self.reactions.values()
+            for reference in (
+                *reaction.getListOfReactants(),
+                *(reaction.getListOfProducts() if reaction.getReversible() else ()),
+            )
+        }
+        unread = (used & self.counted.keys()) - set(NAME.findall(" ".join(formulas)))
+        return set() if self.given["keep_unread"] or unread == self.counted.keys() else unread
+
+    def _ruled(self, name: str, at_start: bool) -> str:
+        """What a rule gives, which for a species is its amount."""
+        text = self._symbol(name, at_start)
+        if name not in self.species or self._is_amount(name):
+            return text
+        return f"({text} * {self._symbol(self.species[name].getCompartment(), at_start)})"
 
     def _check_overrides(self) -> None:
         for name in self.given["initial"]:
@@ -168,7 +211,7 @@ class _Reader:
                 f"{self._open[-1] if self._open else 'a kinetic law'} uses {name}, which the model "
                 "does not define. Define it.",
             )
-            value = self._symbol(name, True) if name in self.rules else self._amount(name)
+            value = self._ruled(name, True) if name in self.rules else self._amount(name)
             self.parameters[name] = value
         return name
 
@@ -223,12 +266,13 @@ class _Reader:
         require(math.isfinite(value), f"line {reference.getLine()}: {place} is not set. Set it.")
         return f"({value!r})"
 
-    def _sides(self, reaction: Any) -> list[list[tuple[str, str]]]:
+    def _sides(self, reaction: Any, unread: set[str]) -> list[list[tuple[str, str]]]:
         """Each side's species that can change, and their stoichiometries."""
         sides = reaction.getListOfReactants(), reaction.getListOfProducts()
         for name in (reference.getSpecies() for side in sides for reference in side):
             require(
                 name in self.counted
+                or name in unread
                 or (name in self.species and self.species[name].boundary_condition),
                 f"reaction {reaction.getId()} changes {name}, which is undefined, constant or set "
                 'by a rule. Define it, or give it boundaryCondition="true".',
@@ -243,8 +287,39 @@ class _Reader:
         ]
 
 
-def _equation(reaction: str, sides: list[list[tuple[str, str]]], scope: Scope) -> str:
-    def term(species: str, text: str) -> str:
+def _written_out(formulas: Any, rules: dict[str, str]) -> Any:
+    """The user's formulas, with what the rules set in place of its name."""
+    if isinstance(formulas, dict):
+        return {name: _written_out(text, rules) for name, text in formulas.items()}
+    if isinstance(formulas, list):
+        return [_written_out(text, rules) for text in formulas]
+    if not isinstance(formulas, str):
+        return formulas
+    return re.sub(rf"\b{NAME.pattern}", lambda name: rules.get(name[0], name[0]), formulas)
+
+
+def _directed(
+    name: str, sides: list[list[tuple[str, str]]], law: str, is_reversible: bool, scope: Scope
+) -> list[dict[str, str]]:
+    """The reaction, or its two directions if its law is their net rate."""
+    used, made = (_amounts(name, side, scope) for side in sides)
+    formula = scope.formula(law, f"the kinetic law of {name}")
+    laws = directions(formula, used - made, made - used, is_reversible)
+    left, right = (
+        " + ".join(f"{n} {species}" if n != 1 else species for species, n in side.items()) or "0"
+        for side in (used, made)
+    )
+    if laws is None:
+        return [{"name": name, "equation": f"{left} -> {right}", "propensity": law}]
+    return [
+        {"name": name, "equation": f"{left} -> {right}", "propensity": laws[0]},
+        {"name": f"{name}, backward", "equation": f"{right} -> {left}", "propensity": laws[1]},
+    ]
+
+
+def _amounts(reaction: str, side: list[tuple[str, str]], scope: Scope) -> Counter[str]:
+    amounts: Counter[str] = Counter()
+    for species, text in side:
         place = f"the stoichiometry of {species} in {reaction}"
         amount = snapped(scope.number(text, place))
         require(
@@ -252,6 +327,5 @@ def _equation(reaction: str, sides: list[list[tuple[str, str]]], scope: Scope) -
             f"{place} is {amount:g}. Non-integer or negative stoichiometry is not supported: "
             "give a whole number.",
         )
-        return species if amount == 1 else f"{amount:.0f} {species}"
-
-    return " -> ".join(" + ".join(term(*pair) for pair in side) or "0" for side in sides)
+        amounts[species] += int(amount)
+    return amounts

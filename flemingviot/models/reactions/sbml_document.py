@@ -1,5 +1,6 @@
 """Opening an SBML file, and refusing by name whatever in it would otherwise be ignored."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,18 @@ from typing import Any
 import libsbml
 
 from cluster.errors import InputError, require
-from mcmc.reading.files import open_text
+from flemingviot.readers.files import open_text
+from flemingviot.wording import name_states
 
-_MOST_NAMED = 6
+_CHECKED, _UNCHECKED = (
+    [getattr(libsbml, f"LIBSBML_CAT_{name}") for name in names.split()]
+    for names in (
+        "IDENTIFIER_CONSISTENCY GENERAL_CONSISTENCY MATHML_CONSISTENCY",
+        "UNITS_CONSISTENCY SBO_CONSISTENCY OVERDETERMINED_MODEL MODELING_PRACTICE",
+    )
+)
+# Published files have faults in these, which change no rate. Nor does a modifier that is unlisted.
+_HARMLESS = re.compile(r"\bunit|metaid|annotation|notes|sbo", re.IGNORECASE)
 
 
 def read_document(path: Path) -> Any:
@@ -21,24 +31,40 @@ def read_document(path: Path) -> Any:
             f"it requires the SBML package {package}, which is not supported. Export the model "
             "without it, flattened if it is hierarchical."
         )
-    for k in range(document.getNumErrors()):
-        error = document.getError(k)
-        if error.isError() or error.isFatal():
-            raise InputError(
-                f"line {error.getLine()} is not valid SBML: {error.getShortMessage().rstrip('.')}. "
-                "Mend it, or export the model again."
-            )
+    _refuse_errors(document, is_parsing=True)
     require(document.getModel() is not None, "it holds no model. Export the model again.")
     found: dict[tuple[str, str], list[str]] = {}
     for feature, remedy, name in _unsupported(document.getModel()):
         found.setdefault((feature, remedy), []).append(name)
-    causes = [f"{feature} ({_some(names)}): {remedy}" for (feature, remedy), names in found.items()]
+    causes = [
+        f"{feature} ({name_states(names)}): {remedy}" for (feature, remedy), names in found.items()
+    ]
     require(not causes, f"it uses SBML that is not supported. {' '.join(causes)}")
     return document
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
+def check_consistency(document: Any) -> None:
+    """libSBML's own check. It stops at the first kind of error, so each kind is run by itself."""
+    for kind in _CHECKED:
+        for other in *_CHECKED, *_UNCHECKED:
+            document.setConsistencyChecks(other, other == kind)
+        document.getErrorLog().clearLog()
+        document.checkConsistency()
+        _refuse_errors(document)
+
+
+def _refuse_errors(document: Any, is_parsing: bool = False) -> None:
+    for error in map(document.getError, range(document.getNumErrors())):
+        is_harmless = _HARMLESS.search(error.getShortMessage()) and not is_parsing
+        is_harmless = is_harmless or error.getErrorId() == libsbml.UndeclaredSpeciesRef
+        if (error.isError() or error.isFatal()) and not is_harmless:
+            # The last line of libSBML's message names the ids, if any line does.
+            last = error.getMessage().strip().rpartition("\n")[2].strip()
+            detail = f" {last}" if "'" in last and not last.startswith("Reference") else ""
+            raise InputError(
+                f"line {error.getLine()} is not valid SBML: {error.getShortMessage().rstrip('.')}."
+                f"{detail[:300]} Mend it, or export the model again."
+            )
 
 
 def _required_packages(document: Any) -> Iterator[str]:
@@ -81,9 +107,6 @@ def _unsupported(model: Any) -> Iterator[tuple[str, str, str]]:
         name = _title(reaction)
         if reaction.getFast():
             yield "Fast reactions", 'give each a true rate, and fast="false".', name
-        if reaction.getReversible():
-            remedy = 'split each into its two directions, or set reversible="false" if it has one.'
-            yield "Reversible reactions", remedy, name
         law = reaction.getKineticLaw()
         if law is None or not law.isSetMath():
             yield "Reactions with no kinetic law", "give each a kineticLaw.", name

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from cluster.errors import InputError, require
-from mcmc.reading.cells import folded, is_missing, label_of
-
-Label = int | float | str
+from flemingviot.readers.cells import Label, is_missing, label_of, narrow
 
 
 def label_array(labels: Iterable[Label]) -> np.ndarray:
@@ -21,50 +19,54 @@ def label_array(labels: Iterable[Label]) -> np.ndarray:
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     """The distinct labels: numbers by value, then words."""
-    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+    distinct = dict.fromkeys(labels)
+    words = sorted(label for label in distinct if isinstance(label, str))
+    return [*sorted(label for label in distinct if not isinstance(label, str)), *words]
 
 
-def _distinct_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As numpy.unique with the inverse, but in any order, and without sorting where it is slow."""
+def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, and which each value is: numbers in order, others as they turn up."""
+    if values.dtype.kind not in "biuf":
+        code_of: defaultdict[object, int] = defaultdict(lambda: len(code_of))
+        codes = np.fromiter(map(code_of.__getitem__, values.tolist()), np.int32, len(values))
+        return np.fromiter(code_of, object, len(code_of)), codes
     low, high = float(values.min()), float(values.max())
     if high - low <= len(values) + 1000 and max(-low, high) < 2.0**53:
         offsets = values.astype(np.intp)
         if values.dtype.kind != "f" or np.array_equal(offsets, values):
             offsets -= int(low)
             present = np.bincount(offsets) > 0
-            codes = np.cumsum(present, dtype=np.int32) - 1
-            return np.flatnonzero(present) + int(low), codes.take(offsets)
-    if len(values) < 2_000_000:
-        return np.unique(values, return_inverse=True)
-    import pandas as pd
-
-    native = values.astype(values.dtype.newbyteorder("="), copy=False)
-    codes, distinct = pd.factorize(native, use_na_sentinel=False)
-    return distinct, codes
+            numbers = np.cumsum(present, dtype=np.int32) - 1
+            return np.flatnonzero(present) + int(low), numbers.take(offsets)
+    distinct = np.unique(values)  # Its own inverse sorts the places too, which is far slower.
+    return distinct, distinct.searchsorted(values)
 
 
 def distinct_labels(
-    values: np.ndarray, place: Callable[[int], str], remedy: str
+    values: np.ndarray, place: Callable[[int], str], remedy: str, whole: bool = False
 ) -> tuple[list[Label], np.ndarray]:
-    """The label of each distinct value, and which of them each value is."""
-    if values.dtype.kind in "biuf":
-        distinct, codes = _distinct_numbers(values)
-        if np.all((distinct == np.floor(distinct)) & (np.abs(distinct) < 2.0**63)):
-            return distinct.astype(np.int64).tolist(), codes
-        seen = distinct.tolist()
-    else:
-        code_of: defaultdict[object, int] = defaultdict(lambda: len(code_of))
-        try:
-            codes = np.fromiter(map(code_of.__getitem__, values.tolist()), np.int32, len(values))
-        except TypeError:
-            raise InputError(f"{place(0)}: labels are numbers or words, not lists.") from None
-        seen = list(code_of)
-    labels = [label_of(value) for value in seen]
+    """The label of each distinct value, and which each value is. `whole` refuses fractions."""
+    try:
+        distinct, codes = factorized(values)
+    except TypeError:
+        raise InputError(f"{place(0)}: labels are numbers or words, not lists.") from None
+    if distinct.dtype != object and np.all((distinct == np.floor(distinct)) & (distinct < 2.0**63)):
+        return distinct.astype(np.int64).tolist(), codes
+    labels = [label_of("" if value is None else value) for value in distinct.tolist()]
     for code, label in enumerate(labels):
-        if seen[code] is None or (isinstance(label, str) and is_missing(label)):
-            cause = f"{label!r} is not a label" if label else "the label is missing"
+        if is_missing(label) if isinstance(label, str) else whole and isinstance(label, float):
+            cause = f"{label!r} is no whole number or word" if label else "the label is missing"
             raise InputError(f"{place(int(np.argmax(codes == code)))}: {cause}. {remedy}")
     return labels, codes
+
+
+def numbered(cells: np.ndarray, place: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and the position in them of each cell."""
+    seen, codes = distinct_labels(cells, place, "Correct it, or check --columns.", whole=True)
+    if cells.dtype.kind in "biuf":
+        return label_array(seen), codes
+    position = {label: k for k, label in enumerate(sorted_labels(seen))}
+    return label_array(position), np.array([position[label] for label in seen])[codes]
 
 
 def labels_of(values: np.ndarray, place: Callable[[int], str]) -> list[Label]:
@@ -83,7 +85,7 @@ def check_spellings(labels: np.ndarray, name: str) -> tuple[str, ...]:
     first: dict[str, str] = {}
     pairs = []
     for label in labels.tolist() if labels.dtype.kind == "U" else ():
-        other = first.setdefault(folded(label), label)
+        other = first.setdefault(narrow(label).casefold().rstrip("."), label)
         if other != label:
             pairs.append((other, label))
     if not pairs:

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cluster.errors import InputError, require
-from mcmc.reading.matrices import LabelledMatrix, read_matrix
-from mcmc.reading.rounding import (
+from flemingviot.matrices.rounding import (
     MOST_ROUNDED,
     Losses,
     entry_rows,
@@ -16,7 +15,8 @@ from mcmc.reading.rounding import (
     losses_within_digits,
     row_losses,
 )
-from mcmc.reading.states import name_states
+from flemingviot.readers.matrices import LabelledMatrix, read_matrix
+from flemingviot.wording import name_states
 
 Kind = Literal["rates", "transition", "general"]
 _NAMES = {"rates": "a generator", "transition": "a transition matrix"}

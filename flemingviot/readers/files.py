@@ -6,31 +6,51 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import numpy as np
 
 from cluster.errors import InputError, require
 
-Format = Literal["npy", "npz", "matrix market", "text"]
-
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_UNREAD = {
-    b"\x80": "a pickle, which could run code and is never loaded",
-    b"\x89HDF": "an HDF5 file",
-    b"MATLAB": "a MATLAB file",
-    b"PAR1": "a Parquet file",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
+TABLES, ARRAYS, GRAPHS = ("text", "a workbook"), ("npy", "npz"), ("GraphML", "GML", "Pajek")
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_FORMATS = {
+    "npy": rb"\A\x93NUMPY",
+    "npz": rb"\APK\x03\x04.{26}[^\0]*?\.npy",
+    "a workbook": rb"\APK\x03\x04.{26}(\[Content_|_rels/|docProps/|xl/|mimetype)|\A\xd0\xcf\x11",
+    "a zip archive": rb"\APK\x03\x04",
+    "a pickle, which could run code and is never loaded": rb"\A\x80",
+    "an HDF5 file": rb"\A\x89HDF",
+    "a MATLAB file": rb"\AMATLAB",
+    "a Parquet file": rb"\APAR1",
+    "packed with Zstandard": rb"\A\x28\xb5\x2f\xfd",
+    "Matrix Market": rb"\A[^\n]*%matrixmarket",
+    "SBML": rb"<sbml\b",
+    "GraphML": rb"<graphml\b",
+    "GML": rb"^\W{0,9}graph\s*\[",
+    "Pajek": rb"^\W{0,9}\*vertices\s",
+    "markup, such as XML, JSON or DOT": rb'\A\s*(<\?xml|\{\s*"|(strict )?(di)?graph\b[^\n]*\{)',
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def sheet_of(path: Path) -> tuple[Path, str]:
+    """The file and the sheet of `book.xlsx:Sheet`. Any other path has no sheet."""
+    file, _, sheet = str(path).rpartition(":")
+    return (Path(file), sheet) if Path(file).is_file() and not path.exists() else (path, "")
 
 
 @contextlib.contextmanager
@@ -41,8 +61,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         require(not path.is_dir(), f"{path} is a folder. Name the files in it, as in {path}/*.")
         require(path.is_file(), f"{path} is a pipe or a device. Save its output to a file first.")
         with path.open("rb") as raw:
-            start = raw.peek(8)
-            unpack = next((f for mark, f in _UNPACKERS.items() if start.startswith(mark)), None)
+            unpack = next((f for mark, f in _UNPACKERS.items() if re.match(mark, raw.peek())), None)
             yield raw if unpack is None else unpack(raw)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.") from None
@@ -57,23 +76,20 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         yield text
 
 
-def format_of(path: Path) -> Format:
-    with open_bytes(path) as stream:
-        start = stream.read(64)
-    for mark, what in _UNREAD.items():
-        require(not start.startswith(mark), f"{path} is {what}. Save it as .npy, .npz or CSV.")
-    if start.startswith(b"\x93NUMPY"):
-        return "npy"
-    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "npz"
-    return "matrix market" if b"%matrixmarket" in start.lower() else "text"
+def format_of(path: Path) -> str:
+    with open_bytes(sheet_of(path)[0]) as stream:
+        start = stream.read(4096)
+    found = (name for name, mark in _FORMATS.items() if re.search(b"(?ims)" + mark, start))
+    return next(found, "text")
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     """The arrays of an .npz file by name, or that of an .npy file, mapped if it is not packed."""
+    kind = format_of(path)
+    require(kind in ARRAYS, f"{path} is {kind}. Give a table as text, a workbook, .npy or .npz.")
     with open_bytes(path) as stream:
         try:
-            if isinstance(stream, io.BufferedReader) and format_of(path) == "npy":
+            if isinstance(stream, io.BufferedReader) and kind == "npy":
                 return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
             loaded = np.load(stream, allow_pickle=False)
             arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
@@ -84,27 +100,11 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
                     "code. Save plain arrays; for several, use numpy.savez(file, *arrays)."
                 ) from None
             raise InputError(f"{path} is damaged or cut short ({error}). Save it again.") from None
-    require(
-        arrays and all(isinstance(array, np.ndarray) for array in arrays.values()),
-        f"{path} is a spreadsheet or an archive with no NumPy arrays. Save it as CSV or .npz.",
-    )
+    is_pure = all(isinstance(array, np.ndarray) for array in arrays.values())
+    require(is_pure, f"{path} is an archive of more than NumPy arrays. Unpack it first.")
     return arrays
 
 
 def is_sparse(arrays: dict[str, np.ndarray]) -> bool:
     """Whether scipy.sparse.save_npz wrote these."""
     return {"format", "shape", "data"} <= arrays.keys()
-
-
-def load_array(path: Path) -> np.ndarray:
-    """The one array of an .npy or .npz file."""
-    return only_array(load_arrays(path), path)
-
-
-def only_array(arrays: dict[str, np.ndarray], path: Path) -> np.ndarray:
-    require(
-        len(arrays) == 1,
-        f"{path} holds {len(arrays)} arrays ({', '.join(list(arrays)[:5])}) where one is needed. "
-        "Save that one by itself.",
-    )
-    return next(iter(arrays.values()))

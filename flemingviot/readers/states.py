@@ -1,26 +1,45 @@
-"""Finding the states that a user names, and naming states to the user."""
+"""Sets of states, as users type and save them."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cluster.errors import InputError, require
-from mcmc.reading import files
-from mcmc.reading.cells import STATE_WORDS, is_number, label_of, words_of
-from mcmc.reading.layout import SEPARATORS, content_lines, split
+from flemingviot.readers import files
+from flemingviot.readers.cells import is_number, label_of
+from flemingviot.readers.columns import STATE_NAMES, words_of
+from flemingviot.readers.loading import load
+from flemingviot.readers.text import SEPARATORS, SPACES, split, text_of
+from flemingviot.wording import name_states, shortened
 
 _RANGE = re.compile(r"(-?\d+)\s*[-\u2013]\s*(-?\d+)")
-_HEADING_WORDS = STATE_WORDS | {"source", "target", "absorbing", "id", "index", "name"}
+_HEADING_WORDS = STATE_NAMES | {"source", "target", "absorbing", "id", "index", "name"}
 
 
-def name_states(labels: Iterable[Any], most: int = 8) -> str:
-    """A short list for a message: "3, 7, 10" or "3, 7, ... (40 in all)"."""
-    listed = labels if isinstance(labels, np.ndarray) else list(labels)
-    text = ", ".join(str(label)[:40] for label in listed[:most])
-    return text if len(listed) <= most else f"{text}, ... ({len(listed):,} in all)"
+class Selection(NamedTuple):
+    positions: np.ndarray
+    """Ascending."""
+    account: str
+    notes: tuple[str, ...]
+
+
+def select_states(spec: Any, labels: np.ndarray, option: str) -> Selection:
+    """The states of "3,7,10-14", "@file", a path, a label or several."""
+    finder = StateFinder(labels)
+    if isinstance(spec, str) and spec.startswith("@") and finder.find(spec) is None:
+        found = finder.in_file(Path(spec[1:]).expanduser(), option)
+    elif isinstance(spec, str):
+        found = finder.typed(spec, option)
+    elif files.is_path(spec):
+        found = finder.in_file(Path(spec), option)
+    else:
+        found = finder.listed(spec if isinstance(spec, Iterable) else [spec], option)
+    require(found, f"{option} names no state. List some, as in 3,7,10-14 or @file.")
+    taken = name_states(labels[list(dict.fromkeys(found))], 12)
+    return Selection(np.unique(found), f"; {option.lstrip('-')}: {taken}", finder.notes)
 
 
 class StateFinder:
@@ -28,6 +47,7 @@ class StateFinder:
 
     def __init__(self, labels: np.ndarray) -> None:
         self.labels = labels
+        self.notes: tuple[str, ...] = ()
         if labels.dtype.kind == "U":
             self.words = {label: k for k, label in enumerate(labels.tolist())}
             numbered = [(label_of(label), k) for label, k in self.words.items()]
@@ -69,7 +89,7 @@ class StateFinder:
             known += str(self.numbers[-1])
         if re.search(r"[/\\]|\.[a-z]{3}$", typed):
             known += f"; to read them from a file, write @{typed}"
-        raise InputError(f"{where}: there is no state {typed[:60]!r} in the data. {known}.")
+        raise InputError(f"{where}: there is no state {shortened(typed)!r} in the data. {known}.")
 
     def typed(self, text: str, where: str) -> list[int]:
         """The states of a list such as 3,7,10-14. A label is never cut up."""
@@ -84,11 +104,12 @@ class StateFinder:
             require(low <= high, f"{where}: the range {text} runs backwards. Write {high}-{low}.")
             first, last = self.numbers.searchsorted([low, high])
             return self.positions[first : last + 1].tolist()
-        for separator in SEPARATORS + " ":
+        for separator in filter(text.__contains__, SEPARATORS + SPACES + '"'):
+            separator = separator.replace('"', SPACES)
             parts = [part for part in split(text, separator) if part]
             if parts != [text]:
                 return [state for part in parts for state in self.typed(part, where)]
-        return [self.one(text, where)]
+        return [self.one(text, where)] if text else []
 
     def listed(self, values: Any, where: str) -> list[int]:
         if isinstance(values, range):
@@ -104,10 +125,17 @@ class StateFinder:
         return [self.one(items[n], where) if k < 0 else k for n, k in enumerate(found)]
 
     def in_file(self, path: Path, option: str) -> list[int]:
-        if files.format_of(path) in ("npy", "npz"):
-            return self.listed(files.load_array(path), f"{option}, {path}")
-        found: list[int] = []
-        for number, line in content_lines(path):
+        if files.format_of(path) not in files.TABLES:
+            return self.listed(load(path, option)[0], f"{option}, {path}")
+        lines, found = list(text_of(path).contents()), list[int]()
+        # Some programs, such as PATHSAMPLE, first write how many states follow.
+        counts = bool(lines) and label_of(lines[0][1]) == len(lines) - 1 > 0
+        if counts and self.find(lines[0][1]) is not None:
+            self.notes = (
+                f"The first line of {path}, {len(lines) - 1}, was taken as a state. If it is the "
+                "number of states that follow, start it with #.",
+            )
+        for number, line in lines[counts and not self.notes :]:
             try:
                 found += self.typed(line, f"{option}, {path}, line {number}")
             except InputError:

@@ -1,0 +1,144 @@
+"""The readings of a table as a square matrix, or as a list of pairs: jumps, counts or edges."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from flemingviot.readers.cells import label_of
+from flemingviot.readers.columns import FEW_ROWS, Column, called, joint_codes, named_ends, words_of
+from flemingviot.readers.roles import Roles, Use, account
+from flemingviot.readers.tables import Table
+
+QUANTITIES = "rate", "probability", "count", "weight", "value"
+
+
+def pairs_of(quantity: str) -> Use:
+    """Pairs with a `rate`, a `count` or a `weight`. Rows can be counted for all but a rate."""
+
+    def fits(roles: Roles) -> bool:
+        if "from" not in roles:
+            return roles.keys() - {"state"} == {"value"} and len(roles.get("state", ())) < 2
+        values = len(roles.keys() & QUANTITIES)
+        is_whole = "to" in roles and (quantity == "rate") <= values <= 1
+        return is_whole and "state" not in roles and max(map(len, roles.values())) == 1
+
+    def meaning(table: Table, roles: Roles) -> str:
+        counted = "; each row counts once" * roles.keys().isdisjoint(QUANTITIES)
+        return f"a list with{account(table, roles)[1:]}{counted}" if "from" in roles else "a matrix"
+
+    needs = f"a column each of from, to and {quantity}, named so in its first line or by --columns"
+    roles = "from", "to", *QUANTITIES, "time", "state"
+    return Use(partial(_readings, quantity=quantity), needs, roles, fits, meaning)
+
+
+def has_numbers_for_header(table: Table) -> bool:
+    """Whether the first row counts the columns, as pandas writes them above a square."""
+    counting = [*map(str, range(table.width + 1))]
+    is_above = not table.has_header and len(table) == table.width + 1
+    return is_above and table.row(0) in (counting[:-1], counting[1:])
+
+
+def _readings(table: Table, quantity: str) -> list[Roles]:
+    columns, rows, width = table.columns, len(table), table.width
+    first, *rest = columns
+    has_side = (table.has_header and not first.name) or not first.holds_numbers
+    has_side |= width == rows + 1 and (table.has_header or first.numbers_rows)
+    matrix: list[Roles] = [{"state": [first], "value": rest} if has_side else {"value": columns}]
+    down, across = {*map(label_of, first.cells[: 2 * width])}, {label_of(c.name) for c in rest}
+    is_labelled = len(down) == rows and 2 * len(down & across) > len(across)
+    if is_labelled or width > 100 or ["matrix"] in map(words_of, table.comments):
+        return matrix
+    lists, named = list(_lists(columns, quantity)), named_ends(columns)
+    is_square = rows in (width, width - has_side) or has_numbers_for_header(table)
+    if not (is_square and all(column.holds_numbers for column in rest)):
+        return lists if lists or named or width < 3 or rows > 2 * width else matrix
+    # States too may be called source and target. PRISM announces its states and jumps.
+    is_sure = named and (width == 2 or any(c.is_called(*QUANTITIES, "time") for c in columns))
+    is_sure = is_sure or (quantity == "rate" and "".join(table.titles).split()[1:] == ["3"])
+    if quantity == "weight" and (is_sure or (named and width < 5) or columns[-1].is_unix_time):
+        return lists
+    if not lists or is_sure or width > 3 or not all(column.is_numeric for column in columns):
+        return lists if lists and is_sure else matrix
+    cells = np.column_stack([column.cells for column in columns])
+    if quantity == "weight":  # As a list, these would end on a weight of 0, or join only 0 and 1.
+        is_matrix = rows == width and (not cells.diagonal().any() or cells.max() <= 1)
+        return matrix if is_matrix else lists
+    if rows == 2:
+        return lists if width == 3 else matrix
+    return lists * _could_be_jumps(cells, quantity == "count") + matrix
+
+
+def _could_be_jumps(cells: np.ndarray, counts: bool) -> bool:
+    """Whether a few rows of numbers are distinct jumps that hang together."""
+    ends, values = cells[:, :2], cells[:, 2] if cells.shape[1] > 2 else 1
+    states, moves = np.unique(ends), ends[:, 0] != ends[:, 1]
+    is_numbered = not counts or (states[0] <= 1 and np.all(np.diff(states) == 1))
+    are_jumps = np.all(np.where(moves, values > 0, values != 0)) and len(states) <= moves.sum() + 1
+    return bool(is_numbered and are_jumps and len(np.unique(ends, axis=0)) == len(cells))
+
+
+def _lists(columns: list[Column], quantity: str) -> Iterator[Roles]:
+    named, first = named_ends(columns), columns[0]
+    is_index = any(c.name for c in columns) and (not first.name or (named and first.numbers_rows))
+    others = [c for c in columns[bool(is_index and len(columns) > 2) :] if c not in named]
+    # Letters such as k and x count as names only beside named ends, and not in graphs.
+    kinds = quantity, *QUANTITIES[: 4 + (bool(named) and quantity != "weight")]
+    role = next((role for role in kinds if called(others, role)), "")
+    values = called(others, role) if role else []
+    times = [c for c in others if c.is_called("time", "date") and c not in values]
+    times = [] if quantity == "rate" and len(columns) == 3 else times
+    free = [column for column in others if column not in values + times]
+    for origin, end in [named] if named else _ends(free, quantity):
+        reading = {"from": [origin], "to": [end]}
+        numbers = [c for c in free if c not in (origin, end) and c.holds_numbers]
+        numbers = [column for column in numbers if not column.is_called("tag")]
+        may_count = quantity != "rate" and not values
+        clocks = [c for c in numbers if may_count and not times and _is_clock(c, origin, end)]
+        if may_count and numbers == clocks:
+            yield reading | {"time": (times or clocks)[:1]}
+            numbers = [c for c in numbers if c is not first or c.name]
+        elif not values:
+            numbers = [column for column in numbers if column not in clocks]
+        for value in values or numbers * (len(numbers) < 3 or any(c.name for c in numbers)):
+            yield reading | {role or quantity.replace("rate", "value"): [value]}
+
+
+def _ends(free: list[Column], quantity: str) -> list[list[Column]]:
+    """The first two columns, unless others behave more like the two ends of a pair."""
+    if len(free) < 2:
+        return []
+    first, second, third = (*free, free[1])[:3]
+    shared, later = first.overlap(second), second.overlap(third) * (len(free) > 2)
+    # A word between the ends, as in 1 -- 2. But one between words and numbers is a hub.
+    is_link = not (shared or later or second.holds_numbers) and second is not third
+    if is_link and first.holds_numbers == third.holds_numbers:
+        return [[first, third if second.distinct == 1 or first.overlap(third) else second]]
+    if later > shared and second.holds_labels and third.holds_labels:
+        if first.name and first.holds_numbers and not (first.holds_labels and second.is_numeric):
+            return [[second, third]]
+        is_timed = quantity != "rate" and (first.never_falls or not shared)
+        if is_timed and np.mean(second.cells == third.cells) < 0.01 and _is_clock(*free[:3]):
+            is_clear = not first.holds_labels or (10 * shared < later and len(third.sample) > 10)
+            return [[second, third], [first, second]][: 2 - is_clear]
+    if quantity == "weight":
+        return [[first, second]] * bool(
+            shared or first.name or len(free) < 4 or free[3].is_unix_time
+        )
+    is_chain = shared or first.name or len(first.cells) == 1 or not second.holds_numbers
+    are_labels = all(c.holds_labels and (not c.is_numeric or c.cells.min() >= 0) for c in free[:2])
+    return [[first, second]] * bool(is_chain and are_labels)
+
+
+def _is_clock(column: Column, origin: Column, end: Column) -> bool:
+    """Whether numbers beside pairs could be the times of contacts."""
+    if not column.is_numeric or column.is_unix_time:
+        return column.is_numeric
+    if not (column.never_falls or column.holds_labels):
+        return False
+    rows = len(column.cells)
+    pairs, meetings = (joint_codes([origin, end, *time]).max() + 1 for time in ([], [column]))
+    if column.never_falls:
+        return column.distinct >= FEW_ROWS or (rows > 3 and meetings > pairs)
+    # Pairs meet again and again, but hardly ever twice at one time.
+    return meetings >= max(pairs + max(2, rows / 5), 0.95 * rows)

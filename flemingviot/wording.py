@@ -1,0 +1,21 @@
+"""Counts and users' labels, as messages, summaries and figures give them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def shortened(label: Any, most: int = 40) -> str:
+    """With an ellipsis where it was cut. Both ends stay, since long names often differ in one."""
+    text = str(label)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def name_states(labels: Iterable[Any], most: int = 8) -> str:
+    """A short list for a message: "3, 7, 10" or "3, 7, ... (40 in all)"."""
+    listed: Any = labels if hasattr(labels, "shape") else list(labels)
+    text = ", ".join(map(shortened, listed[:most]))
+    return text if len(listed) <= most else f"{text}, ... ({len(listed):,} in all)"

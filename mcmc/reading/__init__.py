@@ -1,1 +1,0 @@
-"""Readers of matrices, trajectories and sets of states, as people save and type them."""

@@ -1,0 +1,377 @@
+"""Files as they are published: the right answer, or a message that says how to get it."""
+
+import bz2
+import json
+
+import networkx as nx
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import flemingviot as fv
+from flemingviot.readers.graphs import read_graph
+from flemingviot.readers.matrices import read_counts, read_matrix
+from flemingviot.readers.trajectories import read_trajectories
+
+TRIANGLE, FIVE_CONTACTS, LEAKY = 0.485863, 0.348820, 3 - np.sqrt(6)
+CONTACTS = [(20, 1, 2), (40, 1, 2), (40, 2, 3), (60, 1, 3), (80, 2, 3)]
+MARKET = "%%MatrixMarket matrix coordinate real general/2 2 2/2 1 1/"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes text in which / ends a line."""
+
+    def save(text, name="data.txt"):
+        (tmp_path / name).write_text(text.replace("/", "\n") + "\n", encoding="utf-8")
+        return tmp_path / name
+
+    return save
+
+
+def sis(graph, **keys):
+    return fv.qsd(fv.Epidemic(graph=graph, infection=0.5, **keys))
+
+
+def contacts(form):
+    return "/".join(form.format(t=t, i=i, j=j) for t, i, j in CONTACTS)
+
+
+def pieces(source, **options):
+    read = read_trajectories(source, **options)
+    return [read.labels[piece].tolist() for piece in read.pieces]
+
+
+def estimates(data, source, target, **options):
+    result = fv.committor(data, source, target, draws=2, seed=1, **options)
+    return dict(zip(result.state.tolist(), result.committor_mle, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("form", "columns", "other"),
+    [
+        ("{t} {i} {j}", "time,from,to", "from,to,weight"),
+        ("{t}\t{i}\t{j}\tNUR\tPAT", "time,from,to,-,-", "from,to,weight,-,-"),
+        ("{i},{j},{t}", "from,to,time", "from,to,weight"),
+    ],
+)
+def test_contacts_are_asked_about_and_then_counted(saved, form, columns, other):
+    path = saved(contacts(form))
+    with pytest.raises(fv.InputError, match=f"(?s)--columns {columns} .*--columns {other} "):
+        sis(path)
+    result = sis(path, columns=columns)
+    assert result.decay_rate == pytest.approx(FIVE_CONTACTS, abs=1e-6)
+    assert result.read.startswith("3 nodes and 3 edges, weighted by 5 contacts; ")
+    plain = sis(path, columns=columns, weighted=False)
+    assert plain.decay_rate == pytest.approx(TRIANGLE, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t i j/" + contacts("{t} {i} {j}"),
+        "i,j,t/" + contacts("{i},{j},{t}"),
+        "date,sender,receiver/" + contacts("2020-01-01T00:{t},{i},{j}"),
+        "t i j/20 1 2/40 2 1/40 2 3/60 3 1/80 3 2",
+        "t i j/" + contacts("{t} {i} {j}/{t} {j} {i}"),
+    ],
+)
+def test_contacts_with_a_named_time_count_once_each_from_either_side(saved, text):
+    assert sis(saved(text)).decay_rate == pytest.approx(FIVE_CONTACTS, abs=1e-6)
+
+
+def test_many_contacts_need_no_names_and_weights_are_not_taken_for_times(tmp_path):
+    club = nx.karate_club_graph()
+    edges = np.array(list(club.edges(data="weight")))
+    expected = nx.to_numpy_array(club)
+    met = np.random.default_rng(0).permutation(np.repeat(edges[:, :2], edges[:, 2], axis=0))
+    timed = np.column_stack([140 + 20 * (np.arange(len(met)) // 3), met])
+    for rows in edges, timed:
+        np.savetxt(tmp_path / "club", rows, "%d")
+        assert np.array_equal(read_graph(tmp_path / "club").weights.toarray(), expected)
+
+
+def test_the_command_line_asks_and_takes_the_answer(saved, command):
+    saved(contacts("{t} {i} {j}"))
+    saved('kind = "sis"/graph = "data.txt"/infection = 0.5', "sis.toml")
+    asked = command("qsd", "sis.toml")
+    assert (asked.returncode, "--columns time,from,to" in asked.stderr) == (2, True)
+    summary = json.loads(command("qsd", "sis.toml", "--columns", "time,from,to", "--json").stdout)
+    assert summary["decay_rate"] == pytest.approx(FIVE_CONTACTS, abs=1e-6)
+
+
+@pytest.mark.parametrize("header", ["from,to,weight", "Source Target", "node1;node2;w", "a,b,size"])
+def test_a_header_alone_is_no_graph(saved, header):
+    with pytest.raises(fv.InputError, match="a header but no data"):
+        read_graph(saved(header))
+
+
+def short_walks(count=500):
+    """On 0 … 6, with a drift down, from starts that lie far from the ends before them."""
+    stream = np.random.default_rng(1)
+    steps = stream.choice([-1, 1], (count, 4), p=[0.7, 0.3])
+    starts = stream.integers(1, 6, (count, 1))
+    return np.clip(np.cumsum(np.hstack([starts, steps]), axis=1), 0, 6).tolist()
+
+
+@pytest.mark.parametrize(
+    "name", ["run", "trial", "seed", "episode", "cell", "Versuch", "day", "年"]
+)
+def test_runs_are_told_apart_whatever_their_column_is_called(saved, name):
+    walks, restarts = short_walks(), name in ("day", "年")
+    rows = (f"{t if restarts else k},{x}" for k, w in enumerate(walks) for t, x in enumerate(w))
+    path = saved(f"{name},state/" + "/".join(rows))
+    assert pieces(path) == walks
+    assert read_trajectories(path).read.startswith("500 trajectories, 2,500 frames and 7 states")
+    joined = estimates(path, 0, 6, reading=fv.Reading(columns="-,state"))
+    assert joined[3] > 2 * estimates(path, 0, 6)[3]
+
+
+def test_where_the_jumps_cannot_tell_both_readings_are_offered(saved):
+    states = np.random.default_rng(0).integers(3, size=600)
+    path = saved("batch,state/" + "/".join(f"{t // 50},{x}" for t, x in enumerate(states)))
+    message = "(?s)--columns run,state  for 12 trajectories.*--columns -,state  for 1 trajectory"
+    with pytest.raises(fv.InputError, match=message):
+        read_trajectories(path)
+    assert pieces(path, columns="run,state") == states.reshape(12, 50).tolist()
+    assert pieces(path, columns=["-", "state"]) == [states.tolist()]
+
+
+def test_columns_that_follow_the_state_do_not_cut_it():
+    states = np.repeat(np.random.default_rng(0).integers(6, size=200), 4)
+    visit = np.cumsum(np.diff(states, prepend=-1) != 0)
+    dwell = np.arange(len(states)) - np.searchsorted(visit, visit)
+    for other in states // 3, visit, dwell, np.sin(np.arange(len(states))):
+        assert pieces(pd.DataFrame({"other": other, "state": states})) == [states.tolist()]
+
+
+def test_times_that_start_again_are_never_joined():
+    walks = short_walks()
+    times = np.cumsum(np.random.default_rng(0).exponential(size=(len(walks), 5)), axis=1)
+    with pytest.raises(fv.InputError, match="equal steps"):
+        read_trajectories(pd.DataFrame({"when": times.ravel(), "state": np.ravel(walks)}))
+    dates = [f"2021-{month:02d}-01" for month in range(1, 6)] * len(walks)
+    assert pieces(pd.DataFrame({"seen": dates, "state": np.ravel(walks)})) == walks
+
+
+def test_an_id_that_is_used_again_later_is_another_run():
+    frame = pd.DataFrame({"run": np.repeat([1, 2, 1, 2], 5), "state": np.ravel(short_walks(4))})
+    assert pieces(frame) == short_walks(4)
+
+
+def test_plumed_names_and_restarts(saved):
+    part = "#! FIELDS time basin cv/#! SET min_cv -pi/ 0.0 1 3/ 0.5 2 4/ 1.0 2 3/"
+    path = saved(part + part)
+    assert pieces(path, column="basin") == [[1, 2, 2]] * 2
+    assert "'time' as time, 'basin' as state; ignored 'cv'" in read_trajectories(path, "basin").read
+    assert pieces(saved("#! FIELDS time basin/0 1/1 2/2 1/#! FIELDS time basin/2 1/3 3/4 1")) == [
+        [1, 2, 1],
+        [1, 3, 1],
+    ]
+    with pytest.raises(fv.InputError, match="FIELDS change"):
+        read_trajectories(saved(part + part.replace("basin cv", "cv basin")), "basin")
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t", " > ", ";"])
+@pytest.mark.parametrize("ids", [False, True])
+def test_one_journey_a_line(saved, separator, ids):
+    lines = ["a,b,c,win", "a,b,lose", "a,c,b,c,win", "a,b,b,lose", "a,c,win"]
+    lines = [f"u{k}," * ids + line for k, line in enumerate(lines)]
+    q = estimates(saved("/".join(lines).replace(",", separator)), "lose", "win")
+    assert q == pytest.approx({"a": 0.6, "b": 3 / 7, "c": 6 / 7, "lose": 0, "win": 1})
+
+
+def test_journeys_of_very_unequal_or_equal_lengths(saved):
+    lines = [[1], [2], [1, 2] * 20_000, [1], [2, 1], [2], [1], [1, 1, 2]]
+    assert pieces(saved("/".join(" ".join(map(str, line)) for line in lines))) == lines
+    path = saved("a,b,a/b,b,a/a,a,b/b,a,b")
+    with pytest.raises(fv.InputError, match=r"(?s)state,\.\.\. .*row.*trajectory,\.\.\. .*column"):
+        read_trajectories(path)
+    assert pieces(path, columns="state,...") == [[*"aba"], [*"bba"], [*"aab"], [*"bab"]]
+    assert pieces(path, columns="trajectory,...") == [[*"abab"], [*"bbaa"], [*"aabb"]]
+
+
+@pytest.mark.parametrize("header", ["id,time1,time2,time3", "ID,2001,2002,2003", "who,t_1,t_2,t_3"])
+@pytest.mark.parametrize("states", ["123", "abc"])
+def test_a_wide_table_has_a_trajectory_in_each_row(saved, header, states):
+    rows = "/7,{0},{1},{2}/8,{1},{1},NA/9,{2},{0},".format(*states)
+    a, b, c = (int(state) if state.isdigit() else state for state in states)
+    assert pieces(saved(header + rows)) == [[a, b, c], [b, b], [c, a]]
+
+
+@pytest.mark.parametrize("header", ["from,to/", ""])
+def test_each_pair_is_one_count(saved, header):
+    path = saved(header + "a,b/b,a/b,c/b,c/b,c")
+    assert estimates(path, "a", "c", counts=True)["b"] == pytest.approx(0.75)
+    with pytest.raises(fv.InputError, match="--counts"):
+        read_trajectories(path)
+
+
+def test_counts_are_taken_from_their_own_column_and_not_for_rates(saved):
+    assert read_counts(saved("from,to,p,count/a,b,1,7/b,a,1,3")).values.data.tolist() == [7, 3]
+    path = saved("from,to,count/a,b,1/b,a,2/b,c,3")
+    with pytest.raises(fv.InputError, match="lists counts"):
+        fv.qsd(path)
+    assert fv.qsd(path, columns="from,to,rate").decay_rate == pytest.approx(LEAKY)
+
+
+def test_a_cross_table_that_lacks_a_row_is_not_read_as_pairs(saved):
+    with pytest.raises(fv.InputError, match="different states: c"):
+        read_counts(saved(",a,b/a,5,2/b,1,6/c,3,3"))
+
+
+@pytest.mark.parametrize(("token", "value"), [("0.5000000-100", 5e-101), ("+5", 5), ("1.5D2", 150)])
+def test_matrix_market_numbers(saved, token, value):
+    assert read_matrix(saved(f"{MARKET}1 2 {token}")).values[0, 1] == value
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        *((f"{MARKET}1 2 {x}", "line 4") for x in ("7.5e-", "1 000", "1.2.3", "5-", "1e5x", "")),
+        (MARKET + "1.5 2 1", "line 4: give a row"),
+        (MARKET + "1 2 1/2 2 1", "has 3 entries, but .* promise 2"),
+        (MARKET.replace("real", "pattern") + "1 2 5", "line 3: 3 cells, where 2"),
+        ("%%MatrixMarket matrix array real general/2 2/1/2/3", "has 3 entries, but .* promise 4"),
+        ("%%MatrixMarket matrix array real symmetric/2 2/1/2", "has 2 entries, but .* promise 3"),
+    ],
+)
+def test_matrix_market_is_never_cut_short_or_padded(saved, text, message):
+    with pytest.raises(fv.InputError, match=message):
+        read_matrix(saved(text))
+
+
+@pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_matrix_market_agrees_with_scipy(tmp_path, symmetry, is_listed):
+    from scipy import io, sparse
+
+    values = np.random.default_rng(0).normal(size=(5, 5))
+    values += {"general": 0, "symmetric": 1, "skew-symmetric": -1}[symmetry] * values.T
+    io.mmwrite(tmp_path / "m.mtx", sparse.coo_array(values) if is_listed else values)
+    assert symmetry in (tmp_path / "m.mtx").read_text()
+    assert np.array_equal(read_matrix(tmp_path / "m.mtx").values.toarray(), values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3 3/0 1 1/1 0 2/1 2 3",
+        "# Transitions (CTMC)/3 3/0 1 1 open/1 0 2/1 2 3 fail",
+        "     [,1] [,2] [,3]/[1,]   -1    1    0/[2,]    2   -5    3/[3,]    0    0    0",
+        "  [,1] [,2] [,3]/a   -1    1    0/b    2   -5    3/c    0    0    0",
+        "      a  b c/[1,] -1  1 0/[2,]  2 -5 3/[3,]  0  0 0",
+        "3/-1 1 0/2 -5 3/0 0 0",
+        "STATE,OPEN,HALF,SHUT/open,-1,1,0/half,2,-5,3/shut,0,0,0",
+    ],
+)
+def test_chains_as_other_programs_write_them(saved, text):
+    assert fv.qsd(saved(text)).decay_rate == pytest.approx(LEAKY)
+
+
+GML = """Creator "a program"/graph/[/ directed 0/ node [ id 0 label "1" ]/ node [ id 1 label "2" ]
+ node [ id 2 label "3" ]/ edge [ source 0 target 1 value 1 ]/ edge [ source 0 target 1 value 1 ]
+ edge [ source 1 target 2 value 2 ]/ edge [ source 0 target 2 value 1 ]/]"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GML,
+        '% remark/*Vertices 3/1 "1" 0.1 0.2/2 "2"/3 "3"/*Arcs/*Edges/1 2 2/2 3 2 c Red/3 1 1',
+        "*Vertices 3/*Edges/1 2 2/2 3 2/*Arcs/1 3/3 1",
+        "*Vertices 3/*Edges/1 2 1/2 3 1/*Edgeslist/1 2 3/2 3",
+        "*Vertices 3/*Matrix/0 2 1/2 0 2/1 2 0",
+    ],
+)
+def test_gml_and_pajek_as_published(saved, text):
+    result = sis(saved(text))
+    assert result.decay_rate == pytest.approx(FIVE_CONTACTS, abs=1e-6)
+    assert result.node.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("edge", ["1 2 0,5", "1 4 1", "1"])
+def test_a_bad_pajek_edge_is_refused(saved, edge):
+    with pytest.raises(fv.InputError, match="not valid Pajek"):
+        read_graph(saved(f"*Vertices 3/*Edges/2 3 1/{edge}"))
+
+
+def test_graphml_keeps_direction_lone_nodes_and_asks_for_the_weight(tmp_path):
+    graph = nx.DiGraph([("b", "a", {"calls": 2, "minutes": 7.5, "kind": "x"}), ("a", "c")])
+    graph.add_node("hermit")
+    nx.write_graphml(graph, tmp_path / "calls.xml")
+    with pytest.raises(fv.InputError, match="(?s)'calls' as weight.*'minutes' as weight"):
+        read_graph(tmp_path / "calls.xml")
+    read = read_graph(tmp_path / "calls.xml", columns="from,to,-,weight")
+    assert read.labels.tolist() == ["b", "a", "c", "hermit"]
+    assert dict(read.weights.todok()) == {(0, 1): 7.5, (1, 2): 1}
+    with pytest.raises(fv.InputError, match="is a graph, in GraphML"):
+        fv.qsd(tmp_path / "calls.xml")
+
+
+def test_a_workbook_and_its_sheets(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    rows = ["Rates of a channel"], [], ["from", "to", "rate"], [0, 1, 1], [1, 0, 2.0], [1, 2, "3"]
+    for row in rows:
+        book.active.append([None, *row])
+    book.create_sheet("Empty")
+    book.save(path)
+    assert fv.qsd(path).decay_rate == pytest.approx(LEAKY)
+    for cell in 1, 2, "#N/A", 1:
+        book["Empty"].append([cell])
+    book.save(path)
+    with pytest.raises(fv.InputError, match=r"sheets Sheet, Empty\. Name one"):
+        fv.qsd(path)
+    assert fv.qsd(f"{path}:sheet").decay_rate == pytest.approx(LEAKY)
+    with pytest.raises(fv.InputError, match="line 3: '#N/A'"):
+        read_trajectories(f"{path}:Empty")
+
+
+@pytest.mark.parametrize("level", range(1, 10))
+def test_bzip2_at_every_level(tmp_path, level):
+    (tmp_path / "packed").write_bytes(bz2.compress(b"1\n2\n1\n", level))
+    assert pieces(tmp_path / "packed") == [[1, 2, 1]]
+
+
+def test_the_summary_lists_the_states_that_a_file_gave(saved):
+    walk = [1, 2, 3, 4, 5, 4, 3, 2, 1]
+    result = fv.committor(walk, 1, saved("2/4/5"), draws=2)
+    assert "; source: 1; target: 2, 4, 5" in str(result)
+    assert "number of states that follow" in result.warnings[0]
+    result = fv.committor([10 * state for state in walk], 10, saved("2/40/50"), draws=2)
+    assert result.read.endswith("target: 40, 50")
+
+
+def test_the_summary_says_what_was_read_and_a_store_keeps_it(saved, tmp_path):
+    path = saved("Measured in May//note,k,from,to/x,1,a,b/y,2,b,a/z,3,b,c")
+    killing = saved("state,rate/a,0.5", "killing.csv")
+    effort = fv.Effort(particles=20, time=5)
+    fv.qsd(path, absorbing="c", killing=killing, effort=effort, out=tmp_path / "run", seed=1)
+    assert fv.resume(tmp_path / "run", time=6).read == (
+        "3 states and 3 jumps; 'from' as from, 'to' as to, 'k' as value; ignored 'note' and the "
+        "line 'Measured in May'; killing: 1 row ('state' as state, 'rate' as value); absorbing: c"
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ("from,to,rate,-", "has 4 roles"),
+        ("from,too,rate", "'too' is no role"),
+        ("from,from,rate", "needs a column each"),
+        ("from,to", "needs a column each"),
+        ("", "needs a column each"),
+    ],
+)
+def test_bad_roles(saved, columns, message):
+    with pytest.raises(fv.InputError, match=message):
+        fv.qsd(saved("0 1 1/1 0 2/1 2 3"), columns=columns)
+
+
+def test_roles_make_a_list_of_an_array_and_are_refused_for_what_is_no_table():
+    rows = np.array([[1, 1, 0], [2, 0, 1], [3, 2, 1]])
+    assert fv.qsd(rows, columns="Rate, To, From").decay_rate == pytest.approx(LEAKY)
+    for model in "egg-crate", "sis":
+        with pytest.raises(fv.InputError, match="--columns is for a"):
+            fv.qsd(model, columns="from,to,rate")
