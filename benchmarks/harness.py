@@ -9,14 +9,13 @@ from typing import NamedTuple
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 # getrusage would report this process's peak, which a child inherits. Linux only.
-_MEASURED = """
+PEAK_AT_EXIT = """
 import atexit, pathlib, re, sys
 status = pathlib.Path("/proc/self/status")
 peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]
 atexit.register(lambda: print(peak(), file=sys.stderr))
-from flemingviot.cli import main
-main()
 """
+_MEASURED = f"{PEAK_AT_EXIT}from flemingviot.cli import main; main()"
 
 
 class Measured(NamedTuple):

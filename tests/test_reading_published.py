@@ -301,7 +301,7 @@ def test_graphml_keeps_direction_lone_nodes_and_asks_for_the_weight(tmp_path):
     graph = nx.DiGraph([("b", "a", {"calls": 2, "minutes": 7.5, "kind": "x"}), ("a", "c")])
     graph.add_node("hermit")
     nx.write_graphml(graph, tmp_path / "calls.xml")
-    with pytest.raises(fv.InputError, match="(?s)'calls' as weight.*'minutes' as weight"):
+    with pytest.raises(fv.InputError, match=r"(?s)'calls' as weight.*'minutes' as weight"):
         read_graph(tmp_path / "calls.xml")
     read = read_graph(tmp_path / "calls.xml", columns="from,to,-,weight")
     assert read.labels.tolist() == ["b", "a", "c", "hermit"]

@@ -67,7 +67,8 @@ def _counts_pairs(part: Formula, law: Formula) -> bool:
         return False
     count, less = part.arguments
     products = (each for each in law.parts() if each.operation == "*" and part in each.parts())
-    return less.value % 1 == 0 and any(has_factor(product, count.name) for product in products)
+    is_factor = any(has_factor(product, name) for product in products for name in count.variables)
+    return less.value % 1 == 0 and len(count.variables) == 1 and is_factor
 
 
 def _is_size(part: Formula, law: Formula) -> bool:
