@@ -1,7 +1,6 @@
 """What the text of one cell means: a number or a state's label."""
 
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -75,7 +74,7 @@ def value_of(cell: str, mark: str) -> float | str:
     text = cell.strip()
     number = plain_number(text, mark)
     if number is None or (number.lstrip("+-").isdigit() and abs(float(number)) >= 2.0**53):
-        return sys.intern(number or text)
+        return number or text
     return float(number)
 
 

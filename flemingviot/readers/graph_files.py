@@ -29,7 +29,7 @@ _DIRECTED = re.compile(r"%\s*asym\b|#\s*directed\b", re.IGNORECASE)
 def read_edges(path: str | Path) -> Table:
     text = text_of(Path(path))
     if _DICTIONARY.search(next(text.contents(), (0, ""))[1]):  # As in 0 1 {'weight': 2.5}.
-        lines = (_DICTIONARY.sub(_weight_in, line.rstrip("\n")) for line in text.lines())
+        lines = (_DICTIONARY.sub(_weight_in, line) for line in text.lines())
         return read_table(Text(text.name, "\n".join(lines))).named(_ROLES)
     table = read_table(text)
     if len(table) == 1 and table.width > 2 and not any(c.is_numeric for c in table.columns):

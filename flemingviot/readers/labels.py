@@ -19,9 +19,7 @@ def label_array(labels: Iterable[Label]) -> np.ndarray:
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     """The distinct labels: numbers by value, then words."""
-    distinct = dict.fromkeys(labels)
-    words = sorted(label for label in distinct if isinstance(label, str))
-    return [*sorted(label for label in distinct if not isinstance(label, str)), *words]
+    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
 
 
 def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,6 +63,9 @@ def numbered(cells: np.ndarray, place: Callable[[int], str]) -> tuple[np.ndarray
     seen, codes = distinct_labels(cells, place, "Correct it, or check --columns.", whole=True)
     if cells.dtype.kind in "biuf":
         return label_array(seen), codes
+    if all(isinstance(label, str) for label in seen):
+        labels, positions = np.unique(seen, return_inverse=True)
+        return labels, positions[codes]
     position = {label: k for k, label in enumerate(sorted_labels(seen))}
     return label_array(position), np.array([position[label] for label in seen])[codes]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cluster.errors import require
 from flemingviot.readers.cells import is_missing, is_number, label_of
 from flemingviot.readers.columns import NAMES, words_of
-from flemingviot.readers.text import ONE_COLUMN, SPACES, Text, content_of, split
+from flemingviot.readers.text import ONE_COLUMN, SPACES, Text, contents_of, split
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 5000
 _SPLIT_WRONGLY = re.compile(r"[-+\d.,eE]*\d[ \t]+[-+]?\d[-+\d.,eE \t]*|[-+\d.eE]+[,;]")
@@ -79,7 +79,7 @@ def _gives_sizes(text: Text, rows: list[list[str]]) -> bool:
         return False
     states = (int(row[0]) for row in below if row[0].isdecimal() and len(set(first)) > 1)
     is_most = int(first[0]) >= max(states, default=0)
-    return is_most and int(first[-1]) + 1 == sum(map(bool, map(content_of, text.lines())))
+    return is_most and int(first[-1]) + 1 == sum(map(len, map(contents_of, text.blocks())))
 
 
 def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool) -> bool:

@@ -7,6 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,8 @@ class Text:
         with io.StringIO(source) if isinstance(source, str) else files.open_text(source) as stream:
             for _ in range(first_line - 1):
                 stream.readline()
-            while lines := stream.readlines(size or BLOCK):
-                yield lines
+            while block := stream.read(size or BLOCK):
+                yield (block + stream.readline()).removesuffix("\n").split("\n")
 
     def lines(self, first_line: int = 1) -> Iterator[str]:
         return itertools.chain.from_iterable(self.blocks(first_line, 1 << 12))
@@ -90,12 +91,19 @@ def _sheet(path: Path, wanted: str) -> str:
 
 def content_of(line: str) -> str:
     """The line less any remark at its end; nothing if it is a comment or has no cells."""
-    if not line[0].isalnum():
+    if not line[:1].isalnum():
         bare = line.strip()
         # A lone pair of quotes is how pandas writes a missing value in a single column.
         if not (bare.strip('\t;|," ') or bare == '""') or _SKIPPED.match(bare):
             return ""
-    return (_REMARK.sub("", line) if "#" in line else line).rstrip("\n")
+    return _REMARK.sub("", line) if "#" in line else line
+
+
+def contents_of(lines: list[str]) -> list[str]:
+    is_plain = all(lines) and "".join(map(itemgetter(0), lines)).isalnum()
+    return (
+        lines if is_plain and "#" not in "".join(lines) else [*filter(None, map(content_of, lines))]
+    )
 
 
 def _parsed(lines: list[str], separator: str, dtype: type) -> np.ndarray:
@@ -103,8 +111,10 @@ def _parsed(lines: list[str], separator: str, dtype: type) -> np.ndarray:
     return np.loadtxt(lines, dtype, None, delimiter, ndmin=2, quotechar='"')
 
 
-def floats(lines: list[str], separator: str) -> np.ndarray | None:
+def floats(lines: list[str], separator: str, mark: str | None) -> np.ndarray | None:
     """The rows, if they hold nothing but plain numbers that a float does not round."""
+    if mark == ",":  # A point then marks thousands, which takes a closer look.
+        lines = "\n".join(lines).replace(".", "?").replace(",", ".").split("\n")
     with contextlib.suppress(ValueError):
         if any(map(str.strip, lines)):
             values = _parsed(lines, separator, float)

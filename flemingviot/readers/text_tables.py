@@ -12,7 +12,7 @@ from flemingviot.readers.cells import decimal_mark, is_number, value_of
 from flemingviot.readers.columns import NAMES, STATE_NAMES, Column, named_ends, words_of
 from flemingviot.readers.layout import Layout, find_layout
 from flemingviot.readers.tables import Table, array_of
-from flemingviot.readers.text import SEPARATORS, Text, content_of, floats, split, split_all
+from flemingviot.readers.text import SEPARATORS, Text, contents_of, floats, split, split_all
 
 MAX_CELLS = 200_000_000
 _WIDEST = 15_000
@@ -56,11 +56,11 @@ def _blocks(text: Text, layout: Layout, place: Callable[[int], str]) -> Iterator
     """The columns and then the overhang, a block at a time, so that little text is in memory."""
     width, done, size, mark = len(layout.header), 0, 0, None
     for lines in text.blocks(layout.first_line):
-        values = floats(lines, layout.separator)
+        values = floats(lines, layout.separator, mark)
         if values is not None and width in (0, len(values.T)) and len(values.T) <= _WIDEST:
             width, done, size = len(values.T), done + len(values), size + values.size
             yield [*values.T, np.zeros(0, int), np.zeros(0)]
-        elif lines := list(filter(None, map(content_of, lines))):
+        elif lines := contents_of(lines):
             cells, lengths = split_all(lines, layout.separator)
             if len(lengths) != len(lines):
                 row = next((k for k, line in enumerate(lines) if line.count('"') % 2), 0)
@@ -81,12 +81,10 @@ def _blocks(text: Text, layout: Layout, place: Callable[[int], str]) -> Iterator
 
 
 def _typed(cells: list[str], mark: str | None) -> np.ndarray:
-    # Beside decimal commas a point marks thousands, which takes a closer look.
-    plain = [cell.replace(".", "?").replace(",", ".") for cell in cells] if mark == "," else cells
-    values = floats(plain, "\t")
+    values = floats(cells, "\t", mark)
     if values is not None and values.shape == (len(cells), 1):
         return values[:, 0]
-    meaning = {cell: value_of(cell, mark or ".") for cell in set(cells)}
+    meaning = {x: x.rstrip() if x[:1].isalpha() else value_of(x, mark or ".") for x in set(cells)}
     return array_of(list(map(meaning.__getitem__, cells)))
 
 
