@@ -200,6 +200,16 @@ def test_a_wide_table_has_a_trajectory_in_each_row(saved, header, states):
     assert pieces(saved(header + rows)) == [[a, b, c], [b, b], [c, a]]
 
 
+def test_the_times_of_a_wide_table_go_by_their_numbers(saved):
+    assert pieces(saved("t1,t10,t2,id/a,c,b,1/b,a,b,2")) == [[*"abc"], [*"bba"]]
+
+
+@pytest.mark.parametrize("text", ["run,time,state/1,0,/1,1,/2,0,/2,1,", "run,time/1,0/1,1/2,0/2,1"])
+def test_ids_are_not_taken_for_the_states_that_are_missing(saved, text):
+    with pytest.raises(fv.InputError, match=r"label is missing|needs a column of states"):
+        read_trajectories(saved(text))
+
+
 @pytest.mark.parametrize("header", ["from,to/", ""])
 def test_each_pair_is_one_count(saved, header):
     path = saved(header + "a,b/b,a/b,c/b,c/b,c")
@@ -263,6 +273,7 @@ def test_matrix_market_agrees_with_scipy(tmp_path, symmetry, is_listed):
         "  [,1] [,2] [,3]/a   -1    1    0/b    2   -5    3/c    0    0    0",
         "      a  b c/[1,] -1  1 0/[2,]  2 -5 3/[3,]  0  0 0",
         "3/-1 1 0/2 -5 3/0 0 0",
+        "shut,half,open,state,note/0,1,-1,open,x/3,-5,2,half,/0,0,0,shut,y",
         "STATE,OPEN,HALF,SHUT/open,-1,1,0/half,2,-5,3/shut,0,0,0",
     ],
 )

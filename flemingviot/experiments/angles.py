@@ -31,7 +31,7 @@ def read_angles(source: Any) -> tuple[np.ndarray, str]:
     table.require_even_rows()
     lines = text_of(Path(source)).lines() if found is table else ()
     above = " ".join(itertools.islice(lines, 50))
-    needs = "two angles for each frame. If there are more columns, name the two phi and psi"
+    needs = "two angles, and neither may only rise like a time. Among more, name them phi and psi"
     roles = roles_of(table, Use(lambda _: _readings(table, above), needs))
     angles = np.column_stack([table.numbers(*roles[name]) for name in "φψ"]).astype(float)
     read = counted(len(table), "frame") + account(table, roles)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from cluster.errors import InputError
-from flemingviot.readers.columns import FEW_ROWS, NAMES, Column, joint_codes, words_of
+from flemingviot.readers.columns import FEW_ROWS, NAMES, STATE_NAMES, Column, joint_codes, words_of
 from flemingviot.readers.roles import Roles, Use, titles
 from flemingviot.readers.splitting import credible, runs_of
 from flemingviot.readers.tables import Table
@@ -57,18 +57,17 @@ def _readings(table: Table, column: str | int | None) -> list[Roles]:
 
 def _wide(table: Table) -> list[Roles]:
     """Columns named for times, as in time1 and time2; or just numbered, beside each row's id."""
-    first, timed = table.columns[0], []
-    ids = [first] if first.is_called("run") and first.distinct == len(table) else []
+    ids = [c for c in table.columns if c.is_called("run") and c.distinct == len(table)][:1]
+    timed = []
     for column in table.columns:
         stem = Column(column.cells, column.name.rstrip("0123456789"))
-        is_timed = stem.is_called("time", "date") or (
-            ids and (stem.is_called("state") or not stem.words)
-        )
-        if stem.name != column.name and is_timed and column.holds_labels:
-            timed.append(column)
+        is_numbered = ids and (stem.is_called("state") or not stem.words)
+        if stem.name != column.name and (is_numbered or stem.is_called("time", "date")):
+            timed += [(int(column.name[len(stem.name) :]), column)] * column.holds_labels
         elif column.is_called("state"):
             return []
-    return [{"run": ids, "state": timed}] * (len(timed) > 1)
+    states = [column for _, column in sorted(timed, key=lambda pair: pair[0])]
+    return [{"run": ids, "state": states}] * (len(dict(timed)) == len(timed) > 1)
 
 
 def _journeys(table: Table) -> list[Roles]:
@@ -112,7 +111,8 @@ def _states(table: Table, runs: list[Column], times: list[Column]) -> list[Colum
     lively = [
         c for c in plain if len(table) >= FEW_ROWS and c.stretches > c.distinct and not c.ticks
     ]
-    return [column for column in possible if column in named] or lively or plain or possible
+    last = [column for column in possible if STATE_NAMES.intersection(column.words)]
+    return [column for column in possible if column in named] or lively or plain or last
 
 
 def _splittings(table: Table, named: Roles, all_columns: bool) -> list[Roles]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cluster.errors import require
 from flemingviot.readers.cells import is_missing, is_number, label_of
-from flemingviot.readers.columns import NAMES, words_of
+from flemingviot.readers.columns import NAMES, STATE_NAMES, words_of
 from flemingviot.readers.text import ONE_COLUMN, SPACES, Text, contents_of, split
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 5000
@@ -99,7 +99,7 @@ def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool)
         return bool(row[0]) or width > 2
     if any(map(is_number, row)):
         return len(row) != width and (set_off or above_words)
-    fits = len(row) in (width - 1, width, max(lengths))
+    fits = len(row) in (width - 1, width, max(lengths)) or not STATE_NAMES.isdisjoint(row[-1:])
     return not fits or (above_words and (set_off or filled != width))
 
 
@@ -123,7 +123,10 @@ def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
     if len(row) > 1 and any(map(is_number, row)):
         is_id = not NAMES["run"].isdisjoint(words_of(row[0]))
         return words[0] and row[0] not in side and (as_side or is_id)
-    if len(row) >= max(lengths) > min(lengths) and set(row).isdisjoint(itertools.chain(*below)):
+    # Names for cells that rows leave empty: in all of them, or as a wide table does.
+    is_longer = len(row) > max(lengths) == min(lengths)
+    is_wide = len(row) >= max(lengths) > min(lengths) and row[-1][-1:].isdigit()
+    if (is_longer or is_wide) and set(row).isdisjoint(itertools.chain(*below)):
         return True
     # Nearly all numbers: a bad cell is to be named later, and must not change the layout.
     numbers = (sum(map(is_number, (r[k] for r in below if k < len(r)))) for k in range(len(row)))

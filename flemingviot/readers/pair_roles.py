@@ -45,9 +45,14 @@ def _readings(table: Table, quantity: str) -> list[Roles]:
     has_side = (table.has_header and not first.name) or not first.holds_numbers
     has_side |= width == rows + 1 and (table.has_header or first.numbers_rows)
     matrix: list[Roles] = [{"state": [first], "value": rest} if has_side else {"value": columns}]
-    down, across = {*map(label_of, first.cells[: 2 * width])}, {label_of(c.name) for c in rest}
-    is_labelled = len(down) == rows and 2 * len(down & across) > len(across)
-    if is_labelled or width > 100 or ["matrix"] in map(words_of, table.comments):
+    # Labels on both sides make a matrix, wherever their column is and whatever remarks are beside.
+    for side in first, *[column for column in rest if not column.holds_numbers][:2]:
+        values = [column for column in columns if column is not side and column.holds_numbers]
+        down = {str(label_of(cell)).casefold() for cell in side.cells[: 2 * width]}
+        across = {str(label_of(column.name)).casefold() for column in values}
+        if len(down) == rows and 2 * len(down & across) > len(across):
+            return [{"state": [side], "value": values}]
+    if width > 100 or ["matrix"] in map(words_of, table.comments):
         return matrix
     lists, named = list(_lists(columns, quantity)), named_ends(columns)
     is_square = rows in (width, width - has_side) or has_numbers_for_header(table)

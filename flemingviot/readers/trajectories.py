@@ -254,9 +254,9 @@ def _is_square(items: list[Any]) -> bool:
 
 def _shape_error(name: str, rows: int, length: int) -> InputError:
     return InputError(
-        f"{name} has the shape {rows} × {length}. If its rows are trajectories, give --columns "
-        "state,... or, from Python, dict(enumerate(rows)). If one column holds the states, give "
-        "--column. If it is a matrix, add --counts or --rates (counts=True or rates=True)."
+        f"{name} has the shape {rows} × {length}. If it is a matrix, add --counts or --rates "
+        "(counts=True or rates=True). If its rows are trajectories, give --columns state,... or "
+        "dict(enumerate(rows)). If one column holds the states, give --column."
     )
 
 
