@@ -1,11 +1,15 @@
 """Letters that the figure's font lacks: from another installed font, or else by their numbers."""
 
 import functools
+import logging
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
+# A font that has the letters may lack the usual weight, which is nothing to tell the user.
+logging.getLogger(font_manager.__name__).addFilter(lambda line: "font weight" not in str(line.msg))
 _CAPTION = (
     "No installed font has some of these letters, so their Unicode numbers stand in. "
     "Install one, such as Noto, or save as .svg."
@@ -13,22 +17,25 @@ _CAPTION = (
 
 
 @functools.cache
-def letters_of(family: str | None) -> frozenset[str]:
-    file = font_manager.findfont(font_manager.FontProperties(family=family and [family]))
+def _letters_in(file: str) -> frozenset[str]:
     return frozenset(map(chr, font_manager.get_font(file).get_charmap()))
+
+
+def letters_of(family: str | None) -> frozenset[str]:
+    return _letters_in(font_manager.findfont(FontProperties(family=family and [family])))
 
 
 def find_fonts(figure: Figure) -> set[str]:
     """Give the figure's texts the further fonts that they need. Returns the letters that lack."""
     texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
     lacking = set("".join(text.get_text() for text in texts)) - letters_of(None) - {"\n"}
-    # The font of last resort has only a box for each script.
-    installed = {f.name for f in font_manager.fontManager.ttflist if "Last Resort" not in f.name}
-    for family in sorted(installed):
-        if lacking and lacking & letters_of(family):
-            lacking -= letters_of(family)
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda f: (f.weight != 400, f.name)):
+        # The font of last resort has only a box for each script.
+        is_fit = lacking and font.style == "normal" and "Last Resort" not in font.name
+        if is_fit and lacking & _letters_in(font.fname):
+            lacking -= letters_of(font.name)
             for text in texts:
-                text.set_fontfamily([*text.get_fontfamily(), family])
+                text.set_fontfamily([*text.get_fontfamily(), font.name])
     return lacking
 
 

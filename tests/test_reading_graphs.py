@@ -93,6 +93,7 @@ def test_binary_and_packed_files(tmp_path):
         pd.DataFrame([(0, 1, 0.5), (2, 1, 2)]),
         nx.from_numpy_array(MATRIX),
         nx.from_numpy_array(MATRIX).edges(data=True),
+        pd.DataFrame({"u": [5, 0, 1], "v": [6, 1, 2], "weight": [1, 0.5, 2]})[1:],
         nx.MultiGraph([(0, 1, {"weight": 0.5}), (1, 2), (2, 1)]),
     ],
 )

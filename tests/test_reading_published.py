@@ -2,6 +2,7 @@
 
 import bz2
 import json
+import re
 
 import networkx as nx
 import numpy as np
@@ -149,8 +150,10 @@ def test_columns_that_follow_the_state_do_not_cut_it():
 def test_times_that_start_again_are_never_joined():
     walks = short_walks()
     times = np.cumsum(np.random.default_rng(0).exponential(size=(len(walks), 5)), axis=1)
+    times -= times[:, :1]
+    assert pieces(pd.DataFrame({"when": times.ravel(), "state": np.ravel(walks)})) == walks
     with pytest.raises(fv.InputError, match="equal steps"):
-        read_trajectories(pd.DataFrame({"when": times.ravel(), "state": np.ravel(walks)}))
+        read_trajectories(pd.DataFrame({"time": times.ravel(), "state": np.ravel(walks)}))
     dates = [f"2021-{month:02d}-01" for month in range(1, 6)] * len(walks)
     assert pieces(pd.DataFrame({"seen": dates, "state": np.ravel(walks)})) == walks
 
@@ -273,7 +276,9 @@ def test_matrix_market_agrees_with_scipy(tmp_path, symmetry, is_listed):
         "  [,1] [,2] [,3]/a   -1    1    0/b    2   -5    3/c    0    0    0",
         "      a  b c/[1,] -1  1 0/[2,]  2 -5 3/[3,]  0  0 0",
         "3/-1 1 0/2 -5 3/0 0 0",
-        "shut,half,open,state,note/0,1,-1,open,x/3,-5,2,half,/0,0,0,shut,y",
+        "shut,half,open,state,note/0,1,-1,open,x/3,-5,2,half,y/0,0,0,shut,y",
+        "# rates per day/0 1 1/1 0 2/1 2 1/1 2 2",
+        "a,b,rate/a,b,1/b,a,2/b,c,3",
         "STATE,OPEN,HALF,SHUT/open,-1,1,0/half,2,-5,3/shut,0,0,0",
     ],
 )
@@ -290,10 +295,11 @@ GML = """Creator "a program"/graph/[/ directed 0/ node [ id 0 label "1" ]/ node 
     "text",
     [
         GML,
+        GML.replace("value 2", 'value "2"'),
         '% remark/*Vertices 3/1 "1" 0.1 0.2/2 "2"/3 "3"/*Arcs/*Edges/1 2 2/2 3 2 c Red/3 1 1',
         "*Vertices 3/*Edges/1 2 2/2 3 2/*Arcs/1 3/3 1",
         "*Vertices 3/*Edges/1 2 1/2 3 1/*Edgeslist/1 2 3/2 3",
-        "*Vertices 3/*Matrix/0 2 1/2 0 2/1 2 0",
+        "*Vertices 3/*Matrix/0 2.0 1/2 0 2/1 2 0",
     ],
 )
 def test_gml_and_pajek_as_published(saved, text):
@@ -386,3 +392,137 @@ def test_roles_make_a_list_of_an_array_and_are_refused_for_what_is_no_table():
     for model in "egg-crate", "sis":
         with pytest.raises(fv.InputError, match="--columns is for a"):
             fv.qsd(model, columns="from,to,rate")
+
+
+def offered(read, *arguments, **options):
+    """The --columns of each reading that a refusal offers."""
+    with pytest.raises(fv.InputError) as refusal:
+        read(*arguments, **options)
+    return re.findall(r"--columns (\S+)  for", str(refusal.value))
+
+
+def walk_table(**columns):
+    """500 walks of 5 frames. Each further column is a function of the walk and the frame."""
+    walk, frame = np.divmod(np.arange(2500), 5)
+    made = {name: of(walk, frame) for name, of in columns.items()}
+    return pd.DataFrame(made | {"state": np.ravel(short_walks())})
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        walk_table(subject=lambda k, t: k // 50, trial=lambda k, t: k % 50),
+        walk_table(mouse=lambda k, t: k // 50, session=lambda k, t: k % 50),
+        walk_table(day=lambda k, t: t * t + k % 7),
+        walk_table(
+            trial=lambda k, t: k, energy=lambda k, t: np.sin(k * t), top=lambda k, t: np.inf
+        ),
+        walk_table(id=lambda k, t: [f"{n}e999" for n in k], tags=lambda k, t: [[n] for n in t]),
+        walk_table(id=lambda k, t: k, time=lambda k, t: t).set_index(["id", "time"]),
+        walk_table(id=lambda k, t: k).groupby("id").state.apply(list),
+        walk_table(id=lambda k, t: k, date=lambda k, t: np.datetime64("2024-01-01") + t**2),
+    ],
+)
+def test_runs_in_frames_of_many_kinds(table):
+    assert pieces(table) == short_walks()
+
+
+def test_runs_that_cannot_be_told_for_sure_are_offered(saved):
+    assert "run,state" in offered(read_trajectories, walk_table(seed=lambda k, t: k % 10), "state")
+    wells = saved("trial,state/1,0/1,1/1,2/1,1/1,0/2,3/2,4/2,3/2,4")
+    assert offered(read_trajectories, wells) == ["run,state", "-,state"]
+    log = walk_table(visitor=lambda k, t: k, stamp=lambda k, t: np.sqrt(k) + t).sort_values("stamp")
+    assert "run,-,state" in offered(read_trajectories, log.rename(columns={"state": "page"}))
+    assert offered(read_trajectories, saved("a,b,win/b,lose/c,b,lose/d,b,b,win")) == [
+        "run,state,state",
+        "state,...",
+    ]
+    assert offered(read_trajectories, saved("0,1,2,1,0/2,1,0,1,2"))[0] == "state,..."
+    assert offered(read_trajectories, saved("id,t1,t2,cluster/1,a,b,1/2,b,b,1")) == [
+        "run,state,state,-",
+        "-,-,-,state",
+    ]
+    assert len(offered(read_trajectories, saved("id,s1,time1,s2,time2/1,a,3,b,7/2,b,4,a,9"))) == 2
+
+
+def test_short_runs_and_short_first_lines(saved):
+    walks = [walk[: 1 + k % 4] for k, walk in enumerate(short_walks())]
+    frame = pd.DataFrame(
+        [pair for walk in walks for pair in enumerate(walk)], None, ["day", "state"]
+    )
+    assert pieces(frame) == walks
+    assert pieces(saved("3 2/1 1 2/1 2 0 1")) == [[3, 2], [1, 1, 2], [1, 2, 0, 1]]
+    with pytest.raises(fv.InputError, match="promises 4 rows, but 3 follow"):
+        read_matrix(saved("3 4/0 1 1/1 0 2/1 2 3"))
+    with pytest.raises(fv.InputError, match="line 4: the header comes again"):
+        read_trajectories(saved("state/a/b/state/b/a"))
+
+
+@pytest.mark.parametrize("name", ["time", "date", "year"])
+def test_runs_are_never_read_backwards(name):
+    when = (
+        (lambda k, t: 2000 + t) if name == "year" else lambda k, t: [f"2024-01-0{n + 1}" for n in t]
+    )
+    with pytest.raises(fv.InputError, match="Sort the rows"):
+        read_trajectories(walk_table(id=lambda k, t: k, **{name: when})[::-1])
+
+
+def test_dates_that_skip_cut_a_trajectory():
+    days = np.datetime64("2024-01-01") + np.r_[0:10, 50:60]
+    for time in days, days.astype(str):
+        assert pieces(pd.DataFrame({"time": time, "state": [1, 2] * 10})) == [[1, 2] * 5] * 2
+
+
+@pytest.mark.parametrize("name", ["number", "jumps per year", "T", "n,prob", "No. of moves"])
+def test_counts_under_any_name(saved, name):
+    more = ",0.5" * name.count(",")
+    path = saved(f"from,to,{name}/a,b,4{more}/b,a,3{more}/a,c,9{more}/c,a,1{more}")
+    assert read_counts(path).values.data.tolist() == [4, 9, 3, 1]
+
+
+def test_a_column_that_describes_each_row_is_not_added_up_in_silence(saved):
+    path = saved("from,to,patient/B,A,101/B,C,101/B,C,101/A,B,101/C,B,7")
+    assert offered(read_counts, path) == ["from,to,-", "from,to,count"]
+    path = saved("time_step,user1_id,user2_id,distance/1,1,2,0/2,1,2,9.5/2,2,3,1/3,1,2,4")
+    assert "time,from,to,-" in offered(read_graph, path)
+    assert len(offered(read_matrix, saved("from,to,k,k_rev/a,b,1,2/b,c,3,0"))) == 2
+    with pytest.raises(fv.InputError, match="line 3, column 3: 'NA'"):
+        read_counts(saved("from,to,obs/a,b,4/b,a,NA/a,c,NA"))
+
+
+@pytest.mark.parametrize("order", ["time", "pair", "two sides"])
+def test_clock_times_never_become_nodes(tmp_path, order):
+    stream = np.random.default_rng(0)
+    pairs = np.array([stream.choice(10, 2, replace=False) for _ in range(200)])
+    rows = np.column_stack(
+        [20 * np.arange(200), pairs + np.array([0, 100]) * (order == "two sides")]
+    )
+    np.savetxt(tmp_path / "t", rows[np.lexsort(rows.T)] if order == "pair" else rows, "%d")
+    assert "time,from,to" in offered(read_graph, tmp_path / "t")
+
+
+def test_cross_tables(saved):
+    pairs = pd.DataFrame(np.random.default_rng(0).choice([*"abc"], (99, 2)), None, ["from", "to"])
+    table = pd.crosstab(pairs["from"], pairs["to"])
+    forms = [table, table.reset_index(names="state"), table.reset_index(drop=True), pairs]
+    forms += [pairs.groupby(["from", "to"]).size(), saved(table.T.to_csv())]
+    for form in forms:
+        assert read_counts(form).values.toarray().tolist() == table.to_numpy().tolist()
+    with pytest.raises(fv.InputError, match="last row and column are totals"):
+        read_counts(saved(pd.crosstab(pairs["from"], pairs["to"], margins=True).to_csv()))
+
+
+@pytest.mark.parametrize("text", ['"","x"/"1",4/"2",5', ",0/0,4/1,5"])
+def test_row_numbers_are_no_part_of_a_set(saved, text):
+    assert fv.committor([1, 2, 3, 4, 5], 3, saved(text), draws=2).read.endswith("target: 4, 5")
+
+
+def test_gephi_says_that_its_edges_are_directed(saved):
+    graph = read_graph(saved("Source,Target,Type/a,b,Directed/b,c,Directed"))
+    assert graph.read.startswith("3 nodes and 2 directed edges")
+
+
+@pytest.mark.parametrize("text", ["graph [ node 1 ]", "graph [ node [ id 1 ]", "*Vertices x"])
+def test_broken_graph_files(saved, text):
+    with pytest.raises(fv.InputError, match="is not valid"):
+        read_graph(saved(text))

@@ -220,6 +220,14 @@ def written(tmp_path):
         ("-> B", "7 - B", True, 7, 3),
         ("-> B", "7 - B", False, 4, None),
         ("A -> B", "A * (7 - B)", False, 20, None),
+        ("A -> B", "A * (7 - B)", True, 20, None),
+        ("A -> B", "A * (1 - B / (1 + B))", True, 1.25, None),
+        ("-> B", "8 * (1 - B / (1 + B))", True, 2, None),
+        ("-> B", "7 - A", True, 2, None),
+        ("B -> B B", "B * (7 - B)", False, 12, None),
+        ("A A -> B", "A^2 - 3 * B", False, 25, 9),
+        ("A A -> B", "(A * A - A) / 2 - 3 * B", True, 10, 9),
+        ("A -> B", "4 * A * (1 - B / (2 * A)) / (1 + B)", True, 5, 1.5),
     ],
 )
 def test_a_net_rate_is_two_reactions(written, equation, text, is_reversible, forward, backward):
@@ -231,8 +239,9 @@ def test_a_net_rate_is_two_reactions(written, equation, text, is_reversible, for
     assert ("split into two directions: r0" in space.read) == bool(backward)
 
 
-def test_two_directions_give_the_binomial_law(written):
-    result = fv.qsd(written({"A": 10, "B": 0}, ("A -> B", "2 * A - 3 * B")))
+@pytest.mark.parametrize("text", ["2 * A - 3 * B", "2 * A * (1 - 1.5 * B / A)"])
+def test_two_directions_give_the_binomial_law(written, text):
+    result = fv.qsd(written({"A": 10, "B": 0}, ("A -> B", text)))
     assert result.observables["B"]["mean"] == pytest.approx(4)
 
 

@@ -26,8 +26,8 @@ _FLOOR, _SITES, _STEPS_PER_FRAME = 2e-4, 100, 20
 
 def read_angles(source: Any) -> tuple[np.ndarray, str]:
     """(frames, 2) in degrees, and what was read."""
-    found, name = load(source, "--angles")
-    table = found if isinstance(found, Table) else table_in_memory(found, name)
+    found, name = load(source, "--angles", pairs=False)
+    table = found if isinstance(found, Table) else table_in_memory(found, name, index=False)
     table.require_even_rows()
     lines = text_of(Path(source)).lines() if found is table else ()
     above = " ".join(itertools.islice(lines, 50))

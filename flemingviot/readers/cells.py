@@ -70,12 +70,10 @@ def decimal_mark(cells: Iterable[str], place: Callable[[int], str]) -> str | Non
 
 
 def value_of(cell: str, mark: str) -> float | str:
-    """A number or a word. A whole number that a float would round stays as its digits."""
+    """A number or a word. What a float might round stays as text: it may be a label, or an id."""
     text = cell.strip()
     number = plain_number(text, mark)
-    if number is None or (number.lstrip("+-").isdigit() and abs(float(number)) >= 2.0**53):
-        return number or text
-    return float(number)
+    return float(number) if number and abs(float(number)) < 2.0**53 else number or text
 
 
 def label_of(value: object) -> Label:

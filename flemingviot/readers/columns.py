@@ -1,5 +1,6 @@
 """What a column is called, and what it does. A name settles its role; failing that, its cells."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,23 +8,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from flemingviot.readers.cells import is_number, label_of, narrow
+from flemingviot.readers.cells import is_missing, is_number, label_of, narrow
 from flemingviot.readers.labels import factorized
 
 FEW_ROWS = 8
 """In fewer rows a column may well show a pattern by chance."""
 _NAMES = {
-    "from": "from source src origin start i row initial reactant current u ego sender",
+    "from": "from source src origin start i row initial reactant current u ego sender tail",
     "to": "to target tgt dst dest destination end j col column final product next v alter receiver "
-    "recipient",
+    "recipient head",
     "rate": "rate rates intensity",
     "probability": "probability probabilities prob p",
     "count": "count counts freq frequency",
     "weight": "weight weights w wt strength",
     "value": "value n k q x",
     "time": "time t frame step",
-    "date": "timestamp ts unixts date day week month year",
-    "tag": "id index key type label layer number no",
+    "date": "timestamp ts unixts date day week month year onset terminus",
+    "tag": "id index key type label layer",
     "run": "traj trajectory run replica walker sim simulation id subject patient track molecule",
     "state": "state states label labels cluster clusters microstate macrostate dtraj assignment "
     "node",
@@ -55,8 +56,8 @@ class Column:
     # These two go by most cells, so that a bad one is named later and does not hide the column.
     @cached_property
     def holds_numbers(self) -> bool:
-        cells = [is_number(cell) for cell in self.cells[:100] if not self.is_numeric and cell != ""]
-        return self.is_numeric or 2 * sum(cells) >= len(cells) > 0
+        cells = () if self.is_numeric else [x for x in self.cells[:100] if not is_missing(str(x))]
+        return self.is_numeric or 2 * sum(map(is_number, cells)) >= len(cells) > 0
 
     @cached_property
     def holds_labels(self) -> bool:
@@ -65,19 +66,30 @@ class Column:
 
     @cached_property
     def codes(self) -> np.ndarray:
-        """Numbers and ISO dates count in their order, and other words as they turn up."""
-        distinct, codes = factorized(self.cells)
-        if re.match(r"\d{4}-\d\d", str(distinct[0])):
-            codes = np.argsort(np.argsort(distinct.astype(str)))[codes]
-        return codes.astype(np.int64)
+        return factorized(self.cells)[1].astype(np.int64)
 
     @cached_property
     def distinct(self) -> int:
         return int(self.codes.max()) + 1
 
+    @property
+    def holds_dates(self) -> bool:
+        return re.match(r"\d{4}-\d\d(-|$)", str(self.cells[0])) is not None
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Numbers as they are, ISO dates in seconds, and other words as they turn up."""
+        with contextlib.suppress(ValueError):
+            if self.holds_dates:
+                import pandas as pd
+
+                dates = pd.to_datetime(self.cells, format="ISO8601", utc=True)
+                return (dates - dates[0]).total_seconds().to_numpy()
+        return np.nan_to_num(self.cells / 1, posinf=0, neginf=0) if self.is_numeric else self.codes
+
     @cached_property
     def steps(self) -> np.ndarray:
-        return np.diff(self.cells.astype(float) if self.is_numeric else self.codes)
+        return np.diff(self.times)
 
     @property
     def stretches(self) -> int:
@@ -99,11 +111,13 @@ class Column:
     @cached_property
     def ticks(self) -> bool:
         """Whether it mostly rises, as a clock does even if it starts again."""
-        rises = self.steps[self.steps > 0]
-        if 2 * len(rises) < max(len(self.steps), 1) or not self.steps.all():
+        rises, count = self.steps[self.steps > 0], max(len(self.steps), 1)
+        if 3 * len(rises) >= count and np.all(self.times[1:][self.steps <= 0] == self.times.min()):
+            return True  # It always starts again from the same time.
+        if 2 * len(rises) < count or not self.steps.all():
             return False
-        is_even = is_usual(rises).mean() >= 0.8
-        return bool(is_even or len(rises) > max(0.75 * len(self.steps), 3 * FEW_ROWS))
+        enough = max((0.6 if self.holds_labels else 0.75) * count, count / 2 + count**0.5, 20)
+        return bool(is_usual(rises).mean() >= 0.8 or len(rises) > enough)
 
     def overlap(self, other: "Column") -> float:
         """The share of their values that the two have in common."""
@@ -124,16 +138,11 @@ def joint_codes(columns: Sequence[Column]) -> np.ndarray:
     return codes
 
 
-def called(columns: Sequence[Column], role: str) -> list[Column]:
-    """Those with the shortest name for this role: beside `rate`, not `rate error`."""
-    found = [column for column in columns if column.is_called(role)]
-    return [column for column in found if all(len(column.words) <= len(c.words) for c in found)]
-
-
 def named_ends(columns: Sequence[Column]) -> list[Column]:
     """The two called from and to, node1 and node2, or the like; or none."""
     plain = [c for c in columns if c.is_called("from") != c.is_called("to")]
-    plain.sort(key=lambda c: c.words in (["start"], ["end"]))  # Beside other ends, these are times.
-    ends = called(plain, "from")[:1] + called(plain, "to")[:1]
+    # Beside other ends, `source type` is a remark, and `start` a time.
+    plain.sort(key=lambda c: (len(c.words), c.words in (["start"], ["end"])))
+    ends = [c for role in ("from", "to") for c in [c for c in plain if c.is_called(role)][:1]]
     pairs = ([a, b] for a, b in pairwise(columns) if _PAIRED.fullmatch(f"{a.name}\t{b.name}"))
     return ends if len(ends) == 2 else next(pairs, [])

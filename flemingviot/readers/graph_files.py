@@ -30,8 +30,8 @@ def read_edges(path: str | Path) -> Table:
     text = text_of(Path(path))
     if _DICTIONARY.search(next(text.contents(), (0, ""))[1]):  # As in 0 1 {'weight': 2.5}.
         lines = (_DICTIONARY.sub(_weight_in, line) for line in text.lines())
-        return read_table(Text(text.name, "\n".join(lines))).named(_ROLES)
-    table = read_table(text)
+        return read_table(Text(text.name, "\n".join(lines)), pairs=True).named(_ROLES)
+    table = read_table(text, pairs=True)
     if len(table) == 1 and table.width > 2 and not any(c.is_numeric for c in table.columns):
         return table.below(0)
     if any(map(_KONECT.match, table.comments)) and table.width <= 4 and not table.has_header:
@@ -55,9 +55,10 @@ def _weight_in(found: re.Match[str]) -> str:
 def as_declared(
     matrix: LabelledMatrix, table: Table, directed: bool | None
 ) -> tuple[LabelledMatrix, bool | None]:
-    """Heed arrows, and the comments in which SNAP and KONECT say what follows."""
+    """Heed arrows, Gephi's column of types, and the comments of SNAP and KONECT."""
     values, labels, notes = matrix.values, matrix.labels, matrix.notes
-    if directed is None and (any(map(_DIRECTED.match, table.comments)) or "->" in table.row(0)):
+    has_arrows = any(c.sample in ({"->"}, {"Directed"}) for c in table.columns if not c.is_numeric)
+    if directed is None and (has_arrows or any(map(_DIRECTED.match, table.comments))):
         directed, notes = True, (*notes, "The graph was taken as directed, as its file says.")
     if any(re.match(r"%\s*bip\b", line) for line in table.comments):  # Each side counts from 1.
         left, right = (np.unique(end) for end in values.nonzero())
@@ -70,7 +71,7 @@ def as_declared(
         from_pandas = lone[0] and table.row(0)[:2] == ["0", "1"] and table.name.endswith(".csv")
         if from_pandas or (all(lone) and not table.columns[0].is_numeric):
             notes += (
-                "The first row is an edge. If it is a header, as from pandas, write from,to.",
+                "The first row is an edge. If it is a header, like pandas's, make it from,to.",
             )
     return replace(matrix, values=values, labels=labels, notes=notes), directed
 
@@ -91,7 +92,14 @@ def read_markup(path: Path, kind: str) -> tuple[Any, list[Any]]:
             graph = _pajek(text) if kind == "Pajek" else nx.parse_gml(_repeatable(text), "id")
     except InputError:
         raise
-    except (nx.NetworkXError, ParseError, ValueError, LookupError, StopIteration) as error:
+    except (
+        nx.NetworkXError,
+        ParseError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        TypeError,
+    ) as error:
         raise InputError(f"{path} is not valid {kind}: {error}. Export it again.") from None
     for key in "label", "name":
         labels = {node: label for node, label in graph.nodes(data=key) if label not in (None, "")}
@@ -121,13 +129,18 @@ def _pajek(text: str) -> Any:
         kind = head.split()[0].lower()
         if kind in ("*edgeslist", "*arcslist"):
             lines = [f"{row[0]} {end}" for row in map(str.split, lines) for end in row[1:]]
-        if kind.startswith(("*edges", "*arcs", "*matrix")):
+        if kind == "*matrix":  # NetworkX would take whole numbers only.
+            cells = (
+                (i, j, x) for i, row in enumerate(lines, 1) for j, x in enumerate(row.split(), 1)
+            )
+            kind, lines = "*arcs", [f"{i} {j} {x}" for i, j, x in cells if float(x)]
+        if kind.startswith(("*edges", "*arcs")):
             part = nx.parse_pajek([*numbered, kind, *lines])
             weights = sum(bool(re.match(r"\s*\S+\s+\S+\s+[-+.\d]", line)) for line in lines)
             is_whole = len(lines) == part.size() and weights == len(
                 nx.get_edge_attributes(part, "weight")
             )
-            if len(part) > count or not (is_whole or kind == "*matrix"):
+            if len(part) > count or not is_whole:
                 raise ValueError(f"a line under {head.strip()} is not two vertices and a weight")
             (arcs if part.is_directed() else edges).add_edges_from(part.edges(data=True))
     graph = nx.MultiDiGraph() if arcs else nx.MultiGraph()

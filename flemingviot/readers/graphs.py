@@ -11,6 +11,7 @@ from scipy import sparse
 
 from cluster.errors import require
 from flemingviot.readers import files, graph_files
+from flemingviot.readers.cells import is_number
 from flemingviot.readers.columns import Column
 from flemingviot.readers.graph_files import MAX_NODES
 from flemingviot.readers.labels import label_array
@@ -24,6 +25,7 @@ from flemingviot.wording import counted
 MAX_EDGES = 100_000_000
 
 _KINDS = "Give a file, a list of edges, an adjacency matrix, a data frame or a NetworkX graph."
+_ENDS = "from", "to"
 _HINT = 'In a model, write it as columns = "…". With weighted = false, no column is a weight.'
 
 
@@ -39,7 +41,7 @@ def read_graph(
     source: Any, directed: bool | None = None, weighted: bool = True, columns: Columns = None
 ) -> Graph:
     """Read any source, or the fields of a `Graph` as a description keeps them."""
-    if isinstance(source, Mapping):
+    if isinstance(source, dict):
         require(sparse.issparse(source.get("weights")), f"graph is a table of keys. {_KINDS}")
         return Graph(**source)
     name, nodes = str(source) if files.is_path(source) else "graph", None
@@ -63,12 +65,10 @@ def _table(source: Any, columns: Columns) -> Any:
     """The source as a table, unless it is a sparse matrix."""
     source, name = load(source, "graph", columns)
     require(isinstance(source, Iterable), f"graph is {source!r:.60}. {_KINDS}")
-    if is_frame(source):
-        is_matrix = set(map(str, source.index)) == set(map(str, getattr(source, "columns", ())))
-        is_labelled = is_matrix and [*source.columns] != [*range(len(source))]
-        return table_in_memory(source, name, is_labelled)
-    if sparse.issparse(source) or isinstance(source, np.ndarray):
-        return source if sparse.issparse(source) else table_in_memory(source, name)
+    if sparse.issparse(source):
+        return source
+    if is_frame(source) or isinstance(source, np.ndarray):
+        return table_in_memory(source, name, columns is None)
     # An edge may lack its weight, or have NetworkX's dictionary in its place.
     rows = [[*row] if isinstance(row, list | tuple | np.ndarray) else [row] for row in source]
     for row in (row for row in rows if row and isinstance(row[-1], Mapping)):
@@ -79,7 +79,7 @@ def _table(source: Any, columns: Columns) -> Any:
 
 def _roles(table: Table, weighted: bool, columns: Columns) -> Roles:
     def heeded(roles: Roles) -> Roles:
-        return roles if weighted or "to" not in roles else {k: roles[k] for k in ("from", "to")}
+        return roles if weighted or "to" not in roles else {k: roles[k] for k in _ENDS}
 
     use = pairs_of("weight")
     heeding = use._replace(readings=lambda _: [*map(heeded, use.readings(table))], hint=_HINT)
@@ -99,12 +99,17 @@ def _of_networkx(
         return LabelledMatrix(values, labels, name), {}
     defaults = graph.graph.get("edge_default", {})
     keys = sorted(set(defaults).union(*(data for *_, data in edges))) if nodes else ["weight"]
-    cells = {role: [position[edge[k]] for edge in edges] for k, role in enumerate(("from", "to"))}
-    cells |= {key: [data.get(key, defaults.get(key, 1)) for *_, data in edges] for key in keys}
-    parts = [Column(array_of(part), key) for key, part in cells.items()]
-    parts = [part for part in parts if part.is_numeric or part.name == "weight"]
-    table = Table(name, parts, lambda row: f"{name}, edge {edges[row][:2]}", True)
-    matrix = matrix_of(table, roles := _roles(table, weighted, columns))
+    ends = [Column(np.array([position[e[k]] for e in edges]), end) for k, end in enumerate(_ENDS)]
+    cells = ([data.get(key, defaults.get(key, 1)) for *_, data in edges] for key in keys)
+    parts = list(map(Column, map(array_of, cells), keys))
+    parts = [c for c in parts if c.is_numeric or c.name == "weight" or all(map(is_number, c.cells))]
+    table = Table(name, ends + parts, lambda row: f"{name}, edge {edges[row][:2]}", True)
+    roles = _roles(table, weighted, columns)
+    require(
+        ends == [*roles.get("from", ()), *roles.get("to", ())],
+        f"{name} has its own ends. Start columns with from,to.",
+    )
+    matrix = matrix_of(table, roles)
     listed = matrix.values.tocoo()
     values = sparse.csr_array((listed.data, matrix.labels[np.array(listed.coords)]), values.shape)
     return replace(matrix, values=values, labels=labels), roles

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cluster.errors import require
 from flemingviot.readers.cells import is_missing, is_number, label_of
 from flemingviot.readers.columns import NAMES, STATE_NAMES, words_of
-from flemingviot.readers.text import ONE_COLUMN, SPACES, Text, contents_of, split
+from flemingviot.readers.text import ONE_COLUMN, SPACES, Text, split
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 5000
 _SPLIT_WRONGLY = re.compile(r"[-+\d.,eE]*\d[ \t]+[-+]?\d[-+\d.,eE \t]*|[-+\d.eE]+[,;]")
@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     comments: tuple[str, ...] = ()
 
 
-def find_layout(text: Text, separators: str) -> Layout:
+def find_layout(text: Text, separators: str, pairs: bool) -> Layout:
     sample = list(itertools.islice(text.contents(), _SAMPLE_LINES))
     require(sample, f"{text.name} holds no data. Check that it was written in full.")
     numbers, lines = zip(*sample, strict=True)
@@ -35,7 +35,9 @@ def find_layout(text: Text, separators: str) -> Layout:
     rows = [split(line, separator) or [""] for line in lines[: max(enough, 6)]]
     widths = Counter(map(len, rows[len(rows) // 3 :]))
     width = max(widths, key=lambda size: (widths[size], size == len(rows[0]), size))
-    top = int(_gives_sizes(text, rows))
+    # A short first line may give the numbers of states and of rows, as PRISM writes it.
+    is_short = pairs and len(rows[0]) < min(width, 3) and all(map(str.isdecimal, rows[0]))
+    top = int(is_short and not _is_header(rows[0], rows[1:], width))
     while top + 1 < len(rows) and _is_title(
         rows[top], rows[top + 1 :], width, numbers[top + 1] > numbers[top] + 1
     ):
@@ -70,16 +72,6 @@ def _separator(lines: list[str], separators: str) -> str:
     cuts[SPACES] = [row for row in rows if all(map(is_number, row))]
     found = (m for m in cuts if any(len(row) > 1 and {*row} <= {*lines} for row in cuts[m]))
     return next(found, ONE_COLUMN)
-
-
-def _gives_sizes(text: Text, rows: list[list[str]]) -> bool:
-    """Whether a short first line has the numbers of states and of rows, as PRISM writes it."""
-    first, *below = rows
-    if not (len(first) < min(map(len, below), default=0) and all(map(str.isdecimal, first))):
-        return False
-    states = (int(row[0]) for row in below if row[0].isdecimal() and len(set(first)) > 1)
-    is_most = int(first[0]) >= max(states, default=0)
-    return is_most and int(first[-1]) + 1 == sum(map(len, map(contents_of, text.blocks())))
 
 
 def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool) -> bool:

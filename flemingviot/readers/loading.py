@@ -12,10 +12,10 @@ from flemingviot.readers.text import text_of
 from flemingviot.readers.text_tables import read_table
 
 
-def load(source: Any, name: str, columns: object = None) -> tuple[Any, str]:
+def load(source: Any, name: str, columns: object = None, pairs: bool = True) -> tuple[Any, str]:
     """The content of a path, or anything else as it is; and its name. `columns` needs a table."""
     if files.is_path(source):
-        source, name = _content(Path(source)), str(source)
+        source, name = _content(Path(source), pairs), str(source)
     require(
         columns is None or not sparse.issparse(source),
         f"--columns is for a table, and {name} is a sparse matrix. Leave it out.",
@@ -23,9 +23,9 @@ def load(source: Any, name: str, columns: object = None) -> tuple[Any, str]:
     return source, name
 
 
-def _content(path: Path) -> Any:
+def _content(path: Path, pairs: bool) -> Any:
     if (kind := files.format_of(path)) in files.TABLES:
-        return read_table(text_of(path))
+        return read_table(text_of(path), pairs=pairs)
     if kind == "Matrix Market":
         return read_market(path)
     if not files.is_sparse(arrays := files.load_arrays(path)):

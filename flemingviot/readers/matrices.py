@@ -57,9 +57,14 @@ def read_matrix(source: Any, columns: Columns = None, quantity: str = "rate") ->
         return source
     found, name = load(source, "the matrix", columns)
     if is_frame(found) or (columns is not None and not isinstance(found, Table)):
-        found = table_in_memory(found, name, index=columns is None)
+        found = table_in_memory(found, name, columns is None)
     if isinstance(found, Table):
-        return matrix_of(found, roles_of(found, pairs_of(quantity), columns))
+        matrix = matrix_of(found, roles := roles_of(found, pairs_of(quantity), columns))
+        # Counts have no --origins, but a cross table's corner may say that rows are destinations.
+        if quantity == "count" and any(c.words[:1] == ["to"] for c in roles.get("state", ())):
+            said = f"{matrix.account}; columns as origins"
+            return replace(matrix, values=matrix.values.T.tocsr(), account=said)
+        return matrix
     try:
         values = found if sparse.issparse(found) else np.asarray(found)
         values = values.astype(np.float64) if values.dtype == object else values
@@ -120,7 +125,10 @@ def matrix_of(table: Table, roles: Roles) -> LabelledMatrix:
     (rows, columns), (listed, *_) = codes.reshape(2, -1), (*roles.keys() & QUANTITIES, "pairs")
     values = table.numbers(roles[listed][0]) if listed in roles else np.ones(len(table))
     # Checked here, since repeats are about to be added up.
-    table.refuse((values < 0) & (rows != columns), f"the {listed} is negative. Correct it.")
+    table.refuse(
+        (values < 0) & (rows != columns),
+        f"the {listed} is negative. Correct it, or check --columns.",
+    )
     entries = sparse.coo_array((values, (rows, columns)), shape=(len(labels),) * 2)
     matrix = checked_matrix(entries, table.name, labels)
     notes = matrix.notes
@@ -136,6 +144,10 @@ def _dense(table: Table, roles: Roles) -> LabelledMatrix:
     table = table.below(0) if is_cornered or has_numbers_for_header(table) else table
     used, side = ([table.columns[number[c]] for c in roles.get(r, ())] for r in ("value", "state"))
     values = np.column_stack([table.numbers(column) for column in used])
+    if side and min(values.shape) > 2 and values.min() >= 0 and values[-1, -1] > 0:
+        sums = values[:-1].sum(axis=0) - values[-1], values[:, :-1].sum(axis=1) - values[:, -1]
+        is_total = np.allclose(np.concatenate(sums) / values[-1, -1], 0)
+        require(not is_total, f"{table.name}: its last row and column are totals. Delete them.")
     down = labels_of(side[0].cells, table.place) if side else []
     names = np.array([column.name for column in used if table.has_header], object)
     across = labels_of(names, lambda _: f"{table.name}, header")

@@ -6,11 +6,16 @@ from functools import partial
 import numpy as np
 
 from flemingviot.readers.cells import label_of
-from flemingviot.readers.columns import FEW_ROWS, Column, called, joint_codes, named_ends, words_of
+from flemingviot.readers.columns import FEW_ROWS, Column, joint_codes, named_ends, words_of
 from flemingviot.readers.roles import Roles, Use, account
 from flemingviot.readers.tables import Table
 
 QUANTITIES = "rate", "probability", "count", "weight", "value"
+_BY_PREFERENCE = {
+    "rate": ("rate", "probability", "value", "weight", "count"),
+    "count": ("count", "value", "weight"),
+    "weight": ("weight", "count", "value"),
+}
 
 
 def pairs_of(quantity: str) -> Use:
@@ -46,7 +51,7 @@ def _readings(table: Table, quantity: str) -> list[Roles]:
     has_side |= width == rows + 1 and (table.has_header or first.numbers_rows)
     matrix: list[Roles] = [{"state": [first], "value": rest} if has_side else {"value": columns}]
     # Labels on both sides make a matrix, wherever their column is and whatever remarks are beside.
-    for side in first, *[column for column in rest if not column.holds_numbers][:2]:
+    for side in [first, *[c for c in rest if not c.holds_numbers][:2]] * table.has_header:
         values = [column for column in columns if column is not side and column.holds_numbers]
         down = {str(label_of(cell)).casefold() for cell in side.cells[: 2 * width]}
         across = {str(label_of(column.name)).casefold() for column in values}
@@ -87,52 +92,58 @@ def _lists(columns: list[Column], quantity: str) -> Iterator[Roles]:
     named, first = named_ends(columns), columns[0]
     is_index = any(c.name for c in columns) and (not first.name or (named and first.numbers_rows))
     others = [c for c in columns[bool(is_index and len(columns) > 2) :] if c not in named]
-    # Letters such as k and x count as names only beside named ends, and not in graphs.
-    kinds = quantity, *QUANTITIES[: 4 + (bool(named) and quantity != "weight")]
-    role = next((role for role in kinds if called(others, role)), "")
-    values = called(others, role) if role else []
+    # Letters such as k and x count as names only beside named ends.
+    kinds = [role for role in _BY_PREFERENCE[quantity] if named or role != "value"]
+    role = next((role for role in kinds if any(c.is_called(role) for c in others)), "")
+    values = [column for column in others if role and column.is_called(role)]
+    values = [c for c in values if quantity != "weight" or len(c.words) <= len(values[0].words)]
     times = [c for c in others if c.is_called("time", "date") and c not in values]
-    times = [] if quantity == "rate" and len(columns) == 3 else times
+    times = [c for c in times if "per" not in c.words and (c.name != "T" or quantity == "weight")]
     free = [column for column in others if column not in values + times]
     for origin, end in [named] if named else _ends(free, quantity):
         reading = {"from": [origin], "to": [end]}
         numbers = [c for c in free if c not in (origin, end) and c.holds_numbers]
-        numbers = [column for column in numbers if not column.is_called("tag")]
-        may_count = quantity != "rate" and not values
-        clocks = [c for c in numbers if may_count and not times and _is_clock(c, origin, end)]
-        if may_count and numbers == clocks:
-            yield reading | {"time": (times or clocks)[:1]}
-            numbers = [c for c in numbers if c is not first or c.name]
-        elif not values:
-            numbers = [column for column in numbers if column not in clocks]
-        for value in values or numbers * (len(numbers) < 3 or any(c.name for c in numbers)):
-            yield reading | {role or quantity.replace("rate", "value"): [value]}
+        numbers = values or [column for column in numbers if not column.is_called("tag")]
+        if quantity != "rate" and not values:
+            clocks = [c for c in numbers if not times and _is_clock(c, origin, end)]
+            # Where pairs repeat, a column of unknown name may just describe each row.
+            repeat = numbers and joint_codes([origin, end]).max() + 1 <= 0.8 * len(end.cells)
+            if all(column in clocks or (repeat and column.name) for column in numbers):
+                yield reading | {"time": (times or clocks)[:1]}
+            numbers = [c for c in numbers if c not in clocks] or clocks
+        # With more unnamed numbers than two, it is a matrix that is not square.
+        for value in numbers * (len(numbers) < 3 or any(c.name for c in numbers)):
+            if value is not first or value.name:
+                yield reading | {role or quantity.replace("rate", "value"): [value]}
 
 
 def _ends(free: list[Column], quantity: str) -> list[list[Column]]:
     """The first two columns, unless others behave more like the two ends of a pair."""
     if len(free) < 2:
         return []
-    first, second, third = (*free, free[1])[:3]
-    shared, later = first.overlap(second), second.overlap(third) * (len(free) > 2)
-    # A word between the ends, as in 1 -- 2. But one between words and numbers is a hub.
-    is_link = not (shared or later or second.holds_numbers) and second is not third
-    if is_link and first.holds_numbers == third.holds_numbers:
-        return [[first, third if second.distinct == 1 or first.overlap(third) else second]]
-    if later > shared and second.holds_labels and third.holds_labels:
-        if first.name and first.holds_numbers and not (first.holds_labels and second.is_numeric):
+    first, second, *rest = free
+    shared, usual = first.overlap(second), [[first, second]]
+    for third in rest[:1]:
+        later = second.overlap(third)
+        # A word between the ends, as in 1 -- 2. But one between words and numbers is a hub.
+        is_link = not (shared or later or second.holds_numbers)
+        if is_link and first.holds_numbers == third.holds_numbers:
+            return [[first, third]] if second.distinct == 1 or first.overlap(third) else usual
+        if not (first.holds_numbers and second.holds_labels and third.holds_labels):
+            break
+        if first.name and later > shared and not (first.holds_labels and second.is_numeric):
             return [[second, third]]
-        is_timed = quantity != "rate" and (first.never_falls or not shared)
-        if is_timed and np.mean(second.cells == third.cells) < 0.01 and _is_clock(*free[:3]):
-            is_clear = not first.holds_labels or (10 * shared < later and len(third.sample) > 10)
-            return [[second, third], [first, second]][: 2 - is_clear]
+        is_apart = 5 * shared < later and first.distinct > 1
+        if quantity != "rate" and (later > shared or shared < 0.05):
+            is_clock = (first.never_falls or is_apart) and _is_clock(first, second, third)
+            if (is_apart or is_clock) and np.mean(second.cells == third.cells) < 0.01:
+                is_clear = not first.holds_labels or (is_apart and len(third.sample) > 10)
+                return [[second, third], *usual * (not (is_clock and is_clear))]
     if quantity == "weight":
-        return [[first, second]] * bool(
-            shared or first.name or len(free) < 4 or free[3].is_unix_time
-        )
-    is_chain = shared or first.name or len(first.cells) == 1 or not second.holds_numbers
+        return usual * bool(shared or first.name or len(free) < 4 or free[3].is_unix_time)
+    is_chain = shared or first.name or not second.holds_numbers or len(first.cells) in (1, 3)
     are_labels = all(c.holds_labels and (not c.is_numeric or c.cells.min() >= 0) for c in free[:2])
-    return [[first, second]] * bool(is_chain and are_labels)
+    return usual * bool(is_chain and are_labels)
 
 
 def _is_clock(column: Column, origin: Column, end: Column) -> bool:

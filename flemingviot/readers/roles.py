@@ -31,7 +31,9 @@ class Use(NamedTuple):
 def roles_of(table: Table, use: Use, columns: Columns = None) -> Roles:
     """As the user's `columns` say, or else by the one reading that fits the data."""
     if columns is not None:
-        return _stated(table, use, columns if isinstance(columns, str) else ",".join(columns))
+        return _stated(
+            table, use, columns if isinstance(columns, str) else ",".join(map(str, columns))
+        )
     readings = {_spelt(table, roles): roles for roles in use.readings(table)}
     if len(readings) == 1:
         return {role: some for role, some in readings.popitem()[1].items() if some}
@@ -72,7 +74,7 @@ def _spelt(table: Table, roles: Roles) -> str:
 
 def titles(table: Table, columns: list[Column]) -> str:
     """How a message calls these columns. A comment of plain words may name none of them."""
-    named = table.has_header or any(column.is_called(*NAMES) for column in table.columns)
+    named = table.has_header or any(c.is_called(*NAMES) and len(c.words) < 3 for c in table.columns)
     if named and all(column.name for column in columns):
         return name_states((repr(column.name) for column in columns), 4)
     number = {column: k for k, column in enumerate(table.columns, 1)}
@@ -85,5 +87,5 @@ def account(table: Table, roles: Roles) -> str:
     unused = [column for column in table.columns if column not in used]
     ignored = [titles(table, unused)] if unused else []
     ignored += [f"the line {shortened(line.strip())!r}" for line in table.titles[:3]]
-    served = ", ".join(f"{titles(table, some)} as {role}" for role, some in roles.items())
+    served = ", ".join(f"{titles(table, some)} as {role}" for role, some in roles.items() if some)
     return f"; {served}" + f"; ignored {' and '.join(ignored)}" * bool(ignored)

@@ -1,10 +1,10 @@
-"""Where the runs of a table end under one reading, and which readings the jumps bear out."""
+"""The ways to cut a table of states into runs, and which of them its jumps bear out."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from flemingviot.readers.columns import is_usual, joint_codes
+from flemingviot.readers.columns import NAMES, Column, is_usual, joint_codes
 from flemingviot.readers.roles import Roles
 from flemingviot.readers.tables import Table
 
@@ -15,7 +15,7 @@ class Runs(NamedTuple):
     ends: np.ndarray
     """Where, in that order, another run starts."""
     uneven: np.ndarray
-    """The mask of the rows whose times show that these are jumps, and not frames."""
+    """The mask of the rows whose times are out of order, or are those of jumps."""
 
 
 def runs_of(table: Table, roles: Roles) -> Runs:
@@ -30,30 +30,87 @@ def runs_of(table: Table, roles: Roles) -> Runs:
             order = np.argsort(codes, kind="stable")
         breaks = np.diff(codes[order]) != 0
     for time in roles.get("time", ()) if not breaks.all() else ():
-        steps = np.diff((table.numbers(time) * 1.0 if time.holds_numbers else time.codes)[order])
-        odd = ~breaks
+        steps = np.diff((table.numbers(time) / 1 if time.holds_numbers else time.times)[order])
+        odd, falls = ~breaks, ~breaks & (steps < 0)
         odd[odd] = ~is_usual(steps[odd])
-        is_falling = np.all(odd | breaks)
-        if is_falling or np.sum(odd & (steps >= 0)) > 1 + 0.2 * len(steps):
-            uneven[np.arange(len(table))[order][1:]] = odd & ((steps >= 0) | is_falling)
-            odd &= steps < 0
-        breaks |= odd
+        is_even = np.sum(odd & ~falls) <= 1 + 0.2 * len(steps) and not np.all(odd | breaks)
+        if not is_even:  # Such times give the order alone, unless they claim to count frames.
+            counts_frames = time.holds_numbers and not NAMES["time"].isdisjoint(time.words[:1])
+            is_unsorted = falls.sum() > (0.2 if roles.get("run") else 0.45) * np.sum(~breaks)
+            uneven[np.arange(len(table))[order][1:]] = odd & counts_frames | falls & is_unsorted
+        breaks |= odd if is_even else falls
     return Runs(order, np.flatnonzero(breaks) + 1, uneven)
 
 
-def credible(table: Table, readings: list[Roles], plain: Roles) -> list[Roles]:
-    """One reading for each set of transitions, less those that make up jumps."""
-    state, found = plain["state"][0], list[tuple[Roles, np.ndarray]]()
+def splittings(table: Table, state: Column, runs: list[Column], times: list[Column]) -> list[Roles]:
+    """The ways to cut the states into runs, also by columns whose names say nothing."""
+    free = [c for c in table.columns[:50] if c not in (state, *runs, *times) and not c.numbers_rows]
+    dates = [column for column in free if column.holds_dates or column.is_called("date")][:1]
+    plain = {"run": runs, "time": times or dates * bool(runs), "state": [state]}
+    free = [c for c in free if len(table) > 3 and c not in plain["time"] and not _follows(c, state)]
+    clocks = [c for c in free if c.ticks and (c.is_numeric or not c.never_falls)]
+    tags = [
+        c
+        for c in free
+        if 1 < c.distinct < len(table) and (c.holds_labels or 2 * c.stretches < len(table))
+    ]
+    steady = [
+        c
+        for c in tags
+        if c not in clocks and (1.2 if _is_new([c]) else 3) * c.stretches <= len(table)
+    ]
+    if plain["time"] or runs:  # Then only new ids cut further. A clock would show nested ones.
+        steady = [c for c in steady if _is_new([c] if plain["time"] else [*runs, c])]
+    cut = plain | {"run": runs + steady, "time": plain["time"] or clocks[:1]}
+    is_stuck = (bool(times) and np.mean(times[0].steps == 0) > 0.3) or runs_of(
+        table, plain
+    ).uneven.any()
+    turns = [
+        column for column in tags if column not in steady and (is_stuck or not (runs or times))
+    ]
+    many = max(10, 2 * state.distinct)
+    turns = [c for c in turns if is_stuck or c in clocks or c.distinct > many or "id" in c.words]
+    rising = times or dates or [column for column in steady if column.never_falls][:1]
+    others = [plain | {"run": [*runs, column], "time": rising} for column in turns]
+    # A column that merely goes with the state would make true jumps look made up.
+    sure = [plain, *[cut] * (not steady or _is_new(cut["run"]))]
+    sure += [roles for roles in others if is_stuck or roles["run"][-1] in clocks]
+    return _credible(table, [cut, plain, *others], sure, bool(times)) if free else [plain]
+
+
+def _is_new(columns: list[Column]) -> bool:
+    """Whether their values hardly ever come back, once they have changed."""
+    codes = joint_codes(columns)
+    return bool(0.8 * (np.count_nonzero(np.diff(codes)) + 1) <= codes.max() + 1)
+
+
+def _follows(column: Column, state: Column) -> bool:
+    """Whether it is a coarser, a finer or another trajectory, or counts visits or their frames."""
+    if any(np.array_equal(cut, state.steps != 0) for cut in (column.steps != 0, column.steps <= 0)):
+        return True
+    if column.ticks or column.distinct == len(column.cells) or _is_new([column]):
+        return False
+    is_regular = np.ptp(np.diff(np.flatnonzero(column.steps))) == 0
+    is_nested = joint_codes([state, column]).max() < max(state.distinct, column.distinct)
+    return bool(is_nested or (column.overlap(state) > 0.8 and not is_regular))
+
+
+def _credible(
+    table: Table, readings: list[Roles], sure: list[Roles], is_timed: bool
+) -> list[Roles]:
+    """One reading for each set of transitions, less those that a `sure` one shows to be made up."""
+    state, found = readings[0]["state"][0], list[tuple[Roles, np.ndarray]]()
     splits = sorted(((r, runs_of(table, r)) for r in readings), key=lambda x: x[1].uneven.any())
     for roles, (order, ends, uneven) in splits:
-        if plain["time"] and uneven.any() and found:
+        if is_timed and uneven.any() and found:
             break
         path = state.codes[order]
         pairs = np.delete(path[:-1] * state.distinct + path[1:], ends - 1)
         jumps = np.array(np.unique(pairs, return_counts=True))
         if not any(np.array_equal(jumps, other) for _, other in found):
             found.append((roles, jumps))
-    kept = [roles for roles, own in found if not any(_makes_up(own, other) for _, other in found)]
+    judges = [jumps for roles, jumps in found if roles in sure]
+    kept = [roles for roles, own in found if not any(_makes_up(own, other) for other in judges)]
     return kept or [roles for roles, _ in found]
 
 

@@ -128,14 +128,19 @@ class StateFinder:
         if files.format_of(path) not in files.TABLES:
             return self.listed(load(path, option)[0], f"{option}, {path}")
         lines, found = list(text_of(path).contents()), list[int]()
+        if lines and re.fullmatch(
+            r'("")?[,;\t]("?[^\W\d].*|0)', lines[0][1]
+        ):  # R and pandas number the rows.
+            lines = [(k, re.sub(r"^[^,;\t]*.", "", line)) for k, line in lines[1:]]
         # Some programs, such as PATHSAMPLE, first write how many states follow.
-        counts = bool(lines) and label_of(lines[0][1]) == len(lines) - 1 > 0
-        if counts and self.find(lines[0][1]) is not None:
+        count = sum(len(re.findall(r"[^\s,;]+", line)) for _, line in lines[1:])
+        is_count = count > 0 and label_of(lines[0][1]) == count
+        if is_count and self.find(count) is not None:
             self.notes = (
-                f"The first line of {path}, {len(lines) - 1}, was taken as a state. If it is the "
-                "number of states that follow, start it with #.",
+                f"The first line of {path}, {count}, was taken as a state. If it is the number of "
+                "states that follow, start it with #.",
             )
-        for number, line in lines[counts and not self.notes :]:
+        for number, line in lines[is_count and not self.notes :]:
             try:
                 found += self.typed(line, f"{option}, {path}, line {number}")
             except InputError:

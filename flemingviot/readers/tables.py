@@ -1,7 +1,7 @@
 """A table as columns, whether it came from text, a workbook, an array or a data frame."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -88,13 +88,18 @@ def is_frame(source: object) -> bool:
     return pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series)
 
 
-def table_in_memory(source: Any, name: str, index: bool = False) -> Table:
-    """A frame, an array, a list of rows or a dictionary of them. `index` keeps a frame's."""
+def table_in_memory(source: Any, name: str, index: bool = True) -> Table:
+    """A frame, an array, a list of rows or a dictionary of them. `index` keeps a frame's labels."""
     if has_header := is_frame(source):
         frame = source.to_frame() if source.ndim == 1 else source
-        has_header = index or list(frame.columns) != list(range(frame.shape[1]))
+        frame = frame.reset_index() if frame.index.nlevels > 1 else frame
+        down, across = (np.array_equal(axis, np.arange(len(axis))) for axis in frame.axes)
+        index &= not down or (not across and set(frame.columns) == set(frame.index))
+        has_header = index or not across
         columns = [Column(frame.index.to_numpy())] * index
-        columns += [Column(part.to_numpy(), str(key) * has_header) for key, part in frame.items()]
+        for key, part in frame.items():
+            cells = part if all(isinstance(x, Hashable) for x in part.iloc[:1]) else part.map(str)
+            columns.append(Column(cells.to_numpy(), str(key) * has_header))
     elif isinstance(source, Mapping):
         columns = [Column(array_of(source)), *table_in_memory([*source.values()], name).columns]
     elif hasattr(source, "__array__") or not np.iterable(source):

@@ -17,20 +17,27 @@ from flemingviot.readers.text import SEPARATORS, Text, contents_of, floats, spli
 MAX_CELLS = 200_000_000
 _WIDEST = 15_000
 """No square table is wider. Longer rows are sequences, and get no column for each cell."""
+_TOTALS = "total", "sum", "grand total"
 _PLUMED = "#! FIELDS"
 
 
-def read_table(text: Text, separators: str = SEPARATORS) -> Table:
-    """Delimited text, cut at one of `separators` or at spaces."""
-    layout = find_layout(text, separators)
+def read_table(text: Text, separators: str = SEPARATORS, pairs: bool = False) -> Table:
+    """Text cut at one of `separators` or at spaces. With `pairs`, it is a matrix or a graph."""
+    layout = find_layout(text, separators, pairs)
     table = read_rows(text, layout)
-    table = table if table.has_header else _with_names(table, layout.separator)
-    first, *others = table.columns
-    if others and not first.is_numeric:
-        if str(first.cells[-1]).casefold().rstrip(":s") in ("total", "sum", "grand total"):
+    table = table if table.has_header else _with_names(table, layout.separator, pairs)
+    if sizes := re.fullmatch(r"[\W\d]*?(\d+)\W*", "".join(table.titles[:1])):
+        require(
+            int(sizes[1]) == len(table) or table.has_header,
+            f"{text.name}: the first line, {sizes[0]!r}, is short of a cell; or it promises "
+            f"{sizes[1]} rows, but {len(table)} follow. Check that the file is whole.",
+        )
+    first = table.columns[0]
+    if not first.is_numeric:
+        if table.width > 1 and str(first.cells[-1]).casefold().rstrip(":s") in _TOTALS:
             raise InputError(f"{table.place(len(table) - 1)}: totals are not data. Delete them.")
-        again = (first.cells == first.name) & (others[0].cells == others[0].name) & table.has_header
-        table.refuse(again, "the header comes again. Split the file there.")
+        again = np.all([column.cells == column.name for column in table.columns[:5]], axis=0)
+        table.refuse(again & table.has_header, "the header comes again. Split the file there.")
     if any(line.startswith(_PLUMED) for line in table.comments):
         fields = {" ".join(line.split()) for line in text.lines() if line.startswith(_PLUMED)}
         require(len(fields) == 1, f"{text.name}: its FIELDS change on the way. Split it there.")
@@ -90,7 +97,7 @@ def _typed(cells: list[str], mark: str | None) -> np.ndarray:
     return array_of(list(map(meaning.__getitem__, cells)))
 
 
-def _with_names(table: Table, separator: str) -> Table:
+def _with_names(table: Table, separator: str, pairs: bool) -> Table:
     """Names that the first lines alone do not show: a header above words, or a comment."""
     for row in range(min(len(table), 5)):
         if any(map(is_number, table.row(row))) or (table.overhang and row in table.overhang[0]):
@@ -100,8 +107,11 @@ def _with_names(table: Table, separator: str) -> Table:
     # numpy.savetxt names the columns in its last comment, and PLUMED in its first.
     fields = [line.removeprefix(_PLUMED) for line in table.comments if line.startswith(_PLUMED)]
     last = ["", *(line for line in table.comments if line[0] == "#"), *fields][-1].lstrip("# ")
-    choices = split(last, separator), last.replace(",", " ").split()
-    return next((table.named(names) for names in choices if len(names) == table.width), table)
+    for names in split(last, separator), last.replace(",", " ").split():
+        # A comment may be prose of as many words as there are columns.
+        if len(names) == table.width and (not pairs or named_ends(table.named(names).columns)):
+            return table.named(names)
+    return table
 
 
 def _is_header(table: Table, row: int) -> bool:
@@ -118,4 +128,5 @@ def _is_header(table: Table, row: int) -> bool:
     if not known and row == 0 and table.width > 1 and len(table) > 20:
         rows = zip(*(cells[:200] for cells in rest), strict=True)
         known = all(any(seen[cell] > 1 for cell in each if cell != "") for each in rows)
-    return known and all({*filter(None, names)}.isdisjoint(cells.tolist()) for cells in rest)
+    is_apart = (set(filter(None, names)).isdisjoint(cells.tolist()) for cells in rest)
+    return known and (all(is_apart) or not {"state", "from"}.isdisjoint(names))

@@ -33,8 +33,8 @@ MAX_FRAMES = 2_000_000_000
 _FILE_NAME = re.compile(r"[/\\]|\.[a-z]{2,5}$")
 _AS_MATRIX = "is a matrix, not a trajectory. Add --counts or --rates."
 _UNEVEN = (
-    "the time does not rise in equal steps, but a trajectory has one frame a step. Sort or "
-    "resample it; or skip the times by --columns, with a run column if there are several runs."
+    "the time does not rise in equal steps, but a trajectory has one frame a step. Sort the rows "
+    "by time. If they are sorted, resample them; or skip the times by --columns, to count jumps."
 )
 _ARROWS = ">", "->", "→"
 
@@ -149,8 +149,8 @@ class _Finder:
         require(not sparse.issparse(source), f"{name} {_AS_MATRIX}")
         if files.is_path(source):
             yield from self._in_file(Path(source))
-        elif tables.is_frame(source):
-            yield from self._in_table(tables.table_in_memory(source, name))
+        elif tables.is_frame(source) and not _holds_sequences(source):
+            yield from self._in_table(tables.table_in_memory(source, name, index=False))
         elif hasattr(source, "__array__") and not _holds_sequences(source):
             yield from self._in_array(np.asanyarray(source), name)
         else:
@@ -265,8 +265,11 @@ def _is_sequence(item: object) -> bool:
 
 
 def _holds_sequences(array: Any) -> bool:
-    objects = isinstance(array, np.ndarray) and array.dtype == object and array.ndim == 1
-    return objects and len(array) > 0 and _is_sequence(array[0])
+    return (
+        getattr(array, "dtype", None) == "O"
+        and array.ndim == 1
+        and any(map(_is_sequence, array[:1]))
+    )
 
 
 def _are_paths(items: list[Any]) -> bool:

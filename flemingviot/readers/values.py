@@ -16,7 +16,7 @@ from flemingviot.readers.labels import labels_of
 from flemingviot.readers.loading import load
 from flemingviot.readers.roles import Roles, Use, account, roles_of
 from flemingviot.readers.states import StateFinder
-from flemingviot.readers.tables import Table, is_frame, table_in_memory
+from flemingviot.readers.tables import Table, table_in_memory
 from flemingviot.readers.text import SEPARATORS, text_of
 from flemingviot.readers.text_tables import read_table
 from flemingviot.wording import counted, name_states
@@ -104,7 +104,4 @@ def _table(source: Any, option: str, width: int) -> Table:
     if sparse.issparse(found):
         require(min(found.shape) <= 3, f"{name} is a matrix. Give one row for each state.")
         found = found.toarray()
-    is_labelled = is_frame(found) and (
-        type(found.index).__name__ != "RangeIndex" or found.index.start
-    )
-    return found if isinstance(found, Table) else table_in_memory(found, name, bool(is_labelled))
+    return found if isinstance(found, Table) else table_in_memory(found, name)

@@ -2,47 +2,65 @@
 
 from collections.abc import Collection
 
-from flemingviot.models.formulas import FUNCTIONS, Formula, apply, fold, number
+import numpy as np
+
+from flemingviot.models.formulas import FUNCTIONS, Formula, apply, fold, number, variable
 from flemingviot.models.reactions.mathml import literal
-from flemingviot.models.reactions.propensities import has_factor, never_negative, summands
+from flemingviot.models.reactions.propensities import never_negative, summands
+
+_COUNTS, _TRIALS = (0, 1, 2, 3, 10, 100, 1e3, 1e4, 1e6), 500
+_NEXT_TO_NONE = 1e-60
 
 
-def directions(
-    law: Formula, used: Collection[str], made: Collection[str], is_reversible: bool
-) -> tuple[str, str] | None:
-    """The texts of F and B, if the law is F − B with neither negative and B is a way back.
+def directions(law: Formula, used: Collection[str], made: Collection[str]) -> list[str]:
+    """The texts of F and B, if the law is F − B with neither negative, and B is the way back.
 
-    The reaction lowers the counts in `used`, and raises those in `made`. Unless it is marked
-    reversible, a difference may be a crowding term, so both parts must look like mass action.
+    The reaction lowers the counts in `used`, and raises those in `made`. The way back needs all
+    that is made, and nothing that is used: otherwise B is a term of crowding or of inhibition.
     """
-    parts = _difference(law, law)
-    if parts is None:
-        return None
+    parts = None if _is_size(law) else _difference(law)
+    if parts is None or any(_needs(parts[1], name) != (name in made) for name in (*used, *made)):
+        return []
     forward, backward = parts
-    needs_reactant = any(has_factor(backward, name) for name in used)
-    if is_reversible:
-        fits = not (needs_reactant and backward.variables.isdisjoint(made))
-    else:
-        fits = bool(used and made and not needs_reactant)
-        fits = fits and all(has_factor(forward, name) for name in used)
-        fits = fits and all(has_factor(backward, name) for name in made)
-    return (_text(forward), _text(backward)) if fits else None
+    # In Haldane's form, A (1 − B / (K A)), the reactant cancels only while it is not 0.
+    floors = {variable(name): apply("max", variable(name), number(_NEXT_TO_NONE)) for name in used}
+    is_defined = not np.isnan(_tried(backward)).any()
+    return [_text(forward), _text(backward if is_defined else backward.with_parts(floors))]
 
 
-def _difference(part: Formula, law: Formula) -> tuple[Formula, Formula] | None:
+def _tried(formula: Formula) -> np.ndarray:
+    """Its values at many counts, small and large."""
+    stream = np.random.default_rng(0)
+    return formula.evaluate({k: stream.choice(_COUNTS, _TRIALS) for k in sorted(formula.variables)})
+
+
+def _is_size(part: Formula) -> bool:
+    return never_negative(part) or not np.any(_tried(part) < -1e-12 * np.abs(_at(part)))
+
+
+def _at(formula: Formula, scarce: str = "") -> np.ndarray:
+    """Its value at moderate counts, with next to none of one species."""
+    counts = {k: np.array(_NEXT_TO_NONE if k == scarce else 7.0) for k in formula.variables}
+    return formula.evaluate(counts)
+
+
+def _needs(rate: Formula, name: str) -> bool:
+    return bool(np.abs(_at(rate, name)) <= 1e-12 * np.abs(_at(rate)))
+
+
+def _difference(part: Formula) -> tuple[Formula, Formula] | None:
     operation, sides = part.operation, part.arguments
     if operation == "+":
         signed = [_signed(term) for term in summands(part)]
         plus, minus = ([size for sign, size in signed if sign == wanted] for wanted in (1, -1))
-        if not (plus and minus and all(_is_size(size, law) for _, size in signed)):
-            return None
-        return None if _counts_pairs(part, law) else (fold("+", plus), fold("+", minus))
+        is_plain = plus and minus and all(_is_size(size) for _, size in signed)
+        return (fold("+", plus), fold("+", minus)) if is_plain else None
     if operation == "negative":
-        inner = _difference(sides[0], law)
+        inner = _difference(sides[0])
         return inner and (inner[1], inner[0])
     for k in {"*": (0, 1), "/": (0,)}.get(operation, ()):
         sign, factor = _signed(sides[1 - k])
-        if _is_size(factor, law) and (inner := _difference(sides[k], law)):
+        if _is_size(factor) and (inner := _difference(sides[k])):
             forward, backward = (apply(operation, side, factor) for side in inner[::sign])
             return forward, backward
     return None
@@ -59,22 +77,6 @@ def _signed(term: Formula) -> tuple[int, Formula]:
         (left, first), (right, second) = map(_signed, term.arguments)
         return left * right, apply(term.operation, first, second)
     return 1, term
-
-
-def _counts_pairs(part: Formula, law: Formula) -> bool:
-    """Whether this is the X − 1 of X (X − 1), which is negative only where the product is 0."""
-    if part.operation != "+" or part.arguments[1].operation != "number":
-        return False
-    count, less = part.arguments
-    products = (each for each in law.parts() if each.operation == "*" and part in each.parts())
-    is_factor = any(has_factor(product, name) for product in products for name in count.variables)
-    return less.value % 1 == 0 and len(count.variables) == 1 and is_factor
-
-
-def _is_size(part: Formula, law: Formula) -> bool:
-    if part.operation in ("*", "/"):
-        return all(_is_size(side, law) for side in part.arguments)
-    return never_negative(part) or _counts_pairs(part, law)
 
 
 def _text(formula: Formula) -> str:

@@ -93,7 +93,7 @@ class _Reader:
             )
         reactions, split = [], []
         for (name, reaction), pair, law in zip(self.reactions.items(), sides, laws, strict=True):
-            found = _directed(name, pair, law, reaction.getReversible(), scope)
+            found = _directed(name, pair, law, _may_reverse(reaction, law), scope)
             reactions += found
             split += [name] * (len(found) > 1)
         require(reactions and initial, "it has no reactions on species that can change. Add some.")
@@ -298,18 +298,27 @@ def _written_out(formulas: Any, rules: dict[str, str]) -> Any:
     return re.sub(rf"\b{NAME.pattern}", lambda name: rules.get(name[0], name[0]), formulas)
 
 
+def _may_reverse(reaction: Any, law: str) -> bool:
+    """Published files mark some net rates irreversible. Births that slow with crowding are not."""
+    used, made = (
+        {r.getSpecies() for r in side} for side in (reaction.reactants, reaction.products)
+    )
+    turns = used - made and made - used and used <= set(NAME.findall(law))
+    return bool(reaction.getReversible() or turns)
+
+
 def _directed(
-    name: str, sides: list[list[tuple[str, str]]], law: str, is_reversible: bool, scope: Scope
+    name: str, sides: list[list[tuple[str, str]]], law: str, may_reverse: bool, scope: Scope
 ) -> list[dict[str, str]]:
     """The reaction, or its two directions if its law is their net rate."""
     used, made = (_amounts(name, side, scope) for side in sides)
     formula = scope.formula(law, f"the kinetic law of {name}")
-    laws = directions(formula, used - made, made - used, is_reversible)
+    laws = directions(formula, used - made, made - used) if may_reverse else []
     left, right = (
         " + ".join(f"{n} {species}" if n != 1 else species for species, n in side.items()) or "0"
         for side in (used, made)
     )
-    if laws is None:
+    if not laws:
         return [{"name": name, "equation": f"{left} -> {right}", "propensity": law}]
     return [
         {"name": name, "equation": f"{left} -> {right}", "propensity": laws[0]},
