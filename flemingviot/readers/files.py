@@ -1,6 +1,7 @@
 """Opening a user's file, whatever its name: its first bytes tell its format."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import io
@@ -36,8 +37,8 @@ _FORMATS = {
     "Matrix Market": rb"\A[^\n]*%matrixmarket",
     "SBML": rb"<sbml\b",
     "GraphML": rb"<graphml\b",
-    "GML": rb"^\W{0,9}graph\s*\[",
-    "Pajek": rb"^\W{0,9}\*vertices\s",
+    "GML": rb"^[ \t]*graph\s*\[",
+    "Pajek": rb"^[ \t]*\*vertices\s",
     "markup, such as XML, JSON or DOT": rb'\A\s*(<\?xml|\{\s*"|(strict )?(di)?graph\b[^\n]*\{)',
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -78,7 +79,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 def format_of(path: Path) -> str:
     with open_bytes(sheet_of(path)[0]) as stream:
-        start = stream.read(4096)
+        start = stream.read(1 << 14).removeprefix(codecs.BOM_UTF8)
     found = (name for name, mark in _FORMATS.items() if re.search(b"(?ims)" + mark, start))
     return next(found, "text")
 

@@ -50,15 +50,14 @@ def _readings(table: Table, column: str | int | None) -> list[Roles]:
     states = _states(table, runs + times) if column is None else [_chosen(table, column)]
     runs = [c for c in runs if c not in states and c.distinct < len(table)]
     times = [column for column in times if column not in states][:1]
-    readings = [
-        r
-        for state in sorted(states[:50], key=lambda c: c.distinct)[:3]
-        for r in splittings(table, state, runs, times)
-    ]
-    if len(states) < 2 or not states[-1].overlap(states[-2]):
-        return readings
+    likeliest = sorted(states[:50], key=lambda column: column.distinct)[:3]
+    readings = [roles for state in likeliest for roles in splittings(table, state, runs, times)]
+    # Several columns with the same labels are all states.
     shares = [column.overlap(states[-1]) for column in states]
-    alike = [c for c, share in zip(states, shares, strict=True) if share >= shares[-2] / 2]
+    most = max(shares[:-1], default=0)
+    if not most:
+        return readings
+    alike = [column for column, share in zip(states, shares, strict=True) if share >= most / 2]
     along_rows = [{"state": alike}] if table.has_header else _by_line(table)
     return [*along_rows, {"run": runs, "time": times, "trajectory": alike}, *readings]
 
@@ -115,7 +114,10 @@ def _states(table: Table, taken: list[Column]) -> list[Column]:
     named = [c for c in table.columns if c.is_called("state") and c not in taken]
     if table.width == 1 or len(named) == 1:
         return named or table.columns
-    possible = [c for c in table.columns if c.holds_labels and not np.all(c.steps > 0)]
+    possible = [column for column in table.columns if column.holds_labels]
+    if len(table) < table.width and not table.has_header:  # Too few rows to show what they do.
+        return possible
+    possible = [column for column in possible if not np.all(column.steps > 0)]
     plain = [c for c in possible if c not in taken and c.words[-1:] != ["id"]]
     lively = [c for c in plain if c.stretches > c.distinct and not c.ticks]
     last = [c for c in possible if c not in taken or STATE_NAMES.intersection(c.words)]

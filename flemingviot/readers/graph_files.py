@@ -21,6 +21,7 @@ MAX_NODES = 5_000_000
 
 _DICTIONARY = re.compile(r"([\s,;])\{(.*)\}\s*$")
 _WEIGHT = re.compile(r"""['"]weight['"]:\s*(?:np\.\w+\()?([^,)]*)""")
+_MALFORMED = ValueError, LookupError, AttributeError, TypeError
 _KONECT = re.compile(r"%\s*(a?sym|bip)\b")
 _ROLES = "from", "to", "weight", "time"
 _DIRECTED = re.compile(r"%\s*asym\b|#\s*directed\b", re.IGNORECASE)
@@ -70,16 +71,12 @@ def as_declared(
         lone = [all(np.all(cells[1:] != end[0]) for cells in ends) for end in ends]
         from_pandas = lone[0] and table.row(0)[:2] == ["0", "1"] and table.name.endswith(".csv")
         if from_pandas or (all(lone) and not table.columns[0].is_numeric):
-            notes += (
-                "The first row is an edge. If it is a header, like pandas's, make it from,to.",
-            )
+            notes += ("The first row is an edge. If it is a header, as from pandas, delete it.",)
     return replace(matrix, values=values, labels=labels, notes=notes), directed
 
 
 def read_markup(path: Path, kind: str) -> tuple[Any, list[Any]]:
     """A NetworkX graph, and its nodes' labels if each has one of its own; or else their ids."""
-    from xml.etree.ElementTree import ParseError
-
     import networkx as nx
 
     try:
@@ -92,14 +89,7 @@ def read_markup(path: Path, kind: str) -> tuple[Any, list[Any]]:
             graph = _pajek(text) if kind == "Pajek" else nx.parse_gml(_repeatable(text), "id")
     except InputError:
         raise
-    except (
-        nx.NetworkXError,
-        ParseError,
-        ValueError,
-        LookupError,
-        AttributeError,
-        TypeError,
-    ) as error:
+    except (nx.NetworkXError, SyntaxError, *_MALFORMED) as error:
         raise InputError(f"{path} is not valid {kind}: {error}. Export it again.") from None
     for key in "label", "name":
         labels = {node: label for node, label in graph.nodes(data=key) if label not in (None, "")}
@@ -130,17 +120,13 @@ def _pajek(text: str) -> Any:
         if kind in ("*edgeslist", "*arcslist"):
             lines = [f"{row[0]} {end}" for row in map(str.split, lines) for end in row[1:]]
         if kind == "*matrix":  # NetworkX would take whole numbers only.
-            cells = (
-                (i, j, x) for i, row in enumerate(lines, 1) for j, x in enumerate(row.split(), 1)
-            )
-            kind, lines = "*arcs", [f"{i} {j} {x}" for i, j, x in cells if float(x)]
+            cells = np.ndenumerate(np.array([line.split() for line in lines], float))
+            kind, lines = "*arcs", [f"{i + 1} {j + 1} {x}" for (i, j), x in cells if x]
         if kind.startswith(("*edges", "*arcs")):
             part = nx.parse_pajek([*numbered, kind, *lines])
             weights = sum(bool(re.match(r"\s*\S+\s+\S+\s+[-+.\d]", line)) for line in lines)
-            is_whole = len(lines) == part.size() and weights == len(
-                nx.get_edge_attributes(part, "weight")
-            )
-            if len(part) > count or not is_whole:
+            found = len(part), part.size(), len(nx.get_edge_attributes(part, "weight"))
+            if found != (count, len(lines), weights):
                 raise ValueError(f"a line under {head.strip()} is not two vertices and a weight")
             (arcs if part.is_directed() else edges).add_edges_from(part.edges(data=True))
     graph = nx.MultiDiGraph() if arcs else nx.MultiGraph()

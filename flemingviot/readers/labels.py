@@ -48,7 +48,8 @@ def distinct_labels(
         distinct, codes = factorized(values)
     except TypeError:
         raise InputError(f"{place(0)}: labels are numbers or words, not lists.") from None
-    if distinct.dtype != object and np.all((distinct == np.floor(distinct)) & (distinct < 2.0**63)):
+    is_small = distinct.dtype != object and np.all(np.abs(distinct / 1) < 2.0**63)
+    if is_small and np.array_equal(distinct, np.floor(distinct)):
         return distinct.astype(np.int64).tolist(), codes
     labels = [label_of("" if value is None else value) for value in distinct.tolist()]
     for code, label in enumerate(labels):

@@ -109,7 +109,8 @@ def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
     words = [not is_number(cell) and not is_missing(cell) for cell in row]
     if len(row) == width - 1 and len(lengths) == 1:  # R leaves out the corner.
         is_apart = all(words) and any(map(is_number, below[0])) and not _is_among(row, below)
-        return is_apart or (as_side and len(below) > 1)
+        counts = row == [*map(str, range(1, width))] and not is_number(below[0][0])
+        return is_apart or counts or (as_side and len(below) > 1)
     if not row[0] and below[0][0]:
         return True
     if len(row) > 1 and any(map(is_number, row)):

@@ -125,10 +125,8 @@ def matrix_of(table: Table, roles: Roles) -> LabelledMatrix:
     (rows, columns), (listed, *_) = codes.reshape(2, -1), (*roles.keys() & QUANTITIES, "pairs")
     values = table.numbers(roles[listed][0]) if listed in roles else np.ones(len(table))
     # Checked here, since repeats are about to be added up.
-    table.refuse(
-        (values < 0) & (rows != columns),
-        f"the {listed} is negative. Correct it, or check --columns.",
-    )
+    cause = f"the {listed} is negative. Correct it, or check --columns."
+    table.refuse((values < 0) & (rows != columns), cause)
     entries = sparse.coo_array((values, (rows, columns)), shape=(len(labels),) * 2)
     matrix = checked_matrix(entries, table.name, labels)
     notes = matrix.notes
@@ -162,11 +160,11 @@ def _dense(table: Table, roles: Roles) -> LabelledMatrix:
             f"{name_states(sorted(map(str, column_of.keys() ^ set(down))))}. Give both the same.",
         )
         down = []
-    return checked_matrix(
-        values, table.name, label_array(down or across) if down or across else None
-    )
+    labels = down or across
+    return checked_matrix(values, table.name, label_array(labels) if labels else None)
 
 
 def _are_made_up(labels: list[Label]) -> bool:
     """As R and pandas name columns that have no names."""
-    return labels == [*range(len(labels))] or all(re.fullmatch(r"[VX]\d+", str(x)) for x in labels)
+    counts = labels in ([*range(len(labels))], [*range(1, len(labels) + 1)])
+    return counts or all(re.fullmatch(r"[VX]\d+", str(label)) for label in labels)

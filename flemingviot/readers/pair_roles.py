@@ -66,15 +66,17 @@ def _readings(table: Table, quantity: str) -> list[Roles]:
     # States too may be called source and target. PRISM announces its states and jumps.
     is_sure = named and (width == 2 or any(c.is_called(*QUANTITIES, "time") for c in columns))
     is_sure = is_sure or (quantity == "rate" and "".join(table.titles).split()[1:] == ["3"])
-    if quantity == "weight" and (is_sure or (named and width < 5) or columns[-1].is_unix_time):
+    if lists and (is_sure or (quantity == "weight" and named and width < 5)):
         return lists
-    if not lists or is_sure or width > 3 or not all(column.is_numeric for column in columns):
-        return lists if lists and is_sure else matrix
+    if not (lists and all(column.is_numeric for column in columns)):
+        return matrix
     cells = np.column_stack([column.cells for column in columns])
     if quantity == "weight":  # As a list, these would end on a weight of 0, or join only 0 and 1.
         is_matrix = rows == width and (not cells.diagonal().any() or cells.max() <= 1)
-        return matrix if is_matrix else lists
-    if rows == 2:
+        if is_matrix or (width > 3 and (rows != width or np.array_equal(cells, cells.T))):
+            return matrix
+        return lists + matrix * (width > 3)
+    if rows == 2 or width > 3:
         return lists if width == 3 else matrix
     return lists * _could_be_jumps(cells, quantity == "count") + matrix
 
@@ -96,8 +98,9 @@ def _lists(columns: list[Column], quantity: str) -> Iterator[Roles]:
     kinds = [role for role in _BY_PREFERENCE[quantity] if named or role != "value"]
     role = next((role for role in kinds if any(c.is_called(role) for c in others)), "")
     values = [column for column in others if role and column.is_called(role)]
-    values = [c for c in values if quantity != "weight" or len(c.words) <= len(values[0].words)]
+    values = sorted(values, key=lambda c: len(c.words))[:1] if role == "weight" else values
     times = [c for c in others if c.is_called("time", "date") and c not in values]
+    # T is also a matrix of transitions.
     times = [c for c in times if "per" not in c.words and (c.name != "T" or quantity == "weight")]
     free = [column for column in others if column not in values + times]
     for origin, end in [named] if named else _ends(free, quantity):

@@ -48,34 +48,37 @@ def splittings(table: Table, state: Column, runs: list[Column], times: list[Colu
     dates = [column for column in free if column.holds_dates or column.is_called("date")][:1]
     plain = {"run": runs, "time": times or dates * bool(runs), "state": [state]}
     free = [c for c in free if len(table) > 3 and c not in plain["time"] and not _follows(c, state)]
+    if not free:
+        return [plain]
     clocks = [c for c in free if c.ticks and (c.is_numeric or not c.never_falls)]
-    tags = [
-        c
-        for c in free
-        if 1 < c.distinct < len(table) and (c.holds_labels or 2 * c.stretches < len(table))
-    ]
-    steady = [
-        c
-        for c in tags
-        if c not in clocks and (1.2 if _is_new([c]) else 3) * c.stretches <= len(table)
-    ]
-    if plain["time"] or runs:  # Then only new ids cut further. A clock would show nested ones.
-        steady = [c for c in steady if _is_new([c] if plain["time"] else [*runs, c])]
+    tags = [column for column in free if 1 < column.distinct < len(table)]
+
+    # Runs may follow one another, each under its own tags or with its own clock.
+    steady = [c for c in tags if c not in clocks and _is_steady(c, runs, plain["time"])]
     cut = plain | {"run": runs + steady, "time": plain["time"] or clocks[:1]}
-    is_stuck = (bool(times) and np.mean(times[0].steps == 0) > 0.3) or runs_of(
-        table, plain
-    ).uneven.any()
-    turns = [
-        column for column in tags if column not in steady and (is_stuck or not (runs or times))
-    ]
-    many = max(10, 2 * state.distinct)
-    turns = [c for c in turns if is_stuck or c in clocks or c.distinct > many or "id" in c.words]
-    rising = times or dates or [column for column in steady if column.never_falls][:1]
-    others = [plain | {"run": [*runs, column], "time": rising} for column in turns]
-    # A column that merely goes with the state would make true jumps look made up.
-    sure = [plain, *[cut] * (not steady or _is_new(cut["run"]))]
-    sure += [roles for roles in others if is_stuck or roles["run"][-1] in clocks]
-    return _credible(table, [cut, plain, *others], sure, bool(times)) if free else [plain]
+    # A tag that comes back may just go with the state, and then proves no jump to be made up.
+    judges = [plain, cut] if not steady or _is_new(cut["run"]) else [plain]
+
+    # Or they may take turns. They must, if the named time stands still or jumps about.
+    stands_still = any(np.mean(time.steps == 0) > 0.3 for time in times)
+    must_turn = stands_still or runs_of(table, plain).uneven.any()
+    clock = times or dates or [column for column in steady if column.never_falls][:1]
+    readings = [cut, plain]
+    for tag in (c for c in tags if c.holds_labels and c not in steady):
+        is_id = "id" in tag.words or tag.distinct > max(10, 2 * state.distinct)
+        if must_turn or (not (runs or times) and (is_id or tag in clocks)):
+            readings.append(plain | {"run": [*runs, tag], "time": clock})
+            judges += readings[-1:] if must_turn or tag in clocks else []
+    return _credible(table, readings, judges, bool(times))
+
+
+def _is_steady(tag: Column, runs: list[Column], times: list[Column]) -> bool:
+    """Whether it is constant in stretches. Beside named runs or times, its values must be new."""
+    is_new = _is_new([tag] if times else [*runs, tag])
+    stretch = len(tag.cells) / tag.stretches
+    if is_new:
+        return stretch >= (1.2 if tag.holds_labels else 3)
+    return stretch >= 3 and not (runs or times)
 
 
 def _is_new(columns: list[Column]) -> bool:
@@ -95,22 +98,20 @@ def _follows(column: Column, state: Column) -> bool:
     return bool(is_nested or (column.overlap(state) > 0.8 and not is_regular))
 
 
-def _credible(
-    table: Table, readings: list[Roles], sure: list[Roles], is_timed: bool
-) -> list[Roles]:
-    """One reading for each set of transitions, less those that a `sure` one shows to be made up."""
+def _credible(table: Table, readings: list[Roles], judges: list[Roles], timed: bool) -> list[Roles]:
+    """One reading for each set of transitions, less those whose jumps the `judges` never see."""
     state, found = readings[0]["state"][0], list[tuple[Roles, np.ndarray]]()
     splits = sorted(((r, runs_of(table, r)) for r in readings), key=lambda x: x[1].uneven.any())
     for roles, (order, ends, uneven) in splits:
-        if is_timed and uneven.any() and found:
+        if timed and uneven.any() and found:
             break
         path = state.codes[order]
         pairs = np.delete(path[:-1] * state.distinct + path[1:], ends - 1)
         jumps = np.array(np.unique(pairs, return_counts=True))
         if not any(np.array_equal(jumps, other) for _, other in found):
             found.append((roles, jumps))
-    judges = [jumps for roles, jumps in found if roles in sure]
-    kept = [roles for roles, own in found if not any(_makes_up(own, other) for other in judges)]
+    seen = [jumps for roles, jumps in found if roles in judges]
+    kept = [roles for roles, own in found if not any(_makes_up(own, other) for other in seen)]
     return kept or [roles for roles, _ in found]
 
 

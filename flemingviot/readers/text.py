@@ -7,6 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
@@ -72,9 +73,8 @@ def _sheet(path: Path, wanted: str) -> str:
     with files.open_bytes(path) as stream:
         try:
             book = CalamineWorkbook.from_filelike(stream)
-            sheets = {
-                k: book.get_sheet_by_name(k, load_merged_cells=False) for k in book.sheet_names
-            }
+            sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
+            sheets = {name: sheet(name) for name in book.sheet_names}
         except CalamineError as error:
             raise InputError(f"{path} cannot be read as a workbook: {error}. Check it.") from None
     filled = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
@@ -100,10 +100,9 @@ def content_of(line: str) -> str:
 
 
 def contents_of(lines: list[str]) -> list[str]:
-    is_plain = all(lines) and "".join(map(itemgetter(0), lines)).isalnum()
-    return (
-        lines if is_plain and "#" not in "".join(lines) else [*filter(None, map(content_of, lines))]
-    )
+    if all(lines) and "".join(map(itemgetter(0), lines)).isalnum() and "#" not in "".join(lines):
+        return lines
+    return [*filter(None, map(content_of, lines))]
 
 
 def _parsed(lines: list[str], separator: str, dtype: type) -> np.ndarray:

@@ -71,9 +71,7 @@ def _blocks(text: Text, layout: Layout, place: Callable[[int], str]) -> Iterator
             cells, lengths = split_all(lines, layout.separator)
             if len(lengths) != len(lines):
                 row = next((k for k, line in enumerate(lines) if line.count('"') % 2), 0)
-                raise InputError(
-                    f"{place(done + row)}: a quote is not closed on its line. Close it."
-                )
+                raise InputError(f"{place(done + row)}: a quote is left open. Close it there.")
             rows = np.repeat(np.arange(len(lines)), lengths)
             if mark is None and "," in "".join(cells.tolist()):
                 mark = decimal_mark(cells, lambda k: place(done + rows[k]))  # noqa: B023

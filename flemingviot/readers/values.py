@@ -52,20 +52,12 @@ def read_per_state(
         # With no default, a misspelt label shows as a state that is missing.
         for row in np.flatnonzero(positions < 0).tolist() if default is not None else ():
             positions[row] = finder.one(listed[row], f"{option}, {table.place(row)}")
-        given, values = (
-            values,
-            np.full((len(labels), width), np.nan if default is None else default),
-        )
-        values[positions[positions >= 0]] = given[positions >= 0]
-        missing = labels[np.isnan(values[:, 0])]
-        require(
-            not len(missing),
-            f"{where} has no row for these states: {name_states(missing)}. Add them.",
-        )
+        full = np.full((len(labels), width), np.nan if default is None else default)
+        full[positions[positions >= 0]] = values[positions >= 0]
+        values, missing = full, name_states(labels[np.isnan(full[:, 0])])
+        require(not missing, f"{where} has no row for these states: {missing}. Add them.")
     else:
-        require(
-            ordered, f"{where} has no labels, and the states no order. Start each row with one."
-        )
+        require(ordered, f"{where} has no labels, and the states have no order. Label each row.")
         # Some numbered states may never occur in the data.
         spans = labels.dtype.kind == "i" and (labels.min(), labels.max()) == (0, len(values) - 1)
         require(
