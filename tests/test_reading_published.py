@@ -419,6 +419,7 @@ def walk_table(**columns):
         ),
         walk_table(id=lambda k, t: [f"{n}e999" for n in k], tags=lambda k, t: [[n] for n in t]),
         walk_table(id=lambda k, t: k, time=lambda k, t: t).set_index(["id", "time"]),
+        walk_table(id=lambda k, t: k).set_index("id").state,
         walk_table(id=lambda k, t: k).groupby("id").state.apply(list),
         walk_table(id=lambda k, t: k, date=lambda k, t: np.datetime64("2024-01-01") + t**2),
     ],
@@ -458,13 +459,15 @@ def test_short_runs_and_short_first_lines(saved):
         read_trajectories(saved("state/a/b/state/b/a"))
 
 
-@pytest.mark.parametrize("name", ["time", "date", "year"])
-def test_runs_are_never_read_backwards(name):
+@pytest.mark.parametrize(
+    ("run", "name"), [("id", "time"), ("id", "date"), ("id", "year"), ("visit", "timestamp")]
+)
+def test_runs_are_never_read_backwards(run, name):
     when = (
         (lambda k, t: 2000 + t) if name == "year" else lambda k, t: [f"2024-01-0{n + 1}" for n in t]
     )
     with pytest.raises(fv.InputError, match="Sort the rows"):
-        read_trajectories(walk_table(id=lambda k, t: k, **{name: when})[::-1])
+        read_trajectories(walk_table(**{run: lambda k, t: k, name: when})[::-1])
 
 
 def test_dates_that_skip_cut_a_trajectory():

@@ -114,7 +114,7 @@ class Column:
         rises, count = self.steps[self.steps > 0], max(len(self.steps), 1)
         if 3 * len(rises) >= count and np.all(self.times[1:][self.steps <= 0] == self.times.min()):
             return True  # It always starts again from the same time.
-        if 2 * len(rises) < count or not self.steps.all():
+        if 2 * len(rises) < max(count, FEW_ROWS) or not self.steps.all():
             return False
         enough = max((0.6 if self.holds_labels else 0.75) * count, count / 2 + count**0.5, 20)
         return bool(is_usual(rises).mean() >= 0.8 or len(rises) > enough)

@@ -1,6 +1,5 @@
 """The readings of a table as trajectories: which columns hold states, and where one run ends."""
 
-import re
 from functools import partial
 
 import numpy as np
@@ -52,14 +51,18 @@ def _readings(table: Table, column: str | int | None) -> list[Roles]:
     times = [column for column in times if column not in states][:1]
     likeliest = sorted(states[:50], key=lambda column: column.distinct)[:3]
     readings = [roles for state in likeliest for roles in splittings(table, state, runs, times)]
-    # Several columns with the same labels are all states.
-    shares = [column.overlap(states[-1]) for column in states]
-    most = max(shares[:-1], default=0)
-    if not most:
+    if len(states) < 2:
         return readings
-    alike = [column for column, share in zip(states, shares, strict=True) if share >= most / 2]
+    alike = [c for c in table.columns if c not in runs + times and _is_like(c, states[-1])]
     along_rows = [{"state": alike}] if table.has_header else _by_line(table)
-    return [*along_rows, {"run": runs, "time": times, "trajectory": alike}, *readings]
+    along_columns = {"run": runs, "time": times, "trajectory": alike}
+    return [*along_rows, along_columns] * (len(alike) > 1) + readings
+
+
+def _is_like(column: Column, state: Column) -> bool:
+    """Whether it has the same labels, or the same name but for a number."""
+    stem, other = (each.name.rstrip("0123456789") for each in (column, state))
+    return column.overlap(state) > 0.3 or (stem == other and bool(state.name))
 
 
 def _wide(table: Table) -> list[Roles]:
@@ -91,9 +94,11 @@ def _by_line(table: Table) -> list[Roles]:
     plain, named = {"state": table.columns}, {"run": [first], "state": rest}
     if not rest or first.distinct < max(len(table), 3):
         return [plain]
-    is_foreign = 2 * len(first.sample.difference(*(c.sample for c in rest))) > len(first.sample)
-    if is_foreign and all(re.fullmatch(r"[^\W\d]+\W?\d+", str(cell)) for cell in first.sample):
+    others = set().union(*(column.sample for column in rest))
+    stems, of_others = ({str(x).rstrip("0123456789.") for x in s} for s in (first.sample, others))
+    if len(stems) == 1 and not first.holds_numbers and stems.isdisjoint(of_others):  # As u1, u2.
         return [named]
+    is_foreign = 2 * len(first.sample - others) > len(first.sample)
     return [named, plain] if is_foreign or first.numbers_rows else [plain]
 
 
@@ -115,7 +120,7 @@ def _states(table: Table, taken: list[Column]) -> list[Column]:
     if table.width == 1 or len(named) == 1:
         return named or table.columns
     possible = [column for column in table.columns if column.holds_labels]
-    if len(table) < table.width and not table.has_header:  # Too few rows to show what they do.
+    if len(table) <= table.width and not table.has_header:  # Too few rows to show what they do.
         return possible
     possible = [column for column in possible if not np.all(column.steps > 0)]
     plain = [c for c in possible if c not in taken and c.words[-1:] != ["id"]]

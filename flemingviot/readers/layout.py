@@ -85,7 +85,7 @@ def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool)
         return is_phrase or (above_words and below[0] not in below[1:])
     above_words |= (set_off or filled != width) and _is_header(below[0], below[1:], width)
     lengths = set(map(len, below))
-    if len(lengths) > (1 if _is_among(row, below) else 3) and not above_words:  # A journey.
+    if len(lengths) > (3 if _is_apart(row, below) else 1) and not above_words:  # A journey.
         return False
     if filled == 1:
         return bool(row[0]) or width > 2
@@ -95,8 +95,8 @@ def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool)
     return not fits or (above_words and (set_off or filled != width))
 
 
-def _is_among(row: list[str], below: list[list[str]]) -> bool:
-    return 2 * sum(map(set(itertools.chain(*below)).__contains__, row)) >= len(row)
+def _is_apart(row: list[str], below: list[list[str]]) -> bool:
+    return set(filter(None, row)).isdisjoint(itertools.chain(*below))
 
 
 def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
@@ -108,7 +108,7 @@ def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
     as_side = 2 * len(side & set(map(label_of, row))) > len(side) == len(below) >= width - 1
     words = [not is_number(cell) and not is_missing(cell) for cell in row]
     if len(row) == width - 1 and len(lengths) == 1:  # R leaves out the corner.
-        is_apart = all(words) and any(map(is_number, below[0])) and not _is_among(row, below)
+        is_apart = all(words) and any(map(is_number, below[0])) and _is_apart(row, below)
         counts = row == [*map(str, range(1, width))] and not is_number(below[0][0])
         return is_apart or counts or (as_side and len(below) > 1)
     if not row[0] and below[0][0]:
@@ -119,7 +119,7 @@ def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
     # Names for cells that rows leave empty: in all of them, or as a wide table does.
     is_longer = len(row) > max(lengths) == min(lengths)
     is_wide = len(row) >= max(lengths) > min(lengths) and row[-1][-1:].isdigit()
-    if (is_longer or is_wide) and set(row).isdisjoint(itertools.chain(*below)):
+    if (is_longer or is_wide) and _is_apart(row, below):
         return True
     # Nearly all numbers: a bad cell is to be named later, and must not change the layout.
     numbers = (sum(map(is_number, (r[k] for r in below if k < len(r)))) for k in range(len(row)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flemingviot.readers.columns import NAMES, Column, is_usual, joint_codes
+from flemingviot.readers.columns import FEW_ROWS, NAMES, Column, is_usual, joint_codes
 from flemingviot.readers.roles import Roles
 from flemingviot.readers.tables import Table
 
@@ -55,7 +55,8 @@ def splittings(table: Table, state: Column, runs: list[Column], times: list[Colu
 
     # Runs may follow one another, each under its own tags or with its own clock.
     steady = [c for c in tags if c not in clocks and _is_steady(c, runs, plain["time"])]
-    cut = plain | {"run": runs + steady, "time": plain["time"] or clocks[:1]}
+    dated = [column for column in dates if steady and column not in steady]
+    cut = plain | {"run": runs + steady, "time": plain["time"] or dated or clocks[:1]}
     # A tag that comes back may just go with the state, and then proves no jump to be made up.
     judges = [plain, cut] if not steady or _is_new(cut["run"]) else [plain]
 
@@ -68,7 +69,6 @@ def splittings(table: Table, state: Column, runs: list[Column], times: list[Colu
         is_id = "id" in tag.words or tag.distinct > max(10, 2 * state.distinct)
         if must_turn or (not (runs or times) and (is_id or tag in clocks)):
             readings.append(plain | {"run": [*runs, tag], "time": clock})
-            judges += readings[-1:] if must_turn or tag in clocks else []
     return _credible(table, readings, judges, bool(times))
 
 
@@ -90,7 +90,7 @@ def _is_new(columns: list[Column]) -> bool:
 def _follows(column: Column, state: Column) -> bool:
     """Whether it is a coarser, a finer or another trajectory, or counts visits or their frames."""
     if any(np.array_equal(cut, state.steps != 0) for cut in (column.steps != 0, column.steps <= 0)):
-        return True
+        return state.stretches > 5 * FEW_ROWS  # A few short runs may each stay in one state.
     if column.ticks or column.distinct == len(column.cells) or _is_new([column]):
         return False
     is_regular = np.ptp(np.diff(np.flatnonzero(column.steps))) == 0

@@ -92,7 +92,12 @@ def table_in_memory(source: Any, name: str, index: bool = True) -> Table:
     """A frame, an array, a list of rows or a dictionary of them. `index` keeps a frame's labels."""
     if has_header := is_frame(source):
         frame = source.to_frame() if source.ndim == 1 else source
-        frame = frame.reset_index() if frame.index.nlevels > 1 else frame
+        has_ids = not index and frame.index.name is not None and frame.index.has_duplicates
+        frame = (
+            frame.reset_index(allow_duplicates=True)
+            if frame.index.nlevels > 1 or has_ids
+            else frame
+        )
         down, across = (np.array_equal(axis, np.arange(len(axis))) for axis in frame.axes)
         index &= not down or (not across and set(frame.columns) == set(frame.index))
         has_header = index or not across
