@@ -36,8 +36,12 @@ def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             present = np.bincount(offsets) > 0
             numbers = np.cumsum(present, dtype=np.int32) - 1
             return np.flatnonzero(present) + int(low), numbers.take(offsets)
-    distinct = np.unique(values)  # Its own inverse sorts the places too, which is far slower.
-    return distinct, distinct.searchsorted(values)
+    if len(values) < 2_000_000:
+        return np.unique(values, return_inverse=True)
+    import pandas as pd
+
+    native = values.astype(values.dtype.newbyteorder("="), copy=False)
+    return pd.factorize(native, sort=True, use_na_sentinel=False)[::-1]
 
 
 def distinct_labels(

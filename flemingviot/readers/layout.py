@@ -32,7 +32,7 @@ def find_layout(text: Text, separators: str, pairs: bool) -> Layout:
     lower = len(lines) // 3
     separator = _separator([line[:_SAMPLE_CHARACTERS] for line in lines[lower:]], separators)
     enough = sum(total < 1e6 for total in itertools.accumulate(map(len, lines)))
-    rows = [split(line, separator) or [""] for line in lines[: max(enough, 6)]]
+    rows = [row or [""] for row in split(lines[: max(enough, 6)], separator)]
     widths = Counter(map(len, rows[len(rows) // 3 :]))
     width = max(widths, key=lambda size: (widths[size], size == len(rows[0]), size))
     # A short first line may give the numbers of states and of rows, as PRISM writes it.
@@ -54,12 +54,13 @@ def find_layout(text: Text, separators: str, pairs: bool) -> Layout:
 
 def _separator(lines: list[str], separators: str) -> str:
     """The first separator that cuts most lines, and cuts them between the numbers."""
-    cuts = {mark: [split(line, mark) for line in lines if mark in line] for mark in separators}
+    marked = {mark: [line for line in lines if mark in line] for mark in separators}
+    cuts = {mark: split(some, mark) for mark, some in marked.items() if some}
     for mark, rows in cuts.items():
         miscut = sum(any(map(_SPLIT_WRONGLY.fullmatch, row)) for row in rows)
         if 2 * len(rows) > len(lines) > 2 * miscut:
             return mark
-    rows = [split(line, SPACES) for line in lines]
+    rows = split(lines, SPACES)
     words = set(itertools.chain(*rows))
     # Words in unequal numbers are labels with spaces in them, if lines recur and words are many.
     spaced = len(set(map(len, rows))) > 1 and not any(is_number(row[-1]) for row in rows if row)
@@ -69,7 +70,7 @@ def _separator(lines: list[str], separators: str) -> str:
     if spaced or 2 * sum(len(row) > 1 for row in rows) > len(rows):
         return SPACES
     # Most journeys may be one state long.
-    cuts[SPACES] = [row for row in rows if all(map(is_number, row))]
+    cuts[SPACES] = [row for row in rows if len(row) > 1 and all(map(is_number, row))]
     found = (m for m in cuts if any(len(row) > 1 and {*row} <= {*lines} for row in cuts[m]))
     return next(found, ONE_COLUMN)
 

@@ -38,7 +38,8 @@ def runs_of(table: Table, roles: Roles) -> Runs:
             counts_frames = time.holds_numbers and not NAMES["time"].isdisjoint(time.words[:1])
             is_unsorted = falls.sum() > (0.2 if roles.get("run") else 0.45) * np.sum(~breaks)
             uneven[np.arange(len(table))[order][1:]] = odd & counts_frames | falls & is_unsorted
-        breaks |= odd if is_even else falls
+            odd = falls & (not is_unsorted)
+        breaks |= odd
     return Runs(order, np.flatnonzero(breaks) + 1, uneven)
 
 

@@ -106,7 +106,7 @@ class StateFinder:
             return self.positions[first : last + 1].tolist()
         for separator in filter(text.__contains__, SEPARATORS + SPACES + '"'):
             separator = separator.replace('"', SPACES)
-            parts = [part for part in split(text, separator) if part]
+            parts = [part for part in split([text], separator)[0] if part]
             if parts != [text]:
                 return [state for part in parts for state in self.typed(part, where)]
         return [self.one(text, where)] if text else []

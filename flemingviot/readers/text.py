@@ -5,7 +5,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -122,8 +122,10 @@ def floats(lines: list[str], separator: str, mark: str | None) -> np.ndarray | N
     return None
 
 
-def split_all(lines: list[str], separator: str) -> tuple[np.ndarray, np.ndarray]:
+def split_all(lines: Sequence[str], separator: str) -> tuple[np.ndarray, np.ndarray]:
     """The cells of lines of any lengths, end to end; and how many each line has."""
+    if separator == ONE_COLUMN and '"' not in "".join(lines):
+        return np.array(lines, object), np.ones(len(lines), int)
     row = f"{separator}{_END}{separator}".join([*lines, ""])[:-1]
     if ' "' in row:  # NumPy sees a quote only at the very start of a cell.
         row = re.sub(f'(^|{re.escape(separator)}) +"', r'\1"', row)
@@ -132,9 +134,14 @@ def split_all(lines: list[str], separator: str) -> tuple[np.ndarray, np.ndarray]
     return cells[~is_end], np.diff(np.flatnonzero(is_end), prepend=-1) - 1
 
 
-def split(line: str, separator: str) -> list[str]:
-    """A line's cells, less the empty ones at its end."""
-    cells = [cell.strip(f"{_END}{ONE_COLUMN}").strip() for cell in split_all([line], separator)[0]]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def split(lines: Sequence[str], separator: str) -> list[list[str]]:
+    """Each line's cells, less the empty ones at its end."""
+    cells, lengths = split_all(lines, separator)
+    if len(lines) > 1 and len(lengths) != len(lines):  # A quote that is left open spoils one line.
+        return [split([line], separator)[0] for line in lines]
+    each = (cell.strip(_END + ONE_COLUMN).strip() for cell in cells)
+    rows = [list(itertools.islice(each, length)) for length in lengths] or [list(each)]
+    for row in rows:
+        while row and not row[-1]:
+            row.pop()
+    return rows

@@ -105,7 +105,7 @@ def _with_names(table: Table, separator: str, pairs: bool) -> Table:
     # numpy.savetxt names the columns in its last comment, and PLUMED in its first.
     fields = [line.removeprefix(_PLUMED) for line in table.comments if line.startswith(_PLUMED)]
     last = ["", *(line for line in table.comments if line[0] == "#"), *fields][-1].lstrip("# ")
-    for names in split(last, separator), last.replace(",", " ").split():
+    for names in *split([last], separator), last.replace(",", " ").split():
         # A comment may be prose of as many words as there are columns.
         if len(names) == table.width and (not pairs or named_ends(table.named(names).columns)):
             return table.named(names)

@@ -71,7 +71,7 @@ class _Reader:
             name: text for name, text in ruled.items() if self.counted.keys() & NAME.findall(text)
         }
         own = {key: _written_out(self.given.get(key), observables) for key in _FORMULAS}
-        unread = self._unread([*laws, *map(str, own.values()), *self.given["histograms"]])
+        unread = self._unread(laws, [*map(str, own.values()), *self.given["histograms"]])
         varying = set(observables)
         self.counted = {name: one for name, one in self.counted.items() if name not in unread}
         observables = {
@@ -111,17 +111,13 @@ class _Reader:
             ),
         }
 
-    def _unread(self, formulas: list[str]) -> set[str]:
+    def _unread(self, laws: list[str], formulas: list[str]) -> set[str]:
         """Species that may be used up though nothing reads them, as the empty set is written."""
-        used = {
-            reference.getSpecies()
-            for reaction in self.reactions.values()
-            for reference in (
-                *reaction.getListOfReactants(),
-                *(reaction.getListOfProducts() if reaction.getReversible() else ()),
-            )
-        }
-        unread = (used & self.counted.keys()) - set(NAME.findall(" ".join(formulas)))
+        used = set()
+        for reaction, law in zip(self.reactions.values(), laws, strict=True):
+            back = reaction.products if reaction.getReversible() and "-" in law else ()
+            used |= {reference.getSpecies() for reference in (*reaction.reactants, *back)}
+        unread = (used & self.counted.keys()) - set(NAME.findall(" ".join(laws + formulas)))
         return set() if self.given["keep_unread"] or unread == self.counted.keys() else unread
 
     def _ruled(self, name: str, at_start: bool) -> str:
