@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from scipy import io, sparse
 
 import flemingviot as fv
 from flemingviot.readers.graphs import read_graph
@@ -258,8 +259,6 @@ def test_matrix_market_is_never_cut_short_or_padded(saved, text, message):
 @pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
 @pytest.mark.parametrize("is_listed", [False, True])
 def test_matrix_market_agrees_with_scipy(tmp_path, symmetry, is_listed):
-    from scipy import io, sparse
-
     values = np.random.default_rng(0).normal(size=(5, 5))
     values += {"general": 0, "symmetric": 1, "skew-symmetric": -1}[symmetry] * values.T
     io.mmwrite(tmp_path / "m.mtx", sparse.coo_array(values) if is_listed else values)
@@ -529,3 +528,15 @@ def test_gephi_says_that_its_edges_are_directed(saved):
 def test_broken_graph_files(saved, text):
     with pytest.raises(fv.InputError, match="is not valid"):
         read_graph(saved(text))
+
+
+@pytest.mark.slow
+def test_a_long_list_of_many_words(tmp_path):
+    stream = np.random.default_rng(0)
+    ends, rates = stream.integers(5000, size=(2, 10**6)), stream.integers(1, 9, 10**6)
+    words = np.array([f"s{k:04d}" for k in range(5000)])
+    listed = {"from": words[ends[0]] + " ", "to": words[ends[1]], "rate": rates}
+    pd.DataFrame(listed).to_csv(tmp_path / "list.csv", index=False)
+    matrix = read_matrix(tmp_path / "list.csv")
+    assert np.array_equal(matrix.labels, words)
+    assert (matrix.values != sparse.csr_array((rates, ends))).nnz == 0

@@ -24,11 +24,8 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
 
 def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, and which each value is: numbers in order, others as they turn up."""
-    if values.dtype.kind not in "biuf":
-        code_of: defaultdict[object, int] = defaultdict(lambda: len(code_of))
-        codes = np.fromiter(map(code_of.__getitem__, values.tolist()), np.int32, len(values))
-        return np.fromiter(code_of, object, len(code_of)), codes
-    low, high = float(values.min()), float(values.max())
+    is_numeric = values.dtype.kind in "biuf"
+    low, high = (float(values.min()), float(values.max())) if is_numeric else (0, np.inf)
     if high - low <= len(values) + 1000 and max(-low, high) < 2.0**53:
         offsets = values.astype(np.intp)
         if values.dtype.kind != "f" or np.array_equal(offsets, values):
@@ -36,12 +33,16 @@ def factorized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             present = np.bincount(offsets) > 0
             numbers = np.cumsum(present, dtype=np.int32) - 1
             return np.flatnonzero(present) + int(low), numbers.take(offsets)
-    if len(values) < 2_000_000:
-        return np.unique(values, return_inverse=True)
-    import pandas as pd
+    if len(values) >= 2_000_000:  # Only then does pandas repay its import.
+        import pandas as pd
 
-    native = values.astype(values.dtype.newbyteorder("="), copy=False)
-    return pd.factorize(native, sort=True, use_na_sentinel=False)[::-1]
+        native = values.astype(values.dtype.newbyteorder("=") if is_numeric else object, copy=False)
+        return pd.factorize(native, sort=is_numeric, use_na_sentinel=False)[::-1]
+    if is_numeric:
+        return np.unique(values, return_inverse=True)
+    code_of: defaultdict[object, int] = defaultdict(lambda: len(code_of))
+    codes = np.fromiter(map(code_of.__getitem__, values.tolist()), np.int32, len(values))
+    return np.fromiter(code_of, object, len(code_of)), codes
 
 
 def distinct_labels(

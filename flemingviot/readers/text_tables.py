@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 import numpy as np
 
@@ -91,7 +92,10 @@ def _typed(cells: list[str], mark: str | None) -> np.ndarray:
     values = floats(cells, "\t", mark)
     if values is not None and values.shape == (len(cells), 1):
         return values[:, 0]
-    meaning = {x: x.rstrip() if x[:1].isalpha() else value_of(x, mark or ".") for x in set(cells)}
+    are_words = all(cells) and "".join(map(itemgetter(0), cells)).isalpha()
+    if are_words and len(set(cells[:1000])) > 300:  # Too many to share, or to look at one by one.
+        return np.array(list(map(str.rstrip, cells)), object)
+    meaning = {cell: value_of(cell, mark or ".") for cell in set(cells)}
     return array_of(list(map(meaning.__getitem__, cells)))
 
 
