@@ -17,7 +17,7 @@ READERS = {
     "read_chain(path, absorbing=end, kind='rates')",
     "graph": "from flemingviot.readers.graphs import read_graph; read_graph(path)",
     "frames": "from flemingviot.readers.trajectories import read_trajectories as f; f(path)",
-    "pandas": "import pandas; pandas.read_csv(path, sep=end, float_precision='round_trip')",
+    "pandas": "import pandas; pandas.read_csv(path, sep=end)",
 }
 
 
