@@ -22,7 +22,7 @@ def ticks(figure):
 def test_any_script_is_drawn_without_warnings(tmp_path, ending, caplog):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        figure = result_with("開いた", "खुला", "مفتوح").plot(tmp_path / f"labels.{ending}")
+        figure = result_with("開いた" * 9, "खुला", "مفتوح").plot(tmp_path / f"labels.{ending}")
     assert [record for record in caplog.records if "font cache" not in record.message] == []
     assert len(set(ticks(figure))) == 3
     drawn = set("".join(ticks(figure)))

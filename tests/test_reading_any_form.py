@@ -246,3 +246,22 @@ def test_pairs_to_count(stream, header, tmp_path):
     save_table(stream, tmp_path / "pairs", rows, header)
     counts = read_counts(tmp_path / "pairs")
     assert entries(counts.values, counts.labels.tolist()) == Counter(pairs)
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_text_is_read_or_refused(stream, tmp_path):
+    cells = [*"0011223ab", "", "0.5", "-1", "NA", "1e999", '"', "#", "from", "to", "time", "state"]
+    cells += ["id", "t1", "t2", "2020-01-01", "1,5", "[1,]", "->", "{}"]
+    for _ in range(20):
+        separator, width = pick(stream, *",; \t"), stream.integers(1, 6)
+        rows = [
+            stream.choice(cells[: pick(stream, 7, 9, 99)], width + pick(stream, 0, 0, 0, 1))
+            for _ in range(stream.integers(1, 9))
+        ]
+        (tmp_path / "any").write_text("\n".join(map(separator.join, rows)))
+        for read in read_matrix, read_counts, read_graph, read_trajectories:
+            try:
+                said = f"{tmp_path / 'any'}: {read(tmp_path / 'any').read}"
+            except InputError as error:
+                said = str(error)
+            assert said.startswith(str(tmp_path / "any"))

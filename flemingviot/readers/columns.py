@@ -83,7 +83,7 @@ class Column:
             if self.holds_dates:
                 import pandas as pd
 
-                dates = pd.to_datetime(self.cells, format="ISO8601", utc=True)
+                dates = pd.to_datetime(self.cells.astype(str), format="ISO8601", utc=True)
                 return (dates - dates[0]).total_seconds().to_numpy()
         return np.nan_to_num(self.cells / 1, posinf=0, neginf=0) if self.is_numeric else self.codes
 

@@ -72,7 +72,7 @@ def _readings(table: Table, quantity: str) -> list[Roles]:
         return matrix
     cells = np.column_stack([column.cells for column in columns])
     if quantity == "weight":  # As a list, these would end on a weight of 0, or join only 0 and 1.
-        is_matrix = not cells.diagonal().any() or cells.max() <= 1 or np.any(cells[:, 1] % 1)
+        is_matrix = not cells.diagonal().any() or cells.max() <= 1 or not rest[0].holds_labels
         is_matrix = is_matrix and rows == width
         if is_matrix or (width > 3 and (rows != width or np.array_equal(cells, cells.T))):
             return matrix

@@ -94,7 +94,7 @@ def _follows(column: Column, state: Column) -> bool:
         return state.stretches > 5 * FEW_ROWS  # A few short runs may each stay in one state.
     if column.ticks or column.distinct == len(column.cells) or _is_new([column]):
         return False
-    is_regular = np.ptp(np.diff(np.flatnonzero(column.steps))) == 0
+    is_regular = len(np.unique(np.diff(np.flatnonzero(column.steps)))) == 1
     is_nested = joint_codes([state, column]).max() < max(state.distinct, column.distinct)
     return bool(is_nested or (column.overlap(state) > 0.8 and not is_regular))
 
