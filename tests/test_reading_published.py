@@ -452,6 +452,7 @@ def test_short_runs_and_short_first_lines(saved):
     )
     assert pieces(frame) == walks
     assert pieces(saved("3 2/1 1 2/1 2 0 1")) == [[3, 2], [1, 1, 2], [1, 2, 0, 1]]
+    assert len(pieces(saved("w,x,y,z/a,b,c/a,c,b,c,a/a,b,b,c/a,c,a"))) == 5
     with pytest.raises(fv.InputError, match="promises 4 rows, but 3 follow"):
         read_matrix(saved("3 4/0 1 1/1 0 2/1 2 3"))
     with pytest.raises(fv.InputError, match="line 4: the header comes again"):

@@ -86,7 +86,9 @@ def _is_title(row: list[str], below: list[list[str]], width: int, set_off: bool)
         return is_phrase or (above_words and below[0] not in below[1:])
     above_words |= (set_off or filled != width) and _is_header(below[0], below[1:], width)
     lengths = set(map(len, below))
-    if len(lengths) > (3 if _is_apart(row, below) else 1) and not above_words:  # A journey.
+    # Above rows of uneven lengths it is a journey. Further titles make a few lengths too.
+    few = 1 if not _is_apart(row, below) else 2 if len(row) in lengths else 3
+    if len(lengths) > few and not above_words:
         return False
     if filled == 1:
         return bool(row[0]) or width > 2
