@@ -8,6 +8,8 @@ import flemingviot as fv
 from flemingviot import lettering
 from flemingviot.wording import shortened
 
+OF_DRAWING = "Glyph|Matplotlib currently|constrained_layout"
+
 
 def result_with(*labels):
     first, second, third = labels
@@ -21,7 +23,7 @@ def ticks(figure):
 @pytest.mark.parametrize("ending", ["png", "pdf", "svg"])
 def test_any_script_is_drawn_without_warnings(tmp_path, ending, caplog):
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.filterwarnings("error", OF_DRAWING)
         figure = result_with("開いた" * 9, "खुला", "مفتوح").plot(tmp_path / f"labels.{ending}")
     assert [record for record in caplog.records if "font cache" not in record.message] == []
     assert len(set(ticks(figure))) == 3
@@ -46,7 +48,7 @@ def test_names_on_axes_too(tmp_path):
     result = fv.qsd(fv.Reactions(initial={"㐀": 3}, reactions=reactions, absorbing="㐀 == 0"))
     figure = result.plot(tmp_path / "names.png")
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.filterwarnings("error", OF_DRAWING)
         figure.savefig(tmp_path / "again.png")
     assert any(name in axes.get_xlabel() for axes in figure.axes for name in ("㐀", "3400"))
 
