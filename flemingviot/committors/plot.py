@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from flemingviot.committors.result import CommittorResult
 from flemingviot.figures import label_states
+from flemingviot.wording import counted
 
 # With more states than this, their own order shows only noise.
 _MOST_IN_ORDER = 60
@@ -67,7 +68,7 @@ def _intervals(result: CommittorResult, axes: Axes) -> None:
     axes.set(ylabel="committor", ylim=(-0.03, 1.03))
     axes.legend(frameon=False)
     if dropped := len(result.dropped):
-        note = f"not shown: {dropped:,} dropped state{'s' * (dropped != 1)}"
+        note = f"not shown: {counted(dropped, 'dropped state')}"
         axes.set_title(note, loc="right", fontsize="small")
 
 

@@ -53,17 +53,20 @@ def is_missing(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str], place: Callable[[int], str]) -> str | None:
     """The decimal mark that most cells prove, if any do. Failing that, 1,234 is refused."""
-    marked = ((k, cell.strip()) for k, cell in enumerate(cells) if "," in cell or "." in cell)
-    fitting = ((k, c, [m for m in ".," if plain_number(c, m)]) for k, c in marked)
-    votes, doubtful = [], []
-    for k, cell, marks in fitting:
-        votes += marks * (len(marks) == 1)
-        doubtful += [(k, cell)] * (len(marks) == 2 and "," in cell)
-        if len(votes) == 1000:
-            break
-    for k, cell in doubtful[: not votes]:
+    votes: list[str] = []
+    doubtful = None
+    for k, cell in enumerate(cells):
+        if "," in cell or "." in cell:
+            marks = [mark for mark in ".," if plain_number(cell.strip(), mark)]
+            if len(marks) == 1:
+                votes += marks
+            elif marks and "," in cell:
+                doubtful = doubtful or (k, cell.strip())
+            if len(votes) == 1000:
+                break
+    if doubtful and not votes:
         raise InputError(
-            f"{place(k)}: the comma in {cell!r} could mark decimals or thousands. "
+            f"{place(doubtful[0])}: the comma in {doubtful[1]!r} could mark decimals or thousands. "
             "Write numbers with a decimal point, and no thousands separator."
         )
     return max(".,", key=votes.count) if votes else None

@@ -49,6 +49,16 @@ class Column:
     def is_called(self, *roles: str) -> bool:
         return any(NAMES[role].intersection(self.words) for role in roles)
 
+    @property
+    def stem(self) -> str:
+        """The name less any number at its end."""
+        return self.name.rstrip("0123456789")
+
+    @property
+    def is_named_time(self) -> bool:
+        """By its first word, so `time (ps)` is, and `dwell time` is not."""
+        return not NAMES["time"].isdisjoint(self.words[:1])
+
     @cached_property
     def sample(self) -> set[object]:
         return set(self.cells[:20_000].tolist()) - {""}

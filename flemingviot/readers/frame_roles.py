@@ -45,7 +45,7 @@ def _readings(table: Table, column: str | int | None) -> list[Roles]:
     table.require_even_rows("If each line is a trajectory, give --columns state,...")
     run_words = NAMES["run"] | {"number", "index", "no"}
     runs = [c for c in table.columns if c.is_called("run") and run_words.issuperset(c.words)]
-    times = [c for c in table.columns if NAMES["time"].intersection(c.words[:1])]
+    times = [column for column in table.columns if column.is_named_time]
     states = _states(table, runs + times) if column is None else [_chosen(table, column)]
     runs = [c for c in runs if c not in states and c.distinct < len(table)]
     times = [column for column in times if column not in states][:1]
@@ -61,8 +61,7 @@ def _readings(table: Table, column: str | int | None) -> list[Roles]:
 
 def _is_like(column: Column, state: Column) -> bool:
     """Whether it has the same labels, or the same name but for a number."""
-    stem, other = (each.name.rstrip("0123456789") for each in (column, state))
-    return column.overlap(state) > 0.3 or (stem == other and bool(state.name))
+    return column.overlap(state) > 0.3 or (column.stem == state.stem and bool(state.name))
 
 
 def _wide(table: Table) -> list[Roles]:
@@ -70,7 +69,7 @@ def _wide(table: Table) -> list[Roles]:
     ids = [c for c in table.columns if c.is_called("run") and c.distinct == len(table)][:1]
     series: dict[str, dict[int, Column]] = {}
     for column in table.columns:
-        stem = column.name.rstrip("0123456789")
+        stem = column.stem
         if stem != column.name and (ids or Column(column.cells, stem).is_called("time", "date")):
             series.setdefault(stem, {})[int(column.name[len(stem) :])] = column
     found = [[timed[k] for k in sorted(timed)] for timed in series.values() if len(timed) > 1]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cluster.errors import require
+from cluster.errors import InputError, require
 from flemingviot.readers import files, graph_files
 from flemingviot.readers.cells import is_number
 from flemingviot.readers.columns import Column
@@ -64,7 +64,8 @@ def read_graph(
 def _table(source: Any, columns: Columns) -> Any:
     """The source as a table, unless it is a sparse matrix."""
     source, name = load(source, "graph", columns)
-    require(isinstance(source, Iterable), f"graph is {source!r:.60}. {_KINDS}")
+    if not isinstance(source, Iterable):
+        raise InputError(f"graph is {source!r:.60}. {_KINDS}")
     if sparse.issparse(source):
         return source
     if is_frame(source) or isinstance(source, np.ndarray):
@@ -127,8 +128,7 @@ def _joined(matrix: LabelledMatrix, roles: Roles, directed: bool | None, weighte
     replace(matrix, values=weights).refuse_entries(is_negative, "Weights cannot be negative.")
     if count := np.count_nonzero(loops):
         notes.append(f"Self-loops were left out ({count:,}), as no node infects itself.")
-    is_lopsided = _disagreeing(abs(weights)).nnz > 0
-    if directed is None and is_lopsided and not matrix.listed:
+    if directed is None and not matrix.listed and _disagreeing(abs(weights)).nnz:
         directed = bool(sparse.tril(weights).nnz and sparse.triu(weights).nnz)
         guess = "is not symmetric, so it was taken as directed, with rows infecting columns"
         guess = guess if directed else "has one triangle only, so it was taken as undirected"
@@ -140,7 +140,7 @@ def _joined(matrix: LabelledMatrix, roles: Roles, directed: bool | None, weighte
         weights.data[:] = 1
     if not directed and not are_contacts:
         weights = _undirected(weights, matrix, directed is not None, notes)
-    elif not directed and (is_lopsided or not _are_mirrored(roles)):
+    elif not directed and (_disagreeing(weights).nnz or not _are_mirrored(roles)):
         weights = weights + weights.T
     ways, edge = (1, "directed edge") if directed else (2, "edge")
     read = f"{counted(nodes, 'node')} and {counted(weights.nnz // ways, edge)}"

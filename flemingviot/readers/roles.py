@@ -55,13 +55,13 @@ def _stated(table: Table, use: Use, text: str) -> Roles:
     )
     roles: Roles = {}
     for column, word in zip(table.columns, words + rest * table.width, strict=False):
-        found = [role for role in use.roles if word == role or word in NAMES.get(role, ())]
+        if word == "-":
+            continue
+        found = [word] if word in use.roles else [r for r in use.roles if word in NAMES.get(r, ())]
         require(
-            found or word == "-",
-            f"--columns: {word!r} is no role here. Use {', '.join(use.roles)}, or - to skip.",
+            found, f"--columns: {word!r} is no role here. Use {', '.join(use.roles)}, or - to skip."
         )
-        for role in [word] if word in found else found[:1]:
-            roles.setdefault(role, []).append(column)
+        roles.setdefault(found[0], []).append(column)
     require(use.fits(roles), f"--columns is {text!r}, but {table.name} needs {use.needs}.")
     return roles
 

@@ -14,10 +14,7 @@ from flemingviot.readers import files, tables
 from flemingviot.readers.cells import is_missing
 from flemingviot.readers.columns import Column, words_of
 from flemingviot.readers.frame_roles import frames_in, lies_along_rows
-from flemingviot.readers.labels import (
-    distinct_labels,
-    factorized,
-)
+from flemingviot.readers.labels import distinct_labels, factorized
 from flemingviot.readers.roles import Columns, account, roles_of
 from flemingviot.readers.splitting import runs_of
 from flemingviot.readers.text import text_of

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flemingviot.readers.columns import FEW_ROWS, NAMES, Column, is_usual, joint_codes
+from flemingviot.readers.columns import FEW_ROWS, Column, is_usual, joint_codes
 from flemingviot.readers.roles import Roles
 from flemingviot.readers.tables import Table
 
@@ -35,7 +35,7 @@ def runs_of(table: Table, roles: Roles) -> Runs:
         odd[odd] = ~is_usual(steps[odd])
         is_even = np.sum(odd & ~falls) <= 1 + 0.2 * len(steps) and not np.all(odd | breaks)
         if not is_even:  # Such times give the order alone, unless they claim to count frames.
-            counts_frames = time.holds_numbers and not NAMES["time"].isdisjoint(time.words[:1])
+            counts_frames = time.holds_numbers and time.is_named_time
             is_unsorted = falls.sum() > (0.2 if roles.get("run") else 0.45) * np.sum(~breaks)
             uneven[np.arange(len(table))[order][1:]] = odd & counts_frames | falls & is_unsorted
             odd = falls & (not is_unsorted)

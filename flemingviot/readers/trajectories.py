@@ -7,12 +7,7 @@ import numpy as np
 
 from cluster.errors import require
 from flemingviot.readers.cells import Label
-from flemingviot.readers.labels import (
-    check_spellings,
-    distinct_labels,
-    label_array,
-    sorted_labels,
-)
+from flemingviot.readers.labels import check_spellings, distinct_labels, label_array, sorted_labels
 from flemingviot.readers.roles import Columns
 from flemingviot.readers.series import Series, SeriesFinder
 from flemingviot.wording import counted, shortened
