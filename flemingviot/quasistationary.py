@@ -27,8 +27,10 @@ def qsd(
     origins: str | None = None,
     columns: Columns = None,
     swap_rate: float | None = None,
-    bins: int | None = None,
+    bins: Any = None,
+    features: Any = None,
     progress: Any = None,
+    monitor: str | None = None,
     effort: Effort | None = None,
     resources: Resources | None = None,
     out: Location | None = None,
@@ -48,9 +50,13 @@ def qsd(
         origins: `rows` or `columns`: which of them the jumps start from.
         columns: The role of each column of a matrix's or a graph's table, as in "from,to,rate".
         swap_rate: The rate A of `swap`; by default a quarter of the median state's total rate.
-        bins: The most bins that `stratified` may use; by default, as many as the barrier needs.
-        progress: The coordinate along which they lie. For a model, a formula or two; for a matrix,
-            one number per state, a file of them, or a function of the states' labels.
+        bins: The most bins that `stratified` may use; by default, as many as the barriers need. Or
+            the edges between them: a list, or one list for each of the `features`.
+        features: What they lie along, in place of the model's own. For a model, a list of formulas
+            or functions; for a matrix, a list of what `progress` takes.
+        progress: The same. For a matrix: one number per state, a file of them, or a function of
+            the states' labels.
+        monitor: The observable that `rtol` and the verdict are about, in place of the decay rate.
         effort: When a particle run stops, and its sizes.
         resources: The threads, or Ray, and the progress bar.
         out: A path or URL at which to keep the run, with its checkpoints.
@@ -60,9 +66,15 @@ def qsd(
         InputError: With the cause and the remedy. A run that does not converge raises nothing:
             see its `verdict`. Ctrl-C during a particle run returns what there is.
     """
-    own = {"swap_rate": swap_rate, "bins": bins, "progress": progress}
+    own = {"swap_rate": swap_rate, "bins": bins, "features": features, "progress": progress}
     chosen = _chosen_method(str(method).lower(), [k for k, v in own.items() if v is not None])
-    inputs = own | noted(model=model, absorbing=absorbing, killing=killing, progress=progress)
+    inputs = own | noted(model=model, absorbing=absorbing, killing=killing)
+    inputs |= noted(features=features, progress=progress) | (
+        {"monitor": monitor} if monitor else {}
+    )
+    require(
+        features is None or progress is None, "--features and --progress mean the same. Drop one."
+    )
     inputs |= {"kind": kind, "origins": origins, "columns": columns}
     own = {name: inputs[name] for name in chosen.own_options() if name in own}
     solver = chosen(checked_seed(seed), effort or Effort(), inputs, **own)
@@ -71,7 +83,8 @@ def qsd(
         model, absorbing=absorbing, killing=killing, kind=kind, origins=origins, columns=columns
     )
     with named(model):
-        source = source if progress is None else source.with_progress(progress)
+        for key, given in ("features", features), ("progress", progress):
+            source = source if given is None else source.with_features(key, given)
         return answer(source, solver, resources, out, overwrite)
 
 

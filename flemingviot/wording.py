@@ -1,7 +1,7 @@
 """Counts and users' labels, as messages, summaries and figures give them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -35,3 +35,14 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that a label cannot steer a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def combination(weights: Mapping[str, float], most: int = 6) -> str:
+    """A weighted sum of these names, as in "A + 2 A2 - B", with at most so many written out."""
+    terms = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.2g} '}{name}"
+        for name, weight in weights.items()
+        if weight
+    ]
+    terms.sort(key=lambda term: term.startswith("-"))
+    return " ".join(terms[:most] + ["…"] * (len(terms) > most)).removeprefix("+ ")

@@ -57,9 +57,16 @@ def qsd(
     ] = False,
     swap_rate: Annotated[float | None, Option(help="The rate A of --method swap.")] = None,
     bins: Annotated[int | None, Option(help="The most bins for --method stratified.")] = None,
+    features: Annotated[
+        list[str] | None,
+        option("FORMULA|FILE", "One thing to lay bins along; may be repeated. [default: found]"),
+    ] = None,
     progress: Annotated[
         str | None,
-        option("FORMULA|FILE", "What the bins lie along; for a matrix, a number per state."),
+        option("FORMULA|FILE", "The only such thing; for a matrix, a number per state."),
+    ] = None,
+    monitor: Annotated[
+        str | None, option("NAME", "The observable that --rtol and the verdict are about.")
     ] = None,
 ) -> None:
     """Find where a killed process lingers, and how fast it is absorbed."""
@@ -75,7 +82,9 @@ def qsd(
             columns=columns,
             swap_rate=swap_rate,
             bins=bins,
+            features=features or None,
             progress=progress,
+            monitor=monitor,
             effort=effort,
             **run.keywords,
         )

@@ -52,7 +52,7 @@ class Approach:
     law_remainder: float = 0.0
 
     @cached_property
-    def _formulas(self) -> tuple[GridChain, dict[str, Formula], list[Formula]]:
+    def _formulas(self) -> tuple[GridChain, dict[str, Formula], dict[str, Formula]]:
         return self.model.formulas()
 
     def _observed(self, name: str) -> np.ndarray:
@@ -142,7 +142,14 @@ class Approach:
             rate = rate if rate > 0 else finest.decay_rate
             summary |= {"decay_rate": rate, "decay_rate_se": error, "eigenvalue": -rate}
         chain, formulas, _ = self._formulas
-        summary["observables"] = {}
+        summary["observables"], summary["variances"] = {}, {}
+        for name in finest.variances:
+            pairs = [
+                tuple(result.variances[name][k] for k in ("mean", "se")) for result in self.results
+            ]
+            variance, error = self._number(pairs, 0.0)
+            error = math.hypot(error, 4 * self.law_remainder * variance)
+            summary["variances"][name] = {"mean": max(variance, 0.0), "se": error}
         for name, formula in formulas.items():
             observed = self._observed(name)
             centres, weights = (arrays[f"{name}_{part}"].values for part in ("bin", "histogram"))

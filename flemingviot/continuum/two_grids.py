@@ -117,6 +117,9 @@ class TwoGridRun(Run):
 
     def _error(self, summary: dict[str, Any], results: Sequence[Result]) -> float:
         """What `rtol` bounds: the rate's error, or else that of a well's weight."""
+        if name := summary.get("monitor"):
+            found, spread = summary["observables"][name], summary["variances"][name]["mean"] ** 0.5
+            return found["se"] / (max(abs(found["mean"]), spread) or 1.0)
         if "decay_rate" in summary:
             return summary["decay_rate_se"] / rate if (rate := summary["decay_rate"]) else 0.0
         plan, (coarse, fine) = self.given.plan, (one.largest_se or math.nan for one in results)

@@ -58,8 +58,9 @@ def stratified_hops(
     ensemble = system.start(Order((), 0, per_bin, 0.0), stream)[0].ensemble
     rates, states = sparse.block_diag([chain.rates] * copies, "csr"), np.arange(copies * SITES)
     copied = KilledChain(sparse.csr_array(rates), np.tile(chain.killing, copies), states, states)
-    rings = MatrixModel(copied).along(np.tile(system.strata.positions, (copies, 1)))
-    stratifier = system.stratifier._replace(model=rings)
+    stratifier = system.stratifiers[0]
+    bins = stratifier.bins._replace(by_state=np.tile(stratifier.bins.by_state, copies))
+    stratifier = stratifier._replace(model=MatrixModel(copied), bins=bins)
     particles = ensemble.particles._replace(rows=ensemble.particles.rows + _NOWHERE * SITES)
     counts = []
 

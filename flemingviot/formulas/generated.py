@@ -9,7 +9,7 @@ import hashlib
 import linecache
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +75,12 @@ class Body:
         arguments = [self.value(argument, names) for argument in formula.arguments]
         call = f"np.{numpy_name(formula.operation)}({', '.join(['{}'] * len(arguments))})"
         return self._keep(_TEMPLATES.get(formula.operation, call).format(*arguments))
+
+    def fill(self, formulas: Iterable[Formula], names: Mapping[str, str]) -> None:
+        """Add the lines that write these formulas to the array `values`."""
+        for k, formula in enumerate(formulas):
+            self.lines.append(f"values[{k}] = {self.value(formula, names)}")
+        self.lines.append("return")
 
     def _power(self, base: str, exponent: int) -> str:
         if exponent == 1:

@@ -30,10 +30,10 @@ def exit_shares(chain: KilledChain, law: np.ndarray, errors: np.ndarray) -> dict
     return shares
 
 
-def exit_lines(shares: dict[str, Any]) -> list[str]:
+def exit_lines(shares: dict[str, Any], title: str = "exits") -> list[str]:
     """For a summary, if there is more than one exit."""
     lines = [
-        f"{'exits' * (place == 0):<12} {_percent(**share)} {_WORDS.get(name, name)}"
+        f"{title * (place == 0):<12} {_percent(**share)} {_WORDS.get(name, name)}"
         for place, (name, share) in enumerate(shares.items())
     ]
     return lines if len(lines) > 1 else []

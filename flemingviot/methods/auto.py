@@ -21,7 +21,11 @@ class Auto(Method):
 
         plain = Plain(*common)
         prepared = route.prepare(plain)
-        if is_sized or not (reason := why_stratify(plain, prepared, resources)):
+        if (
+            is_sized
+            or self.inputs.get("monitor")
+            or not (reason := why_stratify(plain, prepared, resources))
+        ):
             return route.run(plain, prepared)
         from flemingviot.methods.stratified.method import Stratified
 

@@ -49,7 +49,7 @@ def exact_findings(model: Model, found: Enumeration, pair: Eigenpair) -> tuple[P
     # Far tails would stretch the histograms, unless the way out leads through them.
     seen = qsd >= 1e-6 * min(qsd.max(), qsd[(qsd * chain.killing).argmax()] or 1)
     prepared = Prepared.covering(as_matrix(model, found), states[seen])
-    means = prepared.measures.sums(states, qsd)
+    means = prepared.measures.centred(prepared.measures.sums(states, qsd))
     means_se = np.zeros_like(means)
     if pair.qsd_se is not None:
         means_se = prepared.measures.errors(states, pair.qsd_se, means)

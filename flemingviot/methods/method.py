@@ -3,7 +3,7 @@
 import abc
 import pkgutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, Protocol
 
 from cluster.errors import require
@@ -57,6 +57,8 @@ class Method(abc.ABC):
     budget: Any
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """What the result's options note of the user's input."""
+    threads: int = field(default=1, kw_only=True)
+    """For a survey, whose findings do not depend on them."""
 
     @abc.abstractmethod
     def start(self, route: Route, resources: Resources) -> Result | Run:
@@ -89,7 +91,8 @@ class SamplingMethod(Method):
         """What plans and judges the rounds, and what the workers run. Neither does any work yet."""
 
     def start(self, route: Route, resources: Resources) -> Run:
-        return route.run(self, route.prepare(self))
+        method = replace(self, threads=resources.thread_count)
+        return route.run(method, route.prepare(method))
 
 
 def method_class(kind: str, name: str) -> Any:

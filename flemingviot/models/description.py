@@ -13,6 +13,8 @@ from flemingviot.models.kinds import refuse_code
 from flemingviot.models.model import Model
 from flemingviot.wording import suggestion
 
+MOST_FEATURES = 256
+
 
 def _number_or_text(value: Any) -> float | str:
     if isinstance(value, str):
@@ -91,11 +93,26 @@ class Description(KeyTable):
     def optional_keys(self) -> list[str]:
         return [name for name, field in type(self).model_fields.items() if not field.is_required()]
 
-    def with_progress(self, progress: Any) -> Self:
-        """The same model, with another `progress`."""
-        fields = type(self).model_fields
-        keys = {fields[name].alias or name: getattr(self, name) for name in self.model_fields_set}
-        return type(self)(**keys | {"progress": progress})
+    def with_features(self, key: str, features: Any) -> Self:
+        """The same model, with these as its `features` or `progress`, in place of either."""
+        fields, kept = type(self).model_fields, self.model_fields_set - {"features", "progress"}
+        keys = {fields[name].alias or name: getattr(self, name) for name in kept}
+        return type(self)(**keys | {key: features})
+
+    def given_features(self) -> tuple[str, list[Any]]:
+        """The key by which the user names features, and those."""
+        features, progress = (getattr(self, key) for key in ("features", "progress"))
+        require(
+            features is None or progress is None,
+            "features and progress are both given, and mean the same. Drop one.",
+        )
+        key, given = ("progress", progress) if features is None else ("features", features)
+        listed = [] if given is None else [*given] if isinstance(given, list | tuple) else [given]
+        require(
+            given is None or 1 <= len(listed) <= MOST_FEATURES,
+            f"{key} has {len(listed):,} entries. Give from 1 to {MOST_FEATURES}, or leave it out.",
+        )
+        return key, listed
 
     @abc.abstractmethod
     def build(self) -> Model:
@@ -107,18 +124,18 @@ class FormulaDescription(Description):
 
     parameters: dict[str, Expression] = {}
     observables: dict[str, Expression] = {}
+    features: Expression | list[Expression] | None = None
+    """What `stratified` lays its bins along, in place of the model's own."""
     progress: Expression | list[Expression] | None = None
-    """One or two coordinates along which `stratified` lays its bins."""
+    """The same."""
 
     def observable_formulas(self, scope: Scope) -> dict[str, Formula]:
         return {k: scope.formula(text, f"observables.{k}") for k, text in self.observables.items()}
 
-    def progress_formulas(self, scope: Scope) -> list[Formula]:
-        if self.progress is None:
-            return []
-        texts = self.progress if isinstance(self.progress, list) else [self.progress]
-        require(1 <= len(texts) <= 2, f"progress has {len(texts)} formulas. Give one or two.")
-        return [scope.formula(text, "progress") for text in texts]
+    def feature_formulas(self, scope: Scope) -> dict[str, Formula]:
+        """The user's, by their text."""
+        key, texts = self.given_features()
+        return {str(text): scope.formula(text, key) for text in texts}
 
 
 def _keys_at(annotation: Any, place: tuple[int | str, ...]) -> list[str]:

@@ -18,9 +18,11 @@ from flemingviot.models.model import Model
 from flemingviot.models.process import IDLE, KILLED, Process, Walker
 from flemingviot.models.propagator import ALIVE, Propagator, Segments
 
-RATE_BOUND, HAZARD, POSITION = 0, 1, slice(2, 4)
+RATE_BOUND, HAZARD, FEATURES = 0, 1, slice(2, None)
 """The columns of `JumpModel.rates`."""
 LONGEST_FLIGHT = 1 << 28
+RARE_CHANCE = 3e-3
+"""Jumps that a segment makes less often than this are not waited for."""
 
 
 @inline
@@ -72,11 +74,20 @@ def _fly_each(process: Process, rows: np.ndarray, times: np.ndarray, stream: Str
 
 @tight_kernel
 def measure_rates(process: Process, rows: np.ndarray, found: np.ndarray) -> None:
-    """Write each row's rate bound, hazard and two progress coordinates to `found`."""
+    """Write each row's rate bound, hazard and features to `found`."""
     for k in range(len(rows)):
         walker = process.enter(rows[k])
         found[k, 0], found[k, 1] = process.rate_bound(walker), process.hazard(walker)
-        found[k, 2], found[k, 3] = process.position(walker)
+        process.features(walker, found[k, 2:])
+
+
+@tight_kernel
+def _follow_channels(
+    process: Process, rows: np.ndarray, rates: np.ndarray, ends: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        for number in range(rates.shape[1]):
+            rates[row, number] = process.channel(rows[row], number, ends[row, number])
 
 
 class JumpModel(Model):
@@ -89,8 +100,8 @@ class JumpModel(Model):
     time_step = 0.0
     snapshot_steps: ClassVar[int] = 150_000
     """The steps of all particles from one snapshot to the next: about a millisecond's worth."""
-    rows_are_coordinates = True
-    """Whether the words of a row are quantities, so that a direction among them means something."""
+    has_rare_jumps = False
+    """Whether one channel can be far rarer than the rest."""
 
     @abc.abstractmethod
     def process(self) -> Process:
@@ -125,9 +136,16 @@ class JumpModel(Model):
     def refuse_if_irreversible(self) -> None:
         """Raise `NotReversible` if the description alone shows it, which saves a long search."""
 
-    def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """Each channel's rate and end at each row, if a channel can be far rarer than the rest."""
-        return None
+    def explorer(self) -> "JumpModel":
+        """The same model, in the form that is quickest to compile."""
+        return self
+
+    def jumps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each channel's rate and end at each row."""
+        rates = np.empty((len(rows), self.channels))
+        ends = np.zeros((*rates.shape, self.width), np.int32)
+        self.explorer().call(_follow_channels, for_kernel(rows, np.int32), rates, ends)
+        return rates, ends
 
     def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
         """Rare jumps that are no channel of their own, and that put off the exit.
@@ -150,8 +168,8 @@ class JumpModel(Model):
         return specialised(kernel, type(process))(process, *arguments)
 
     def rates(self, rows: np.ndarray) -> np.ndarray:
-        """The RATE_BOUND, HAZARD and POSITION of each row, none of which may be at fault."""
-        found = np.empty((len(rows), 4))
+        """The RATE_BOUND, HAZARD and FEATURES of each row, none of which may be at fault."""
+        found = np.empty((len(rows), 2 + len(self.features.names)))
         self.call(measure_rates, for_kernel(rows, np.int32), found)
         faults = np.flatnonzero(~((found[:, RATE_BOUND] > 0) & (found[:, RATE_BOUND] < np.inf)))
         if len(faults):
@@ -164,8 +182,8 @@ class JumpModel(Model):
     def step_rate(self, rows: np.ndarray) -> float:
         return float(self.rate_bounds(rows).mean())
 
-    def positions(self, rows: np.ndarray) -> np.ndarray:
-        return self.rates(rows)[:, POSITION]
+    def measure(self, rows: np.ndarray) -> np.ndarray:
+        return self.rates(rows)[:, FEATURES]
 
     def refuse(self, row: np.ndarray) -> NoReturn:
         """Report the state at which a kernel gave up."""

@@ -33,16 +33,22 @@ def histogram_cells(model: Model, rows: np.ndarray, margin: float) -> dict[str, 
 
 
 class Measures:
-    """One array of weighted sums: the observables, their histograms, then the marginals.
+    """One array of weighted sums: the observables, their squares, their histograms, then marginals.
 
-    A histogram ends with the weight that lies outside it.
+    A histogram ends with the weight that lies outside it. The squares are about the middles of the
+    histograms, and `centred` turns them into variances. Stores up to version 0.4 have none.
     """
 
-    def __init__(self, model: Model, histograms: dict[str, Cells]) -> None:
-        self.model, self.histograms = model, histograms
+    def __init__(
+        self, model: Model, histograms: dict[str, Cells], has_squares: bool = True
+    ) -> None:
+        self.model, self.histograms, self.has_squares = model, histograms, has_squares
+        middles = [one.low + one.width * one.number / 2 for one in histograms.values()]
+        self._middles = np.array(middles * has_squares)
+        self._squares = slice(len(histograms), len(histograms) + len(self._middles))
         lengths = [cells.number + 1 for cells in histograms.values()]
         lengths += [math.prod(map(len, one.axes.values())) for one in model.marginal_layout]
-        self._starts = np.cumsum([len(histograms), *lengths])
+        self._starts = np.cumsum([self._squares.stop, *lengths])
         self._holds = ["a law"] * len(histograms) + [one.holds for one in model.marginal_layout]
         self.size = int(self._starts[-1])
         each = int(np.clip(_MOST_REGIONS // max(1, len(lengths)), 2, _REGIONS_OF_EACH))
@@ -62,8 +68,19 @@ class Measures:
                 place = (binned[name] - cells.low) / cells.width
                 place = np.where((place >= 0) & (place < cells.number), place, cells.number)
                 counts.append(np.bincount(place.astype(int), shares, cells.number + 1))
+            means += [
+                weights @ (values[k] - c) ** 2
+                for k, c in zip(self.histograms, self._middles, strict=False)
+            ]
         marginals = map(np.ravel, self.model.marginals(rows, weights))
         return np.concatenate([means, *counts, *marginals])
+
+    def centred(self, means: np.ndarray) -> np.ndarray:
+        """With variances in place of the mean squares."""
+        means = means.copy()
+        with np.errstate(all="ignore"):
+            means[self._squares] -= (means[: len(self._middles)] - self._middles) ** 2
+        return means
 
     def errors(self, rows: np.ndarray, unknown: np.ndarray, means: np.ndarray) -> np.ndarray:
         """Of the `means`, if each row's weight may be off by so much, all in the worst way."""
@@ -71,7 +88,9 @@ class Measures:
         errors = np.abs(self.sums(rows, unknown)) + unknown.sum() * np.abs(means)
         values = self.model.observables(rows)
         for k, name in enumerate(self.histograms):
-            errors[k] = unknown @ np.abs(values[name] - means[k])
+            errors[k] = unknown @ np.abs(offsets := values[name] - means[k])
+            square = self._squares.start + k
+            errors[square] = unknown @ np.abs(offsets**2 - means[square]) + errors[k] ** 2
         return errors
 
     def extremes(self, rows: np.ndarray) -> np.ndarray:
@@ -85,6 +104,7 @@ class Measures:
     def bounded(self, means: np.ndarray, extremes: np.ndarray | None = None) -> np.ndarray:
         """With probabilities from 0 to 1, and the other means within any `extremes`."""
         means, free = means.copy(), np.ones(self.size, bool)
+        means[self._squares], free[self._squares] = np.maximum(means[self._squares], 0), False
         for holds, start, stop in zip(self._holds, self._starts, self._starts[1:], strict=False):
             if holds != "means":
                 block, free[start:stop] = means[start:stop], False
@@ -105,13 +125,20 @@ class Measures:
     def with_unseen(self, means: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """An observable that a sample never showed to vary may do so as often as the rarest bin."""
         count, errors = len(self.histograms), errors.copy()
-        shares = means[count:][np.repeat(np.equal(self._holds, "a law"), np.diff(self._starts))]
+        shares = means[self._squares.stop :][
+            np.repeat(np.equal(self._holds, "a law"), np.diff(self._starts))
+        ]
         if (shares := shares[(shares > 0) & (shares < 1 - 1e-9)]).size:
-            errors[:count][errors[:count] <= 1e-12 * np.abs(means[:count])] = shares.min()
+            is_still = errors[:count] <= 1e-12 * np.abs(means[:count])
+            errors[: self._squares.stop][np.resize(is_still, self._squares.stop)] = shares.min()
         return errors
 
     def observables(self, means: np.ndarray, errors: np.ndarray) -> dict[str, dict[str, float]]:
         return {name: {"mean": means[k], "se": errors[k]} for k, name in enumerate(self.histograms)}
+
+    def variances(self, means: np.ndarray, errors: np.ndarray) -> dict[str, dict[str, float]]:
+        found = zip(self.histograms, means[self._squares], errors[self._squares], strict=False)
+        return {name: {"mean": max(mean, 0.0), "se": error} for name, mean, error in found}
 
     def warnings(self, means: np.ndarray) -> Iterator[str]:
         for name, mean, end in zip(self.histograms, means, self._starts[1:], strict=False):

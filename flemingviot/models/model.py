@@ -37,6 +37,16 @@ class Marginal(NamedTuple):
     """The last two are the means of the decoded components."""
 
 
+class Features(NamedTuple):
+    """What a model measures of a state for `stratified`, which lays its bins along these."""
+
+    names: tuple[str, ...] = ()
+    exits: int = 0
+    """So many of the first are what its exits depend on."""
+    are_given: bool = False
+    """By the user. If not, slow combinations of a state's own numbers may join them."""
+
+
 class Model(abc.ABC):
     """A killed Markov process, with states of any shape and dtype. It can be pickled."""
 
@@ -50,8 +60,9 @@ class Model(abc.ABC):
     component_dimension: ClassVar[str] = "component"
     exits: tuple[str, ...] = ()
     """The names of the ways in which it can be killed."""
-    coordinates: int = 1
-    """How many progress coordinates are known to vary."""
+    features: Features = Features()
+    rows_are_coordinates = True
+    """Whether the numbers of a state are quantities, among which a direction has meaning."""
     marginal_layout: tuple[Marginal, ...] = ()
     read: str = ""
     """What was read, for the summary."""
@@ -82,9 +93,9 @@ class Model(abc.ABC):
     def observables(self, states: np.ndarray) -> dict[str, np.ndarray]:
         """Each observable at each state. It needs no compiling, and also takes an empty batch."""
 
-    @abc.abstractmethod
-    def positions(self, states: np.ndarray) -> np.ndarray:
-        """Two progress coordinates for each state, of which the second may be constant."""
+    def measure(self, states: np.ndarray) -> np.ndarray:
+        """The `features`, as (state, feature)."""
+        return np.empty((len(states), 0))
 
     @property
     def origin(self) -> "Model":

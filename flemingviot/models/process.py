@@ -52,8 +52,8 @@ class Process(Protocol):
     def step(self, walker: Walker, stream: Stream) -> tuple[Walker, int, Stream]:
         """Jump, be killed or idle, each in proportion to its rate."""
 
-    def position(self, walker: Walker) -> tuple[float, float]:
-        """Two progress coordinates, of which the second may be constant."""
+    def features(self, walker: Walker, values: np.ndarray) -> None:
+        """Write the model's `Features` to the first of the values."""
 
     def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
         """The rate of this one of the jumps, with its end in `target`; 0 if it would kill."""

@@ -1,4 +1,4 @@
-"""The figure of a `qsd` run: the distribution, the bins' weights, and the running estimates."""
+"""The figure of a `qsd` run: the distribution, the bins, the routes, and the running estimates."""
 
 from functools import partial
 
@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from flemingviot.plots.figures import label_states
 from flemingviot.plots.laws import Panel, draw_steps, law_panels, lay_out
 from flemingviot.runs.result import Result
+from flemingviot.wording import shortened
 
 # Bins so light matter to nothing, and would squash the barrier.
 _DECADES_BELOW_THE_EXIT = 8
+_ROUTES_DRAWN = 10
 _POSSIBLE_RATES = {"rates": (0.0, np.inf), "transition": (0.0, 1.0)}
 
 
@@ -21,7 +23,9 @@ def draw(result: Result, figure: Figure) -> None:
         panels.append(partial(_distribution, result))
     if "bin_weight" in result.variables and (result.bin_weight > 0).any():
         panels.append(partial(_bin_weights, result))
-    if "time" in result.variables and (result.time > result.burn_in).any():
+    if len(result.summary.get("routes", ())) > 1:
+        panels.append(partial(_routes, result))
+    if "batch_decay_rate" in result.variables and (result.time > result.burn_in).any():
         panels.append(partial(_running_estimates, result))
     lay_out(figure, panels)
     figure.suptitle(f"{result.method}, {result.verdict}: decay rate {result.quoted_rate}")
@@ -37,17 +41,40 @@ def _bin_weights(result: Result, axes: Axes) -> None:
     weights, progress = result.bin_weight, result.bin_progress
     exit_weight = (result.decay_rate or 0) * result.flight_time or 1e-30
     shown = weights > min(exit_weight, 1e-3) * 10.0**-_DECADES_BELOW_THE_EXIT
+    names = [*getattr(result, "coordinate", ["progress", "second progress"])]
     if progress.shape[1] == 1:
         reach = 2 * np.nan_to_num(result.bin_weight_se[shown])
         errors = np.minimum(reach, [weights[shown], 1 - weights[shown]])
         axes.errorbar(progress[shown, 0], weights[shown], errors, fmt="o", markersize=3)
-        axes.set(xlabel="progress", ylabel="weight of each bin", yscale="log")
+        axes.set(xlabel=shortened(names[0]), ylabel="weight of each bin", yscale="log")
         return
-    first, second = (np.unique(along) for along in progress.T)
-    table = np.where(shown, weights, np.nan).reshape(len(first), -1)
-    mesh = axes.pcolormesh(first, second, table.T, norm="log", shading="nearest")
-    axes.figure.colorbar(mesh, ax=axes, label="weight of each bin")
-    axes.set(xlabel="first progress coordinate", ylabel="second progress coordinate")
+    if progress.shape[1] == 2:
+        dots = axes.scatter(
+            progress[shown, 0], progress[shown, 1], c=weights[shown], s=18, norm="log"
+        )
+        axes.figure.colorbar(dots, ax=axes, label="weight of each bin")
+        axes.set(xlabel=shortened(names[0]), ylabel=shortened(names[1]))
+        return
+    # Each bin is drawn along the coordinate in which it lies furthest out.
+    offsets = progress - progress[weights.argmax()]
+    offsets = offsets / (np.abs(offsets[shown]).max(axis=0) + 1e-300)
+    furthest = np.abs(offsets).argmax(axis=1)
+    for k in np.unique(furthest[shown]):
+        own = shown & (furthest == k)
+        axes.plot(offsets[own, k], weights[own], "o", markersize=3, label=shortened(names[k]))
+    axes.set(xlabel="from the well, to the furthest bin at ±1", ylabel="weight of each bin")
+    axes.set_yscale("log")
+    axes.legend(frameon=False, fontsize="small", ncols=1 + len(names) // 8)
+
+
+def _routes(result: Result, axes: Axes) -> None:
+    routes = list(result.routes.items())[:_ROUTES_DRAWN]
+    shares = np.array([(share["mean"], share["se"] or 0) for _, share in routes]).T
+    axes.barh(range(len(routes)), shares[0], 0.3, xerr=2 * shares[1])
+    for place, (name, _) in enumerate(routes):
+        axes.text(0, place - 0.2, f" {shortened(name, 90)}", fontsize="small", va="bottom")
+    axes.set(xlabel="each route's share of the exits", yticks=[], xlim=(0, None))
+    axes.set_ylim(len(routes) - 0.5, -0.8)
 
 
 def _running_estimates(result: Result, axes: Axes) -> None:

@@ -104,7 +104,7 @@ class EnumeratedEstimator(LawEstimator):
 
     def estimates(self, tally: np.ndarray) -> np.ndarray:
         laws = self.laws(tally)
-        means = self.measures.sums(self.model.states, laws[0])
+        means = self.measures.centred(self.measures.sums(self.model.states, laws[0]))
         return np.hstack([laws, np.tile(means, (len(laws), 1))]) if len(means) else laws
 
     def bounded(self, estimates: np.ndarray, extremes: np.ndarray | None) -> np.ndarray:
@@ -143,7 +143,7 @@ class SampledEstimator(LawEstimator):
         return states[stream.choice(len(states), count, p=weights / weights.sum())]
 
     def estimates(self, tally: np.ndarray) -> np.ndarray:
-        return tally[None, self._measured] / tally[MASS]
+        return self.measures.centred(tally[self._measured] / tally[MASS])[None]
 
     def bounded(self, estimates: np.ndarray, extremes: np.ndarray | None) -> np.ndarray:
         return self.measures.bounded(estimates[0], extremes)[None]

@@ -13,6 +13,7 @@ from flemingviot.runs.verdict import NOT_CONVERGED
 _STATES_LISTED, _OBSERVABLES_LISTED, _COMPONENTS_NAMED = 5, 20, 6
 # A smaller error, as a share of the value, is far behind the last of four digits.
 _UNSEEN_ERROR = 1e-5
+_ROUTES_LISTED, _LEAST_ROUTE = 12, 1e-3
 
 
 def quoted(value: float, error: float, fewest: int = 2) -> str:
@@ -32,6 +33,7 @@ def _law_lines(result: Result, law: str) -> list[str]:
     lines = [_grid_line(result)] if "grids" in result.summary else []
     lines += [
         f"mean {name:<{width}} {_with_error(result, found['mean'], found['se'])}"
+        + _variance(result, name)
         for name, found in list(result.observables.items())[:_OBSERVABLES_LISTED]
     ]
     if "infection_probability" in result.variables:
@@ -41,6 +43,21 @@ def _law_lines(result: Result, law: str) -> list[str]:
         lines.append(f"likeliest of {len(result.state):,} states")
         lines += _largest(result, law, partial(_state_name, result))
     return lines
+
+
+def _variance(result: Result, name: str) -> str:
+    """Only that of a monitored observable is shown."""
+    if result.summary.get("monitor") != name:
+        return ""
+    found = result.variances[name]
+    return f", variance {_with_error(result, found['mean'], found['se'])}"
+
+
+def _route_lines(result: Result) -> list[str]:
+    """The main ones, if there is more than one."""
+    routes = list(result.summary.get("routes", {}).items())
+    main = [(name, share) for name, share in routes if share["mean"] >= _LEAST_ROUTE]
+    return exit_lines(dict(main[:_ROUTES_LISTED]), "routes") if len(routes) > 1 else []
 
 
 def _grid_line(result: Result) -> str:
@@ -88,6 +105,8 @@ class QsdResult(Result):
         caution = " (not to be trusted)" if self.verdict == NOT_CONVERGED else ""
         unit = " per step" if self.kind == "transition" else ""
         lines.append(f"decay rate   {self.quoted_rate}{unit}{caution}")
+        if "monitor" in self.summary:
+            return [*lines, f"judged by    {self.monitor}", *_law_lines(self, "qsd")]
         if self.kind != "rates":
             lines.append(f"eigenvalue   {self._number(self.eigenvalue)}")
         if self.kind != "general" and self.decay_rate > 0 and not caution:
@@ -95,11 +114,14 @@ class QsdResult(Result):
             life = 1 / self.decay_rate
             error = life * (self.decay_rate_se or 0) / self.decay_rate
             lines.append(f"mean life    {rounded(life, error)}{steps}")
-        return lines + exit_lines(self.summary.get("exits", {})) + _law_lines(self, "qsd")
+        lines += exit_lines(self.summary.get("exits", {})) + _route_lines(self)
+        return lines + _law_lines(self, "qsd")
 
     @property
     def quoted_rate(self) -> str:
         """The decay rate with its error, to the digits that mean something."""
+        if self.summary.get("monitor") and self.decay_rate is not None:
+            return f"at most {self.decay_rate_upper:.2g}"
         return "unknown" if self.decay_rate is None else self._number(self.decay_rate)
 
     def _number(self, value: float) -> str:

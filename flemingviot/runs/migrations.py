@@ -20,7 +20,6 @@ _FIELDS = {
     "Ladders": {"record": "history"},
     "Level": {"record": "history", "pace": "load"},
     "Replica": {"flights": "segments"},
-    "Strata": {"flight_cost": "segment_cost"},
 }
 """By a class's present name: the old names of its fields, and their new ones."""
 
@@ -47,7 +46,20 @@ def _site(build: Build, given: Any, **plan: Any) -> Any:
     return given._replace(layout=build("LadderPlan", **plan))
 
 
-_RESHAPED: dict[str, Callable[..., Any]] = {"Given": _given, "Site": _site}
+def _strata(build: Build, grid: dict[str, Any], **old: Any) -> Any:
+    """The layout of a `stratified` run, up to version 0.4. Its one grid stands in for its bins."""
+    grid, duration = grid | {"positions": old.pop("positions", None)}, old.pop("duration")
+    layout = build("BinLayout", bins=grid, steps=old.pop("steps"), duration=duration)
+    rate = old["full_bins"] * old.pop("flight_cost" if "flight_cost" in old else "segment_cost")
+    names = ["progress", "second progress"][: old["centres"].shape[1]]
+    return build("Strata", layouts=[layout], coordinates=names, attempt_rate=rate / duration, **old)
+
+
+_RESHAPED: dict[str, Callable[..., Any]] = {
+    "Given": _given,
+    "Grid": lambda build, **fields: fields,
+    "Site": _site,
+}
 
 
 def reader(records: Iterable[type]) -> RecordReader:
@@ -57,6 +69,8 @@ def reader(records: Iterable[type]) -> RecordReader:
     def build(name: str, /, **fields: Any) -> Any:
         if name in _RESHAPED:
             return _RESHAPED[name](build, **fields)
+        if name == "Strata" and "grid" in fields:
+            return _strata(build, **fields)
         name = _CLASSES.get(name, name)
         renamed = _FIELDS.get(name, {})
         return classes[name](**{renamed.get(key, key): value for key, value in fields.items()})

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.models import kinds
 from flemingviot.models.matrix.model import MatrixModel
@@ -12,6 +13,7 @@ from flemingviot.models.model import Model
 from flemingviot.models.ranges import Cells
 from flemingviot.models.wells import Well
 from flemingviot.runs.estimators import EnumeratedEstimator, LawEstimator, SampledEstimator
+from flemingviot.wording import suggestion
 
 # Histograms reach this share of their range beyond the states that a survey saw.
 _MARGIN = 0.75
@@ -24,6 +26,7 @@ class Setup(NamedTuple):
     histograms: dict[str, Cells]
     wells: tuple[Well, ...] | None
     layout: Any
+    has_squares: bool = False
 
 
 RECORDS = Setup, KilledChain, Cells, Well
@@ -33,8 +36,15 @@ RECORDS = Setup, KilledChain, Cells, Well
 class Prepared:
     """The `layout` is the method's own: its bins, say, or its ladder."""
 
-    def __init__(self, model: Model, histograms: dict[str, Cells], layout: Any = None) -> None:
-        self.model, self.measures, self.layout = model, Measures(model.origin, histograms), layout
+    def __init__(
+        self,
+        model: Model,
+        histograms: dict[str, Cells],
+        layout: Any = None,
+        has_squares: bool = True,
+    ) -> None:
+        self.model, self.layout = model, layout
+        self.measures = Measures(model.origin, histograms, has_squares)
 
     @classmethod
     def covering(cls, model: Model, seen: np.ndarray, layout: Any = None) -> Self:
@@ -46,12 +56,25 @@ class Prepared:
     def restored(cls, setup: Setup, code: Any = None) -> Self:
         model = kinds.restored(setup.description, code)
         model.wells = setup.wells
-        return cls(model, setup.histograms, setup.layout)
+        return cls(model, setup.histograms, setup.layout, setup.has_squares)
 
     @property
     def setup(self) -> Setup:
-        model = self.model
-        return Setup(model.description, self.measures.histograms, model.wells, self.layout)
+        model, measures = self.model, self.measures
+        return Setup(
+            model.description, measures.histograms, model.wells, self.layout, measures.has_squares
+        )
+
+    def place_of(self, monitor: str | None) -> int | None:
+        """That of this observable's mean among an estimator's estimates."""
+        if monitor is None:
+            return None
+        names = list(self.measures.histograms)
+        remedy = suggestion(monitor, names) if names else "This model has none. Leave it out."
+        require(monitor in names, f"--monitor is {monitor!r}, which is not an observable. {remedy}")
+        return names.index(monitor) + (
+            self.model.chain.size if isinstance(self.model, MatrixModel) else 0
+        )
 
     def estimator(self) -> LawEstimator:
         """For single particles or draws."""

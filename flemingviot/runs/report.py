@@ -78,7 +78,7 @@ def law_report(
     model, measures, origin = prepared.model, prepared.measures, prepared.model.origin
     variables: dict[str, Variable] = {}
     summary = found.summary | {"read": model.read, "seed": options["seed"]}
-    summary |= {"method": options["method"], "kind": "rates", "observables": {}}
+    summary |= {"method": options["method"], "kind": "rates", "observables": {}, "variances": {}}
     if isinstance(model, MatrixModel):
         variables |= _by_state(model.chain, found, law_name)
         summary["kind"] = model.chain.kind
@@ -88,6 +88,7 @@ def law_report(
         means, errors = found.estimates[0, first:], found.errors[0, first:]
         errors = measures.with_unseen(means, errors) if found.is_sampled else errors
         summary["observables"] = measures.observables(means, errors)
+        summary["variances"] = measures.variances(means, errors)
         summary["marginals"] = [marginal.name for marginal in origin.marginal_layout]
         summary["warnings"] = [*summary["warnings"], *origin.notes, *measures.warnings(means)]
         variables |= measures.variables(means, errors)
@@ -96,6 +97,7 @@ def law_report(
 
 
 def qsd_result(prepared: Prepared, found: Findings, options: dict[str, Any]) -> QsdResult:
+    prepared.place_of(options.get("monitor"))
     summary, variables = law_report(prepared, found, options, "qsd")
     summary["eigenvalue"] = (summary["kind"] == "transition") - summary["decay_rate"]
     if isinstance(model := prepared.model, MatrixModel) and model.chain.exits is not None:

@@ -22,7 +22,7 @@ from flemingviot.cli import app
 from flemingviot.models.custom import functions
 from flemingviot.models.custom.functions import Copier
 from flemingviot.models.custom.loading import from_file
-from flemingviot.models.jumps import HAZARD, POSITION
+from flemingviot.models.jumps import FEATURES, HAZARD
 from flemingviot.models.kinds import restored
 from flemingviot.runs.migrations import reader
 from tests.support import ROOT
@@ -65,10 +65,12 @@ def test_particles_find_the_answer(way, monkeypatch):
 @given(st.integers(1, 40), st.integers(0, 40), st.sampled_from([None, 50.0]))
 def test_channels_and_hazard_are_those_of_the_functions(first, second, bound):
     model = populations(floor=0, rate_bound=bound).build()
-    vars(model)["_coordinate"] = -1
+    vars(model)["_is_tried"] = True
     rates = model.rates(np.array([[first, second]]))[0]
     assert rates[HAZARD] == pytest.approx(0.25 * (first + second) + (first == 1))
-    assert list(rates[POSITION]) == [first + second, 0]
+    assert list(rates[FEATURES]) == [
+        *np.concatenate([*model.observables(np.array([[first, second]])).values()])
+    ]
 
 
 @pytest.mark.parametrize(

@@ -193,26 +193,25 @@ DOUBLE_WELL = "10 * (x0**2 - 1)**2 + 2 * ({squares} - x0**2)"
 
 
 @pytest.mark.parametrize(
-    ("keys", "first", "second"),
+    ("keys", "wanted"),
     [
-        ({"potential": DOUBLE_WELL, "absorbing": "x0 > 0.5"}, "x0", "0"),
-        ({"potential": DOUBLE_WELL, "absorbing": "x0 > 0.5", "boundary": "absorbing"}, "x0", "0"),
-        ({"potential": DOUBLE_WELL, "killing": "{squares}"}, "x0", "0"),
-        ({"potential": DOUBLE_WELL, "killing": "x3 > 2"}, "x0", "x3"),
-        ({"potential": "3 * ({squares}) - 2 * x2**2", "boundary": "absorbing"}, "x2", "0"),
-        ({"absorbing": "{squares} > 9"}, "{squares}", "9 - ({squares})"),
-        ({"killing": "2 * ({squares})"}, "{squares}", "2 * ({squares})"),
-        ({"boundary": "absorbing"}, "{squares}", "4 - max(abs(x0), abs(x1), abs(x2), abs(x3))"),
-        ({"killing": "1", "progress": "x1 - x2"}, "x1 - x2", "0"),
+        ({"potential": DOUBLE_WELL, "absorbing": "x0 > 0.5"}, {"x0": "x0"}),
+        (
+            {"absorbing": "x0 + 2 * x1 > 3 or x2 < x3 - 4"},
+            {"x0 + 2 x1": "x0 + 2 * x1", "x2 - x3": "x2 - x3 + 4"},
+        ),
+        ({"absorbing": "{squares} > 9"}, {"the distance to exit 1": "9 - ({squares})"}),
+        ({"killing": "2 * ({squares})"}, {"the killing": "2 * ({squares})"}),
+        ({"boundary": "absorbing"}, {f"x{k}": f"x{k}" for k in range(4)}),
+        ({"killing": "1", "features": "x1 - x2"}, {"x1 - x2": "x1 - x2"}),
     ],
 )
-def test_progress_follows_what_matters(keys, first, second):
+def test_features_follow_the_exits(keys, wanted):
     model = bowl(4, 80, **keys)
     rows = model.starts(50, 0, generator(0))
-    wanted = [bowl(4, 80, progress=text).positions(rows)[:, 0] for text in (first, second)]
-    if first == "{squares}":
-        wanted[0] /= 2
-    np.testing.assert_allclose(model.positions(rows).T, wanted, atol=1e-12)
+    assert model.features.names == tuple(wanted)
+    values = [bowl(4, 80, progress=text).measure(rows)[:, 0] for text in wanted.values()]
+    np.testing.assert_allclose(model.measure(rows).T, values, atol=1e-12)
 
 
 LINE = {"x": axis(0, 1, 10)}
@@ -253,7 +252,7 @@ LINE = {"x": axis(0, 1, 10)}
         ({"absorbing": "x > 2"}, "absorbing holds at no cell"),
         ({"absorbing": "abs(x - 0.5) < 0.01", "fixed_grid": True}, "absorbing holds at no cell"),
         ({"absorbing": "x < 2"}, "absorbing holds in every cell"),
-        ({"progress": ["x", "x", "x"]}, "progress has 3 formulas"),
+        ({"features": []}, "features has 0 entries"),
         ({"density_pairs": [["x", "z"]]}, "density_pairs\\[1\\]: z is not an axis"),
         ({"density_pairs": [["x", "x"]]}, "Give two different axes"),
     ],

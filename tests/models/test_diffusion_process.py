@@ -15,7 +15,7 @@ from flemingviot.formulas.intervals import Interval, enclose
 from flemingviot.formulas.tree import COMPARISONS, FUNCTIONS, apply, number, variable
 from flemingviot.models.diffusion import bounds
 from flemingviot.models.diffusion.model import DiffusionModel
-from flemingviot.models.jumps import HAZARD, POSITION, RATE_BOUND
+from flemingviot.models.jumps import FEATURES, HAZARD, RATE_BOUND
 from flemingviot.models.process import KILLED, MOVED
 from tests.support.diffusion_cases import axis
 
@@ -98,7 +98,7 @@ def test_every_rate_is_that_of_the_listing(force):
     assert ((steps - (2 * (jumps % 2) - 1)) % np.take(model.chain.shape, jumps // 2) == 0).all()
     found = model.rates(rows)
     np.testing.assert_allclose(found[:, HAZARD], chain.killing, rtol=1e-9, atol=1e-14)
-    np.testing.assert_allclose(found[:, POSITION], model.positions(rows), atol=1e-12)
+    np.testing.assert_allclose(found[:, FEATURES], model.measure(rows), atol=1e-12)
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from cluster.streams import generator, kernel_stream
 from flemingviot.methods.fleming_viot.flights import new_flight_log, run_flights
 from flemingviot.methods.fleming_viot.population import Population
 from flemingviot.models.epidemic import rows as packing
-from flemingviot.models.jumps import HAZARD, POSITION, RATE_BOUND
+from flemingviot.models.jumps import FEATURES, HAZARD, RATE_BOUND
 from flemingviot.models.kinds import restored
 from flemingviot.runs.migrations import reader
 from tests.support import epidemic_oracles as oracles
@@ -188,10 +188,10 @@ def test_rows_keep_their_nodes(nodes, level, seed):
 def test_progress_is_the_users_formula_or_the_number_infected():
     keys = {"graph": oracles.star_edges(4), "infection": 1, "parameters": {"k": 3}}
     rows = packing.encode(np.array([[1, 0, 0, 0, 0], [0, 1, 1, 0, 0]], bool))
-    assert fv.Epidemic(**keys).build().rates(rows)[:, POSITION].tolist() == [[1, 0], [2, 0]]
+    assert fv.Epidemic(**keys).build().rates(rows)[:, FEATURES].tolist() == [[1], [2]]
     guided = fv.Epidemic(**keys, progress=["k * infected", "infected_degree"]).build()
-    assert guided.rates(rows)[:, POSITION].tolist() == [[3, 4], [6, 2]]
-    assert pickle.loads(pickle.dumps(guided)).rates(rows)[0, POSITION].tolist() == [3, 4]
+    assert guided.rates(rows)[:, FEATURES].tolist() == [[3, 4], [6, 2]]
+    assert pickle.loads(pickle.dumps(guided)).rates(rows)[0, FEATURES].tolist() == [3, 4]
 
 
 def test_a_description_needs_no_file(tmp_path):
@@ -225,7 +225,7 @@ def test_replicas_start_in_different_parts_of_a_graph():
         ({"directed": "perhaps"}, "directed is 'perhaps'"),
         ({"observables": {"share": "infectd / 2"}}, "observables.share.*Did you mean infected"),
         ({"observables": {"infected": "2"}}, "infected is built in"),
-        ({"progress": ["infected"] * 3}, "progress has 3 formulas"),
+        ({"features": ["infected"] * 300}, "features has 300 entries"),
     ],
 )
 def test_bad_keys_are_named(keys, message):

@@ -13,7 +13,7 @@ from cluster import archive
 from flemingviot.formulas.tree import FUNCTIONS
 from flemingviot.methods.fleming_viot.method import Plain
 from flemingviot.methods.fleming_viot.pilot import why_stratify
-from flemingviot.models.jumps import HAZARD, POSITION, RATE_BOUND
+from flemingviot.models.jumps import FEATURES, HAZARD, RATE_BOUND
 from flemingviot.models.kinds import restored
 from flemingviot.models.reactions import equations
 from flemingviot.runs.migrations import reader
@@ -91,7 +91,7 @@ def test_both_processes_give_the_rates_that_are_worked_by_hand():
     for found in model.rates(rows), model.explorer().rates(rows):
         np.testing.assert_allclose(found[:, RATE_BOUND], rate_bound)
         np.testing.assert_allclose(found[:, HAZARD], [1.4 + 0.12, 0.7 + 0.02 + 0.3, 0.012, 0])
-        np.testing.assert_array_equal(found[:, POSITION], rows)
+        np.testing.assert_array_equal(found[:, FEATURES], model.measure(rows))
     assert model.channels == 6
 
 
@@ -134,16 +134,17 @@ def test_rounding_neither_passes_nor_breaks_the_capacity(capacity, birth):
         assert model.build().enumerated(1000).chain.labels.tolist() == list(range(1, capacity + 1))
 
 
-def test_progress_follows_the_conservation_laws_and_the_boundary():
-    def position(description):
+def test_features_are_what_the_exits_read():
+    def features(description):
         model = description.build().explorer()
-        return model.rates(model.network.initial[None])[0, POSITION].tolist()
+        values = model.measure(model.network.initial[None])[0]
+        return dict(zip(model.features.names, values, strict=True))
 
-    assert position(sis(50, 1.5)) == [5, 0]
     initial = {"S": 40, "E": 3, "I": 2, "R": 7}
     cycle = ("S + I -> E + I", 0.1), ("E -> I", 1.0), ("I -> R", 1.0), ("R -> S", 1.0)
-    assert position(network(initial, "E + I == 0", *cycle)) == [5, 40]
-    assert position(network(initial, "E + I == 0", *cycle, progress="R / 2")) == [3.5, 0]
+    assert features(network(initial, "E == 0 and I == 0", *cycle)) == {"E + I": 5}
+    assert features(network(initial, "2 * R > S or I == 0", *cycle)) == {"2 R - S": -26, "I": 2}
+    assert features(network(initial, "E + I == 0", *cycle, progress="R / 2")) == {"R / 2": 3.5}
 
 
 @pytest.mark.parametrize(
@@ -179,7 +180,7 @@ DEATH = {"equation": "X -> 0", "rate": 1}
         ({"initial": {"X": 0}}, "absorbing already holds"),
         ({"absorbing": "X = 0"}, "absorbing, at character 3.*=="),
         ({"observables": {"X": "2 * X"}}, "observables.X"),
-        ({"progress": ["X", "X", "X"]}, "one or two"),
+        ({"progress": "X", "features": ["X"]}, "both given"),
         ({"sbml": "model.xml"}, "both given"),
     ],
 )

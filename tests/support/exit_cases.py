@@ -72,6 +72,28 @@ def species(*kinds, **keys):
     return Known(model, [_logistic_rate(*kind) for kind in kinds])
 
 
+def mixed_species(*kinds):
+    """The same in other counts, A = N + M and B = N + 2 M for each pair: no exit is on an axis."""
+    initial, reactions, exits = {}, [], []
+    for k, (birth, crowding) in enumerate(kinds):
+        a, b = f"A{k // 2}", f"B{k // 2}"
+        count, made = (
+            (f"({b} - {a})", {a: 1, b: 2}) if k % 2 else (f"(2 * {a} - {b})", {a: 1, b: 1})
+        )
+        if k == len(kinds) - 1 and k % 2 == 0:
+            count, made = a, {a: 1}
+        for name, amount in made.items():
+            initial[name] = initial.get(name, 0) + amount * round(crowding * (birth - 1))
+        side = " + ".join(f"{amount} {name}" for name, amount in made.items())
+        reactions += [
+            {"equation": f"0 -> {side}", "propensity": f"{birth} * {count}"},
+            {"equation": f"{side} -> 0", "propensity": f"{count} + {count}^2 / {crowding}"},
+        ]
+        exits.append(f"{count} <= 0")
+    model = fv.Reactions(initial=initial, reactions=reactions, absorbing=" or ".join(exits))
+    return Known(model, [_logistic_rate(*kind) for kind in kinds])
+
+
 def _rate(counts, move, births, crowdings):
     count = counts[move // 2]
     return count + count**2 / crowdings[move // 2] if move % 2 else births[move // 2] * count
@@ -114,6 +136,24 @@ def walls(*axes, noise=0.12, cells=60, killing=0.0):
     keys = {"fixed_grid": True} | ({"killing": killing} if killing else {})
     model = fv.Diffusion(potential=" + ".join(terms), noise=noise, axes=grid, **keys)
     return Known(model, rates + [killing] * bool(killing))
+
+
+def continuous_walls(*axes, noise=0.12, angle=0.0):
+    """The continuum's rates. With an `angle`, each pair of axes is turned by it."""
+    coarse, fine = (walls(*axes, noise=noise, cells=cells) for cells in (200, 400))
+    rates = ((4 * np.array(fine.rates) - coarse.rates) / 3).tolist()
+    keys = walls(*axes, noise=noise).model.model_dump(by_alias=True) | {"fixed_grid": False}
+    if angle:
+        cos, sin, terms, exits = np.cos(angle), np.sin(angle), [], []
+        for k, (height, width, _, end) in enumerate(axes):
+            other = min(k ^ 1, len(axes) - 1)
+            along = f"({cos} * x{k} + {sin * (-1) ** k} * x{other})" if other != k else f"x{k}"
+            reach = 1.7 * np.hypot(width, axes[other][1])
+            terms.append(f"{height} * (({along} / {width})^2 - 1)^2")
+            exits.append(f"{along} > {end}")
+            keys["axes"][f"x{k}"] = {"from": -reach, "to": reach}
+        keys |= {"potential": " + ".join(terms), "absorbing": " or ".join(exits)}
+    return Known(fv.Diffusion(**keys), rates)
 
 
 def towns(sizes, within, between):

@@ -49,9 +49,6 @@ class AutoregressionModel(Model):
     def observables(self, states):
         return {"x": states[:, 0]}
 
-    def positions(self, states):
-        return states * [1, 0]
-
     def propagator(self):
         return self
 

@@ -10,7 +10,6 @@ from flemingviot.methods.fleming_viot.method import Plain
 from flemingviot.methods.fleming_viot.sampled import Scale
 from flemingviot.methods.particles.assessment import assess, look_for_blind_spots
 from flemingviot.methods.particles.job import ParticleJob
-from flemingviot.methods.particles.method import MOST_BINNED_WORDS
 from flemingviot.runs.options import Effort
 from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.verdict import STUCK_RHAT
@@ -34,7 +33,7 @@ def why_stratify(plain: Plain, prepared: Prepared, resources: Resources) -> str 
     system, model = plain.system(prepared), prepared.model
     if prepared.layout is not None:
         scale = Scale(*prepared.layout)
-        is_wide = model.width > min(_MOST_WORDS, MOST_BINNED_WORDS[model.coordinates])
+        is_wide = model.width > _MOST_WORDS
         if scale.overhead > _MOST_OVERHEAD or scale.is_growing or is_wide:
             return None
     effort = Effort(particles=max(16, system.first_rows // 8), replicas=4, check=False)

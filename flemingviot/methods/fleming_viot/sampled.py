@@ -50,7 +50,7 @@ class SampledSystem(FlemingViot):
         self.estimator = SampledEstimator(self.model, prepared.measures, own_sums)
         self.attempt_rate = self.members * scale.rate_bound * scale.step_cost
         # Large states are slow to settle, and each particle is itself an average over many parts.
-        self.first_rows = 256 if scale.overhead < 100 else 64 if scale.overhead < 2000 else 16
+        self.first_rows = 256 if scale.overhead < 100 else 16
 
     @abc.abstractmethod
     def move(self, population: Population, span: float, stream: np.random.Generator) -> Moves:

@@ -29,7 +29,7 @@ from flemingviot.runs.verdict import (
 # An error above this share of the rate means fewer than about a hundred independent visits.
 WIDEST_SAMPLING_ERROR = 0.1
 LARGEST_BIAS_SCORE = 3.0
-_NOTICEABLE_BIAS_SCORE = 2.0
+_NOTICEABLE_BIAS_SCORE, _LARGEST_LAYOUT_SCORE = 2.0, 3.5
 _WIDEST_BIAS = 0.2
 _SLOWEST_SHRINKING = 0.6
 _LARGEST_SLOWNESS = 3 * _SLOWEST_SHRINKING / (1 - _SLOWEST_SHRINKING)
@@ -70,6 +70,12 @@ class Assessment:
     ess: float = math.nan
     populous: bool = True
     reasons: list[str] = field(default_factory=list)
+    spread: float = 0.0
+    """The standard deviation of a monitored observable, whose mean is then the `rate`."""
+
+    @property
+    def scale(self) -> float:
+        return max(abs(self.rate), self.spread)
 
     @property
     def wants_particles(self) -> bool:
@@ -87,7 +93,7 @@ class Assessment:
     @property
     def grossly_biased(self) -> bool:
         """Whether the two sizes are too far apart for the bias to be falling as 1/N yet."""
-        return abs(self.bias) / self.slowness > _WIDEST_BIAS * self.rate
+        return abs(self.bias) / self.slowness > _WIDEST_BIAS * self.scale
 
     @property
     def mixed(self) -> bool:
@@ -120,20 +126,24 @@ def bias_of(value: np.ndarray, other: np.ndarray, main: Level, check: Level) -> 
 
 def _measure(system: ParticleSystem, history: BatchMeans) -> _Measured:
     tally = history.pooled_tally()
-    return _Measured(tally, system.estimator.summarise(tally), diagnose(history.kept_batches())[2])
+    return _Measured(tally, system.summarise(tally), diagnose(history.kept_batches())[2])
 
 
 def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessment:
     """Judge a run that has done some work. With no `check`, bias is not looked for."""
     history, longer = main.history, _longer(system)
+    least = 0.0 if system.monitored is None else -math.inf
     if not can_judge(main):
-        rate = system.estimator.summarise(history.pooled_tally())[0]
-        return Assessment(max(rate, 0.0), reasons=[f"The run was too short to judge. {longer}"])
+        rate = system.summarise(history.pooled_tally())[0]
+        return Assessment(max(rate, least), reasons=[f"The run was too short to judge. {longer}"])
     measured = _measure(system, history)
-    found = Assessment(max(measured.features[0], 0.0), measured.errors[0])
-    _check_visits(system, measured, found)
+    found = Assessment(max(measured.features[0], least), measured.errors[0])
+    if system.monitored is None:
+        _check_visits(system, measured, found)
+    else:
+        found.spread = system.spread(measured.tally)
     found.rhat, found.ess, reasons = check_mixing(history.kept_batches(), "Replicas", longer)
-    found.reasons += reasons
+    found.reasons += reasons or _compare_layouts(system, history.kept_batches()[0])
     if not system.is_populous(measured.tally, main.rows):
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
@@ -146,9 +156,24 @@ def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessme
     return found
 
 
+def _compare_layouts(system: ParticleSystem, rates: np.ndarray) -> list[str]:
+    """From the batches, as (replica, batch)."""
+    if not 1 < system.layouts <= len(rates):
+        return []
+    parts = [rates[k :: system.layouts] for k in range(system.layouts)]
+    means, errors = np.transpose([(one.mean(), diagnose(one[None])[2][0]) for one in parts])
+    noise = np.hypot.reduce([*errors, system.resolution * means.mean()])
+    if not np.ptp(means) > _LARGEST_LAYOUT_SCORE * noise:
+        return []
+    return [
+        f"Replicas whose bins were learned apart disagree, at {means.min():.3g} and "
+        f"{means.max():.3g}, so some may have missed a way out. {_longer(system)}"
+    ]
+
+
 def look_for_blind_spots(system: ParticleSystem, main: Level, found: Assessment) -> None:
     """The checks that read the whole model, and so are kept for a run that passes the others."""
-    if not found.reasons:
+    if not found.reasons and system.monitored is None:
         found.reasons += system.blind_spots(main.history.pooled_tally(), found.error, main.rows)
 
 
@@ -184,7 +209,7 @@ def _allow_for_hidden_bias(
         found.bias = bias = bias * found.slowness
     time = np.prod(main.history.kept_batches().shape[1:]) * main.history.span
     implied = time * found.error * found.error / 2 - found.rate / main.rows
-    if system.members == 1 and implied > abs(bias):
+    if system.members == 1 and system.monitored is None and implied > abs(bias):
         slowness = 3 * implied / math.hypot(difference, noise)
         found.bias, found.slowness = implied, min(max(slowness, found.slowness), _LARGEST_SLOWNESS)
 
@@ -212,7 +237,8 @@ def _check_bias(
     found.error = math.hypot(found.error, found.bias)
     far_apart = found.grossly_biased and not found.reasons
     if found.bias_score > LARGEST_BIAS_SCORE or far_apart:
-        what = "rate" if rate_score > LARGEST_BIAS_SCORE or far_apart else "distribution"
+        what = "rate" if system.monitored is None else "monitored mean"
+        what = what if rate_score > LARGEST_BIAS_SCORE or far_apart else "distribution"
         found.reasons.append(
             f"The {what} differs between {main.rows:,} and {check.rows:,} particles, so it is "
             f"biased. {_LARGER}"

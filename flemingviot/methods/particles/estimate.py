@@ -32,7 +32,7 @@ def estimate(
     """Everything that the run's history gives. If it has just `passed` every check, that stands."""
     found = replace(passed, reasons=[]) if passed else assess(system, main, check)
     estimator, history, tally = system.estimator, main.history, main.history.pooled_tally()
-    if found.reasons and can_judge(main):
+    if found.reasons and can_judge(main) and system.monitored is None:
         # Its own error means little, so ask what would still be amiss at a passable one.
         passable = np.fmin(found.error, _PASSABLE_ERROR * found.rate)
         found.reasons += system.missed_ways(tally, passable, main.rows)
@@ -48,7 +48,8 @@ def estimate(
         errors = np.hypot(errors, slowness * assessment.bias_of(laws, other, main, check))
     rates = history.batches[:, :, :1].reshape(-1, len(history.remaining)).T
     times = history.origin + history.span * np.arange(1, len(history.batches) + 1)
-    parts = np.hsplit(rates, [np.count_nonzero(times <= history.burn_in * (1 + 1e-9))])
-    rates = np.hstack([carried_within(part, estimator.largest_rate) for part in parts])
-    found.rate = min(found.rate, estimator.largest_rate)
+    if system.monitored is None:
+        parts = np.hsplit(rates, [np.count_nonzero(times <= history.burn_in * (1 + 1e-9))])
+        rates = np.hstack([carried_within(part, estimator.largest_rate) for part in parts])
+        found.rate = min(found.rate, estimator.largest_rate)
     return Estimate(found, laws, errors, rates, times, main.rows, history.burn_in, history.clock)

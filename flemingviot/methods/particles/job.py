@@ -51,6 +51,7 @@ class ParticleJob(TunedJob):
         super().__init__(effort)
         self.system, self.prepared, self.effort = system, prepared, effort
         self.estimator, self.wells = system.estimator, prepared.model.wells
+        self._shift = self.estimator.shift if system.monitored is None else 0.0
         self.replicas = effort.replica_count(system.members)
         self.events = 0
         self.samples: dict[int, np.ndarray] = {}
@@ -141,8 +142,8 @@ class ParticleJob(TunedJob):
         rows, history = level.rows, level.history
         own = {
             replica: tally
-            if tally.features is not None
-            else tally._replace(features=self.estimator.summarise(tally.occupation))
+            if tally.features is not None and self.system.monitored is None
+            else tally._replace(features=self.system.summarise(tally.occupation))
             for (size, replica), tally in statistics.items()
             if size == rows
         }
@@ -165,7 +166,7 @@ class ParticleJob(TunedJob):
         return level._replace(history=history, load=load), True
 
     def _target(self, found: Assessment) -> float:
-        return self.effort.rtol * abs(found.rate + self.estimator.shift)
+        return self.effort.rtol * max(abs(found.rate + self._shift), found.spread)
 
     def _judge(self) -> bool:
         self._latest = found = assess(self.system, self.main, self.check)
@@ -225,7 +226,7 @@ class ParticleJob(TunedJob):
         if found is None or not found.error > 0:
             return Status(0.0, text)
         share = 0.0 if found.reasons else (self._target(found) / found.error) ** 2
-        return Status(share, f"{found.rate + self.estimator.shift:.4g} ± {found.error:.2g}, {text}")
+        return Status(share, f"{found.rate + self._shift:.4g} ± {found.error:.2g}, {text}")
 
     def check_memory(self) -> None:
         tallies, present = 8 * MOST_BLOCKS * self.estimator.tally_size, limits.memory()
@@ -240,12 +241,14 @@ class ParticleJob(TunedJob):
     def result(self, stop: Stop, options: dict[str, Any]) -> QsdResult:
         found = self._findings(stop)
         found.summary.update(events=self.events, replicas=self.replicas, shards=self.effort.shards)
+        if self.system.monitored is not None:
+            found.summary["monitor"] = options["monitor"]
         if self.wells:
             self._weigh(self.wells, found.summary)
         return qsd_result(self.prepared, self.system.completed(found), options)
 
     def _findings(self, stop: Stop) -> Findings:
-        best, effort, shift = self.best_estimate(), self.effort, self.estimator.shift
+        best, effort, shift = self.best_estimate(), self.effort, self._shift
         if best is None:
             summary = self.summary(stop, [_NO_ESTIMATE], False) | {"particles": self.main.rows}
             summary |= {"decay_rate": math.nan, "decay_rate_se": math.nan}
@@ -271,8 +274,24 @@ class ParticleJob(TunedJob):
             "time": Variable(("time",), best.times),
             "batch_decay_rate": Variable(("replica", "time"), best.rates + shift),
         }
+        if self.system.monitored is not None:
+            summary |= self._bounded_rate()
+            history["batch_monitored"] = history.pop("batch_decay_rate")
         samples = [states for _, states in sorted(self.samples.items())]
         return Findings(summary, best.laws, best.errors, history, samples)
+
+    def _bounded_rate(self) -> dict[str, float]:
+        """For a run that was not judged by it. Exits of rate 3/M are met in a particle-time M."""
+        history, rows = next((one.history, one.rows) for one in self.levels if one.history.blocks)
+        tallies = [one for one in np.sum(history.kept_blocks(), axis=0) if self.estimator.mass(one)]
+        rates = np.array([self.estimator.summarise(tally)[0] for tally in tallies])
+        time = rows * len(rates) * max(history.clock - history.burn_in, 1e-300)
+        rate = max(rates.mean(), 0.0)
+        error = max(
+            rates.std() / math.sqrt(max(len(rates) - 1, 1)), math.sqrt(rate * time + 1) / time
+        )
+        rate += self.estimator.shift
+        return {"decay_rate": rate, "decay_rate_se": error, "decay_rate_upper": rate + 3 * error}
 
     def _weigh(self, wells: Sequence[Well], summary: dict[str, Any]) -> None:
         """Amend the verdict, the reasons and the warnings of the `summary`."""

@@ -19,8 +19,8 @@ from flemingviot.models.model import Model
 from flemingviot.runs.batch_means import BatchMeans
 from flemingviot.runs.prepared import Prepared
 
-MOST_BINNED_WORDS = {1: 8192, 2: 400}
-"""The widest state that bins take, by the number of coordinates. They may hold a million."""
+MOST_BINNED_WORDS = 8192
+"""The widest state that bins take."""
 
 
 class ParticleMethod(SamplingMethod):
@@ -47,6 +47,7 @@ class ParticleMethod(SamplingMethod):
 
     def rounds(self, prepared: Prepared) -> tuple[ParticleJob, Program]:
         system = self.system(prepared)
+        system.monitored = prepared.place_of(self.inputs.get("monitor"))
         is_whole = self.budget.shards == 1
         program = Program(system.advance, self.seed) if is_whole else system.sharded(self.seed)
         return ParticleJob(system, prepared, self.budget), program

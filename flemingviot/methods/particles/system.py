@@ -1,7 +1,7 @@
 """What a particle method's round is: (state, order, stream) -> (state, tally)."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class ParticleSystem(abc.ABC):
     alternative: str
     """What to try if running longer does not help, as a clause in the imperative."""
     members = 1
+    layouts = 1
+    """Replicas take turns among so many ways to sample, whose answers must agree."""
     is_plain = False
     """Whether the particles are single, and of equal weight."""
     swap_rate = 0.0
@@ -53,6 +55,21 @@ class ParticleSystem(abc.ABC):
     """A relative difference between two sizes that is too small to count against the verdict."""
     links_wells = False
     """Whether wells are weighed by the flow between them, and not by rebirth."""
+    monitored: int | None = None
+    """The place among the estimates of an observable that is judged in place of the rate."""
+
+    def summarise(self, tally: np.ndarray) -> np.ndarray:
+        """What the checks read. The first is the quantity that is judged."""
+        features = self.estimator.summarise(tally)
+        if self.monitored is None:
+            return features
+        return np.append(self.estimator.estimates(tally)[0, self.monitored], features[1:])
+
+    def spread(self, tally: np.ndarray) -> float:
+        """The standard deviation of the monitored observable."""
+        estimator: Any = getattr(self.estimator, "law", self.estimator)
+        place = cast(int, self.monitored) + len(estimator.measures.histograms)
+        return max(float(self.estimator.estimates(tally)[0, place]), 0.0) ** 0.5
 
     @abc.abstractmethod
     def advance(self, state: Any, order: Order, stream: np.random.Generator) -> tuple[Any, Keyed]:

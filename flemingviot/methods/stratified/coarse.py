@@ -20,6 +20,8 @@ NEGLIGIBLE = 1e-150
 """A weight below this, or such a share of the fastest rate, comes from those bins alone."""
 _MOST_ITERATIONS = 100
 _FEWEST_SEGMENTS = 12
+# A bin is heavy if it has more than one part in so many of the weight.
+_HEAVY = 50
 
 
 class Solution(NamedTuple):
@@ -103,8 +105,8 @@ def _hosts(moves: np.ndarray, by_bin: np.ndarray) -> tuple[np.ndarray, np.ndarra
         hosts[rest], distances[rest], placed[rest] = hosts[feeder], distances[feeder] + 1, True
 
 
-def _solve_lumps(moves: np.ndarray, by_lump: np.ndarray) -> Solution:
-    """The heaviest must be the last."""
+def _solve_lumps(moves: np.ndarray, sampled: np.ndarray, by_lump: np.ndarray) -> Solution:
+    """The heaviest must be the last. The `sampled` are those of the moves that were not shed."""
     launched, time, kills = by_lump[[LAUNCHED, TIME, KILLS]]
     np.fill_diagonal(moves, 0.0)
     rates, killing = moves / time[:, None], kills / time
@@ -114,11 +116,11 @@ def _solve_lumps(moves: np.ndarray, by_lump: np.ndarray) -> Solution:
     _settle(rates / scale, excess + _LEAK, law, excess, gains)
 
     departures = launched / time * law
-    heaviness = len(law) * np.maximum(law, departures / departures.sum())
+    heaviness = min(len(law), _HEAVY) * np.maximum(law, departures / departures.sum())
     importance = np.minimum(departures / scale * gains, 1e9) + heaviness
     origins, ends = moves.nonzero()
     stakes = np.minimum(departures[origins] / scale * np.abs(gains[ends] - gains[origins]), 1e9)
-    noise = np.sqrt(np.bincount(origins, moves[origins, ends] * stakes**2, len(law)) / launched)
+    noise = np.sqrt(np.bincount(origins, sampled[origins, ends] * stakes**2, len(law)) / launched)
     rate = float(law @ killing)
     rate = rate if rate > NEGLIGIBLE * scale else 0.0
     return Solution(rate, law, law / before, importance, noise)
@@ -127,16 +129,20 @@ def _solve_lumps(moves: np.ndarray, by_lump: np.ndarray) -> Solution:
 def solve(flows: Flows) -> Solution:
     """Bins of which nothing is known yet keep their particles' weights."""
     count, used = flows.by_bin.shape[1], np.flatnonzero(flows.by_bin[TIME] > 0)
-    moves, by_bin = flows.moves.toarray()[np.ix_(used, used)], flows.by_bin[:, used]
+    sampled, by_bin = flows.moves.toarray()[np.ix_(used, used)], flows.by_bin[:, used]
+    moves = sampled if flows.shed is None else sampled + flows.shed.toarray()[np.ix_(used, used)]
     hosts, distances = _hosts(moves, by_bin)
     kept = np.flatnonzero(hosts >= 0)
     heaviest = hosts[kept[by_bin[TIME, kept].argmax()]]
     lumps = np.unique(np.where(hosts == heaviest, count, hosts)[kept], return_inverse=True)[1]
     size, (origins, ends) = lumps.max() + 1, moves[np.ix_(kept, kept)].nonzero()
     pairs = lumps[origins] * size + lumps[ends]
-    between = np.bincount(pairs, moves[kept[origins], kept[ends]], size * size)
+    between, without_shed = (
+        np.bincount(pairs, one[kept[origins], kept[ends]], size * size).reshape(size, size)
+        for one in (moves, sampled)
+    )
     by_lump = np.array([np.bincount(lumps, row) for row in by_bin[:, kept]])
-    found = _solve_lumps(between.reshape(size, size), by_lump)
+    found = _solve_lumps(between, without_shed, by_lump)
 
     (weights, importance, noise), factors = np.zeros((3, count)), np.ones(count)
     bins, nearness = used[kept], 0.5 ** distances[kept]

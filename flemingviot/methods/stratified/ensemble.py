@@ -10,7 +10,9 @@ from flemingviot.methods.stratified.kernels import LAUNCHED, TIME, Flows
 _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 # So many full bins are spread as φ is, for the sake of the observables.
 _FOR_THE_LAW = 3
-_CLIMBERS, _RIVAL_FLOW = 2.0, 0.03
+_CLIMBERS = 2.0
+RIVAL_FLOW = 3e-3
+"""Where less than this share of λ flows, no way out can matter."""
 _LARGEST_FACTOR = 1e4
 
 
@@ -60,10 +62,13 @@ class Ensemble(NamedTuple):
     def within_reach(self) -> np.ndarray:
         """The bins through which enough flows to rival the exit, if they should lead anywhere."""
         launched, time = self.history.by_bin[[LAUNCHED, TIME]]
-        return self.solution.weights * launched > _RIVAL_FLOW * self.solution.rate * time
+        return self.solution.weights * launched > RIVAL_FLOW * self.solution.rate * time
 
-    def quotas(self, can_be_killed: bool, most: int) -> np.ndarray:
-        """The particles for each bin. All get the `most` until an exit has been found."""
+    def quotas(self, can_be_killed: bool, most: int, explores: bool = False) -> np.ndarray:
+        """The particles for each bin. All get the `most` until an exit has been found.
+
+        A run that `explores` also gives them to all that are within reach, or still unknown.
+        """
         solution, climbs = self.solution, self.climbs()
         if solution.rate == 0 and can_be_killed:
             return np.full(len(climbs), most)
@@ -74,4 +79,5 @@ class Ensemble(NamedTuple):
         # With too few to send one up at every segment, the way over a barrier would break.
         steep = np.where(climbs > 0, _CLIMBERS / (most * climbs + 1e-300), _SAFE_SHARE)
         shares = np.max([best, safe, steep * self.within_reach()], axis=0)
+        shares[explores & (self.within_reach() | (solution.weights == 0))] = 1
         return np.maximum(np.ceil(most * np.clip(shares, _SMALLEST_SHARE, 1)), 2).astype(np.int64)

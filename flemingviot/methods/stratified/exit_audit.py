@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cluster.streams import generator
+from flemingviot.methods.stratified.bins import grid
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
-from flemingviot.methods.stratified.kernels import LAUNCHED, Grid
+from flemingviot.methods.stratified.kernels import LAUNCHED
 from flemingviot.methods.stratified.stratifier import Stratifier
 from flemingviot.methods.stratified.ways_out import WaysOut
 from flemingviot.models.jumps import JumpModel
@@ -38,14 +39,13 @@ def side_flux(
     rate = ways.rate
     depth = math.log(model.rate_bounds(ways.well).mean() / max(rate, 1e-300))
     count = int(np.clip(_BINS_PER_KT * depth, _FEWEST_BINS, _MOST_BINS))
-    cells = np.arange(count, dtype=np.uint32)[:, None]
-    grid = Grid(np.array([_FIRST, 0.0]), np.array([(_LAST - _FIRST) / count, 1.0]), cells)
-
-    def along(rows: np.ndarray) -> np.ndarray:
-        return np.stack([ways.progress(rows, way), np.zeros(len(rows))], axis=1)
-
-    stratifier, wanted = Stratifier(model, grid, 4.0, along), np.full(count, per_bin)
-    particles, legs = stratifier.placed(ways.well, np.ones(len(ways.well))), [1] * _TUNING_SEGMENTS
+    direction = np.append(np.zeros(len(model.features.names)), ways.directions[way])
+    edges = (
+        np.linspace(_FIRST, _LAST, count + 1)[1:-1] + ways.well.mean(axis=0) @ ways.directions[way]
+    )
+    bins = grid(direction[None], [edges]).flattened()[0]
+    stratifier, wanted = Stratifier(model, bins, 4.0), np.full(count, per_bin)
+    particles, legs = stratifier.placed(ways.well, np.ones(len(ways.well))), [_TUNING_SEGMENTS]
     for _ in range(_TUNINGS):  # Until about half of the segments end in another bin.
         particles, flows, _ = stratifier.run(particles, wanted, rate, legs, stream)
         arrived, used = flows.moves.sum(axis=1), flows.by_bin[LAUNCHED] > 0

@@ -12,24 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cluster.compiling import for_kernel, inline, tight_kernel
-from cluster.streams import Stream, next_bits, steered, uniform
-from flemingviot.models.process import IDLE, KILLED, Process
+from cluster.compiling import inline, tight_kernel
+from cluster.streams import Stream, next_bits, signed, steered, uniform
+from flemingviot.methods.stratified.bins import Bins, descend
+from flemingviot.models.process import IDLE, KILLED, Process, Walker
 
 LAUNCHED, TIME, KILLS, PEAK = 0, 1, 2, 3
 """The rows of `Flows.by_bin`."""
 
 # Only a λ that is still far off gains this much in a segment.
 _LARGEST_GAIN = 1e30
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-
-
-class Grid(NamedTuple):
-    """Equal cells along two progress coordinates, and each one's bin. The outer ones are open."""
-
-    lows: np.ndarray
-    widths: np.ndarray
-    bins: np.ndarray
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Workspace(NamedTuple):
@@ -42,17 +35,21 @@ class Workspace(NamedTuple):
     holds: np.ndarray
     """The time 1/R that each particle stands for."""
     order: np.ndarray
-    """After a segment, the bin in which each particle began it."""
+    """After a segment, the place that each particle's parent had before it."""
     parents: np.ndarray
     ends: np.ndarray
     masses: np.ndarray
+    values: np.ndarray
 
     @classmethod
-    def of(cls, like: np.ndarray, room: int, bins: int) -> "Workspace":
+    def of(cls, like: np.ndarray, room: int, bins: int, values: int) -> "Workspace":
         """For so many states `like` these, in so many bins."""
         rows = np.empty((2, room, *like.shape[1:]), like.dtype)
         (weights, holds), (own, order, parents) = np.ones((2, room)), np.empty((3, room), "u4")
-        return cls(rows, weights, own, holds, order, parents, np.empty(bins, "i8"), np.empty(bins))
+        by_bin = np.empty(bins, "i8"), np.empty(bins)
+        return cls(
+            rows, weights, own, holds, order, parents, *by_bin, np.empty(values + 32)[16:-16]
+        )
 
     def without_rows(self) -> "Workspace":
         """For `resample`, which then serves states of any kind."""
@@ -66,17 +63,22 @@ class Flows(NamedTuple):
     """The weight that arrived in each bin: dense while a kernel adds to it, and then sparse."""
     by_bin: np.ndarray
     """The weight LAUNCHED, its TIME and expected KILLS; and the PEAK weight of one segment."""
+    shed: Any = None
+    """More moves, by jumps that were not waited for. They add next to no noise."""
 
     def plus(self, other: "Flows") -> "Flows":
         by_bin = self.by_bin + other.by_bin
         by_bin[PEAK] = np.maximum(self.by_bin[PEAK], other.by_bin[PEAK])
-        return Flows(self.moves + other.moves, by_bin)
+        shed = [one for one in (self.shed, other.shed) if one is not None]
+        return Flows(self.moves + other.moves, by_bin, sum(shed[1:], shed[0]) if shed else None)
 
     def reweighted(self, factors: np.ndarray | float) -> "Flows":
         """As if each bin had held so many times its weight."""
-        moves, factors = self.moves.copy(), np.broadcast_to(factors, self.moves.shape[:1])
-        moves.data *= np.repeat(factors, np.diff(moves.indptr))
-        return Flows(moves, self.by_bin * factors)
+        factors = np.broadcast_to(factors, self.moves.shape[:1])
+        moves, shed = (None if one is None else one.copy() for one in (self.moves, self.shed))
+        for one in (one for one in (moves, shed) if one is not None):
+            one.data *= np.repeat(factors, np.diff(one.indptr))
+        return Flows(moves, self.by_bin * factors, shed)
 
 
 class SegmentPlan(NamedTuple):
@@ -84,24 +86,39 @@ class SegmentPlan(NamedTuple):
 
     steps: float
     rebirth: float
+    own: int
+    """The number of the model's features."""
+
+
+class Shedding(NamedTuple):
+    """For jumps between two bins that are too rare to wait for.
+
+    A path that makes one is dropped. In its stead, some paths shed a child at a random step, which
+    makes such a jump with the weight that all of them would carry, and then takes the other steps.
+    """
+
+    is_rare: np.ndarray
+    """From bin to bin."""
+    origins: np.ndarray
+    """The bins that have any. Paths from all bins are watched, as they may pass through these."""
+    shares: np.ndarray
+    """Of each bin's paths, the share that shed."""
+    channels: int
+    rows: np.ndarray
+    """Scratch, for three states."""
 
 
 @inline
-def _cell(grid: Grid, axis: int, coordinate: float) -> np.uint64:
-    place = (coordinate - grid.lows[axis]) / grid.widths[axis]
-    return np.uint64(np.int64(min(place, grid.bins.shape[axis] - 1.0) if place > 0 else 0.0))
-
-
-@inline
-def bin_of(grid: Grid, first: float, second: float) -> int:
-    return grid.bins[_cell(grid, 0, first), _cell(grid, 1, second)]
-
-
-@tight_kernel
-def locate(grid: Grid, positions: np.ndarray, bins: np.ndarray) -> None:
-    """Write the bin of each position."""
-    for k in range(len(bins)):
-        bins[k] = bin_of(grid, positions[k, 0], positions[k, 1])
+def bin_of(
+    process: Process, walker: Walker, row: np.ndarray, bins: Bins, values: np.ndarray, own: int
+) -> np.uint32:
+    """Of a walker that is at this row. The process has so many features of its `own`."""
+    if len(bins.by_state):
+        return bins.by_state[np.uint32(row[0])]
+    process.features(walker, values)
+    for word in range(len(values) - own):
+        values[np.uint64(own + word)] = row[np.uint64(word)]
+    return np.uint32(descend(bins, values))
 
 
 @tight_kernel
@@ -147,16 +164,148 @@ def resample(workspace: Workspace, count: int, quotas: np.ndarray, stream: Strea
     return stream
 
 
+@inline
+def run_segment(
+    process: Process,
+    walker: Walker,
+    steps: int,
+    rebirth: float,
+    dial: np.uint64,
+    sums: tuple[float, float, int],
+    stream: Stream,
+) -> tuple[Walker, float, float, tuple[float, float, int], Stream]:
+    """So many steps, the first of which draws the `dial`. It adds its time, kills and events.
+
+    Returns the last state; the gain in weight, which is 0 after a kill; and the time 1/R that the
+    state stands for, which is NaN at a fault of the model.
+    """
+    (time, kills, events), gain, left = sums, 1.0, steps
+    while True:
+        hold = 1 / process.rate_bound(walker)
+        if not 0 < hold < np.inf:
+            return walker, 0.0, np.nan, (time, kills, events), stream
+        if left == 0:
+            return walker, gain, hold, (time, kills, events), stream
+        left -= 1
+        time += gain * hold
+        kills += gain * hold * process.hazard(walker)
+        extra = min(rebirth * hold, 1.0)
+        gain = min(gain * (1 + extra), _LARGEST_GAIN)
+        bits, stream = next_bits(stream)
+        if uniform(bits) * (1 + extra) > extra:
+            if left == steps - 1:
+                stream = steered(stream, dial)
+            walker, outcome, stream = process.step(walker, stream)
+            events += outcome != IDLE
+            if outcome == KILLED:
+                return walker, 0.0, 0.0, (time, kills, events), stream
+
+
+@inline
+def _length(segment: SegmentPlan, bits: np.uint64) -> int:
+    """It is random, or a chain of period 2 would never leave its half of the states."""
+    return int(segment.steps * (0.5 + uniform(bits)) + 0.5)
+
+
+@inline
+def _rare_jump(
+    process: Process,
+    is_rare: np.ndarray,
+    shedding: Shedding,
+    bins: Bins,
+    values: np.ndarray,
+    own: int,
+    stream: Stream,
+) -> tuple[float, Stream]:
+    """From the first scratch row to the third. Returns its rate, times how many there were."""
+    origin, end, chosen = shedding.rows[0], shedding.rows[1], shedding.rows[2]
+    count, kept = 0, 0.0
+    for number in range(shedding.channels):
+        rate = process.channel(origin, number, end)
+        if rate > 0 and is_rare[bin_of(process, process.enter(end), end, bins, values, own)]:
+            count += 1
+            bits, stream = next_bits(stream)
+            if uniform(bits) * count < 1:
+                process.copy_row(end, chosen)
+                kept = rate
+    return kept * count, stream
+
+
+@inline
+def _run_watched(
+    process: Process,
+    workspace: Workspace,
+    span: tuple[int, int, int, int, int],
+    share: float,
+    bins: Bins,
+    segment: SegmentPlan,
+    flows: Flows,
+    shedding: Shedding,
+    sums: tuple[float, float, int],
+    stream: Stream,
+) -> tuple[int, tuple[float, float, int], Stream]:
+    """One bin's segments, a step at a time. Returns the particles so far, or −1 at a fault."""
+    (home, first, last, side, alive), (time, kills, events) = span, sums
+    values, own = workspace.values, segment.own
+    spread, stream = next_bits(stream)
+    for k in range(first, last):
+        parent = workspace.parents[k]
+        bits, stream = next_bits(stream)
+        steps = _length(segment, bits)
+        bits, stream = next_bits(stream)
+        spread += GOLDEN_RATIO
+        shed_at = int(steps * uniform(bits) / shedding.shares[home])
+        start, weight, hold, shed, shed_from = workspace.rows[side, parent], 1.0, 0.0, 0.0, home
+        for is_child in range(2):
+            row, walker, place = workspace.rows[1 - side, alive], process.enter(start), home
+            for step in range(max(steps, 1)):
+                if step == shed_at and step < steps and shedding.origins[place] and not is_child:
+                    process.leave(walker, shedding.rows[0])
+                    shed, shed_from = weight / process.rate_bound(walker), place
+                bits, stream = next_bits(stream)
+                dial = bits if step or is_child else spread
+                walker, gain, hold, sums, stream = run_segment(
+                    process, walker, min(steps, 1), segment.rebirth, dial, (0.0, 0.0, 0), stream
+                )
+                time, kills = time + weight * sums[0], kills + weight * sums[1]
+                weight, events = min(weight * gain, _LARGEST_GAIN), events + sums[2]
+                if hold != hold:
+                    process.leave(walker, workspace.rows[0, 0])
+                    return -1, (time, kills, events), stream
+                if not weight:
+                    break
+                process.leave(walker, row)
+                before, place = place, signed(bin_of(process, walker, row, bins, values, own))
+                if shedding.is_rare[before, place] and not is_child:
+                    weight = 0.0
+                    break
+            if weight:
+                workspace.weights[alive], workspace.holds[alive] = share * weight, hold
+                workspace.bins[alive], workspace.order[alive] = place, parent
+                (flows.shed if is_child else flows.moves)[home, place] += share * weight
+                alive += 1
+            if is_child or not shed:
+                break
+            is_rare = shedding.is_rare[shed_from]
+            rate, stream = _rare_jump(process, is_rare, shedding, bins, values, own, stream)
+            start, weight = shedding.rows[2], shed * rate * steps / shedding.shares[home]
+            steps -= shed_at + 1
+            if not weight:
+                break
+    return alive, (time, kills, events), stream
+
+
 @tight_kernel
 def run_segments(
     process: Process,
     workspace: Workspace,
     count: int,
-    grid: Grid,
+    bins: Bins,
     quotas: np.ndarray,
     segment: SegmentPlan,
     segments: int,
     flows: Flows,
+    shedding: Shedding | None,
     stream: Stream,
 ) -> tuple[int, int]:
     """Resample and fly so many times. Returns the particles left, and the events.
@@ -169,54 +318,43 @@ def run_segments(
         source, target, first, alive = workspace.rows[side], workspace.rows[1 - side], 0, 0
         for home in range(len(quotas)):
             share, last = workspace.masses[home] / quotas[home], workspace.ends[home]
-            time = kills = 0.0
-            dial, stream = next_bits(stream)
-            for k in range(first, last):
-                walker, gain = process.enter(source[workspace.parents[np.uint64(k)]]), 1.0
-                dial += _GOLDEN_RATIO
-                # A random length, or a chain of period 2 would never leave its half of the states.
-                bits, stream = next_bits(stream)
-                left = steps = int(segment.steps * (0.5 + uniform(bits)) + 0.5)
-                while True:
-                    hold = 1 / process.rate_bound(walker)
-                    if not 0 < hold < np.inf:
-                        process.leave(walker, workspace.rows[0, 0])
-                        return 0, events
-                    if left == 0:
-                        place = np.uint32(bin_of(grid, *process.position(walker)))
-                        process.leave(walker, target[np.uint64(alive)])
+            if last == first:
+                continue
+            sums = 0.0, 0.0, events
+            if shedding is not None:
+                span = home, first, last, side, alive
+                alive, sums, stream = _run_watched(
+                    process, workspace, span, share, bins, segment, flows, shedding, sums, stream
+                )
+                if alive < 0:
+                    return 0, sums[2]
+            else:
+                dial, stream = next_bits(stream)
+                for k in range(first, last):
+                    parent, row = workspace.parents[np.uint64(k)], target[np.uint64(alive)]
+                    dial += GOLDEN_RATIO
+                    bits, stream = next_bits(stream)
+                    walker, steps = process.enter(source[parent]), _length(segment, bits)
+                    walker, gain, hold, sums, stream = run_segment(
+                        process, walker, steps, segment.rebirth, dial, sums, stream
+                    )
+                    if gain:
+                        process.leave(walker, row)
+                        place = bin_of(process, walker, row, bins, workspace.values, segment.own)
                         workspace.weights[alive], workspace.holds[alive] = share * gain, hold
-                        workspace.bins[alive], workspace.order[alive] = place, home
+                        workspace.bins[alive], workspace.order[alive] = place, parent
                         flows.moves[home, place] += share * gain
                         alive += 1
-                        break
-                    left -= 1
-                    time += gain * hold
-                    kills += gain * hold * process.hazard(walker)
-                    extra = min(segment.rebirth * hold, 1.0)
-                    gain = min(gain * (1 + extra), _LARGEST_GAIN)
-                    bits, stream = next_bits(stream)
-                    if uniform(bits) * (1 + extra) > extra:
-                        if left == steps - 1:
-                            stream = steered(stream, dial)
-                        walker, outcome, stream = process.step(walker, stream)
-                        events += outcome != IDLE
-                        if outcome == KILLED:
-                            break
-            if last > first:
-                flows.by_bin[LAUNCHED, home] += workspace.masses[home]
-                flows.by_bin[TIME, home] += share * time
-                flows.by_bin[KILLS, home] += share * kills
-                flows.by_bin[PEAK, home] = max(flows.by_bin[PEAK, home], share)
-            first = last
+                    elif hold != 0:
+                        process.leave(walker, workspace.rows[0, 0])
+                        return 0, sums[2]
+            (time, kills, events), first = sums, last
+            flows.by_bin[LAUNCHED, home] += workspace.masses[home]
+            flows.by_bin[TIME, home] += share * time
+            flows.by_bin[KILLS, home] += share * kills
+            flows.by_bin[PEAK, home] = max(flows.by_bin[PEAK, home], share)
         if alive:  # If all were killed, nothing has been overwritten, and they try again.
             side, count = 1 - side, alive
     for k in range(count * side):
         process.copy_row(workspace.rows[1, k], workspace.rows[0, k])
     return count, events
-
-
-def bins_at(grid: Grid, positions: np.ndarray) -> np.ndarray:
-    bins = np.empty(len(positions), np.uint32)
-    locate(Grid(*map(for_kernel, grid)), for_kernel(positions), bins)
-    return bins

@@ -1,22 +1,21 @@
 """The options of `stratified`, and the survey that lays its bins out."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cluster.errors import require, whole_number
+from cluster.errors import InputError, require, whole_number
 from flemingviot.methods.particles.method import MOST_BINNED_WORDS, ParticleMethod
+from flemingviot.methods.stratified.bins import Bins
 from flemingviot.methods.stratified.coarse import Solution
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
-from flemingviot.methods.stratified.kernels import Flows, Grid
-from flemingviot.methods.stratified.matrix_bins import bins_from_rates
-from flemingviot.methods.stratified.rare_jumps import RareJump, rare_jumps
-from flemingviot.methods.stratified.survey import BinSurvey, Strata
+from flemingviot.methods.stratified.kernels import Flows
+from flemingviot.methods.stratified.rare_jumps import RareJump
+from flemingviot.methods.stratified.strata import Strata, lay_out
+from flemingviot.methods.stratified.survey import BinLayout
 from flemingviot.methods.stratified.system import Migrants, Replica, StratifiedSystem
-from flemingviot.methods.stratified.ways_out import ways_out
-from flemingviot.models.jumps import JumpModel
-from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Model
 from flemingviot.runs.prepared import Prepared
 
@@ -28,58 +27,60 @@ class Stratified(ParticleMethod):
     name = "stratified"
     records = (
         *ParticleMethod.records,
-        *(Strata, Grid, Replica, Ensemble, Particles, Flows, Solution, Migrants, RareJump),
+        *(
+            Strata,
+            BinLayout,
+            Bins,
+            Replica,
+            Ensemble,
+            Particles,
+            Flows,
+            Solution,
+            Migrants,
+            RareJump,
+        ),
     )
 
-    bins: int | None = None
+    bins: Any = None
+    """The most; or for each feature, a list of the edges between them."""
+    features: Any = None
     progress: Any = None
-    """As the user named it. The model holds what it stands for."""
+    """As the user named them. The model holds what they stand for."""
     chosen_because: str | None = None
     """What `auto` saw in its pilot run."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "bins", whole_number(self.bins, "--bins", 1, MOST_BINS))
+        is_listed = isinstance(self.bins, list | tuple) or np.ndim(self.bins)
+        bins = _edges(self.bins) if is_listed else whole_number(self.bins, "--bins", 1, MOST_BINS)
+        object.__setattr__(self, "bins", bins)
 
     def model_to_run(self, model: Model) -> Model:
         model = super().model_to_run(model)
         require(
-            model.width <= MOST_BINNED_WORDS[model.coordinates],
+            model.width <= MOST_BINNED_WORDS,
             f"a state of this model is {model.width:,} numbers, too many to keep particles in "
-            f"every bin: stratified takes {MOST_BINNED_WORDS[2]:,} with two progress coordinates, "
-            f"and {MOST_BINNED_WORDS[1]:,} with one. Use --method plain, or a single --progress.",
+            f"every bin: stratified takes {MOST_BINNED_WORDS:,}. Use --method plain.",
         )
         return model
 
     def survey(self, model: Model, stream: np.random.Generator) -> tuple[Strata, np.ndarray]:
-        if isinstance(model, MatrixModel):
-            return self._of_table(model, stream), model.states
-        survey = BinSurvey(model, stream)
-        strata = survey.along_progress(self.bins)
-        if isinstance(model, JumpModel):
-            strata = strata._replace(rare_jumps=rare_jumps(model, survey.seen, stream))
-        return _with_ways_out(strata, model, survey, stream), survey.seen.rows
-
-    def _of_table(self, model: MatrixModel, stream: np.random.Generator) -> Strata:
-        if model.origin is not model:
-            model = model.along(model.origin.positions(model.states))
-        if model.progress is None:
-            bins, costs = bins_from_rates(model.chain.rates, model.tables.killing, self.bins)
-            model = model.along(bins)
-            strata = BinSurvey(model, stream).of_given_bins(costs[:, None])
-        else:
-            survey = BinSurvey(model, stream)
-            strata = _with_ways_out(survey.along_progress(self.bins), model, survey, stream)
-        return strata._replace(positions=model.progress)
+        return lay_out(model, self.bins, self.threads, stream)
 
     def system(self, prepared: Prepared) -> StratifiedSystem:
         return StratifiedSystem(prepared, self.chosen_because)
 
 
-def _with_ways_out(
-    strata: Strata, model: Model, survey: BinSurvey, stream: np.random.Generator
-) -> Strata:
-    if not (isinstance(model, JumpModel) and isinstance(origin := model.origin, JumpModel)):
-        return strata
-    rows, weights = model.origin_states(survey.seen.rows), survey.seen.weights
-    ways = ways_out(origin, rows, weights, survey.rate + model.shift, stream)
-    return strata._replace(ways_out=ways and tuple(ways))
+def _edges(given: Any) -> list[list[float]]:
+    """From those along one feature, or a list of such."""
+    remedy = "Give a number of bins, or for each feature a list of edges in ascending order."
+    try:
+        lists = given if len(given) and np.ndim(given[0]) else [given]
+        edges = [np.asarray(one, float) for one in lists]
+    except (TypeError, ValueError):
+        raise InputError(f"bins is {given!r:.60}. {remedy}") from None
+    is_sorted = all(one.ndim == 1 and len(one) and (np.diff(one) > 0).all() for one in edges)
+    require(is_sorted and not np.isnan(np.hstack(edges)).any(), f"bins is {given!r:.60}. {remedy}")
+    finite = [one[np.isfinite(one)].tolist() for one in edges]  # The outer bins are open anyway.
+    count = math.prod(len(one) + 1 for one in finite)
+    require(count <= MOST_BINS, f"these edges make {count:,} bins. Give at most {MOST_BINS:,}.")
+    return finite

@@ -12,11 +12,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from cluster.compiling import for_kernel
 from cluster.streams import kernel_stream
 from flemingviot.methods.stratified import kernels
+from flemingviot.methods.stratified.bins import Bins, one_bin
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
-from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, PEAK, TIME, Flows, Grid
+from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, PEAK, TIME, Flows
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.model import Model
 from flemingviot.models.propagator import staggered
@@ -25,28 +25,45 @@ STAGE_SEGMENTS = 24
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
 _FEWEST_STAGES, _MOST_STAGES, _STEADY_RANGE = 4, 60, 1.7
 _NOTICEABLE_IMPORTANCE, _STRAY_SHARE = 0.02, 0.02
-_SETTLERS, _SETTLING_SEGMENTS, _SETTLING_STEPS, _UNSETTLED_WEIGHT = 32, 16, 1000.0, 1e-40
+_SETTLING_SEGMENTS, _SETTLING_STEPS, _SETTLING_WORK = 16, 1000.0, 1e8
 _LARGEST_EXPONENT = 30.0
+# The steps that take as long as to solve the chain of bins, over their number squared.
+_SOLVING = 3.0
+
+
+def values_of(model: Model, rows: np.ndarray, count: int | None = None) -> np.ndarray:
+    """What bins can read, or the first so many: the features, and then a state's own numbers."""
+    origin, states = model.origin, model.origin_states(rows)
+    measured = origin.measure(states)
+    if not origin.rows_are_coordinates or (count is not None and count <= measured.shape[1]):
+        return measured[:, :count]
+    return np.hstack([measured, states.reshape(len(states), origin.width)])[:, :count]
 
 
 class Stratifier(NamedTuple):
     """The bins of a model, and the mean number of `steps` in a segment."""
 
     model: Model
-    grid: Grid
+    bins: Bins
     steps: float
-    progress: Callable[[np.ndarray], np.ndarray] | None = None
-    """In place of `Model.positions`."""
+    rare: np.ndarray = np.empty((0, 2), int)
+    """Pairs of bins, from and to, between which jumps are shed and not waited for."""
 
     def bins_of(self, rows: np.ndarray) -> np.ndarray:
-        return kernels.bins_at(self.grid, (self.progress or self.model.positions)(rows))
+        if len(self.bins.by_state):
+            return self.bins.by_state[rows[:, 0]]
+        if self.bins.number == 1:
+            return np.zeros(len(rows), np.uint32)
+        return self.bins.at(values_of(self.model, rows, self.bins.values_read))
 
     def placed(self, rows: np.ndarray, weights: np.ndarray) -> Particles:
         return Particles(rows, weights, self.bins_of(rows))
 
     def segment_cost(self, particles: Particles) -> float:
         """For one particle, in ordinary steps."""
-        return (self.steps + self.model.segment_overhead(particles.rows)) * self.model.step_cost
+        lines = 0 if len(self.bins.by_state) else int(self.bins.first_lines[1]) - 1
+        steps = self.steps + self.model.segment_overhead(particles.rows)
+        return (steps * self.model.step_cost + lines) * (2 if len(self.rare) else 1)
 
     def run(
         self,
@@ -61,50 +78,43 @@ class Stratifier(NamedTuple):
 
         After each leg, `look` sees the particles weighted by time, as φ is. Returns the events too.
         """
-        going = _Iteration(self, particles, wanted, rate, stream)
+        going = Iterations(self, particles, wanted, rate, stream)
         for segments in legs:
-            (going.fused if isinstance(self.model, JumpModel) else going.by_propagator)(segments)
+            going.advance(segments)
             if look is not None:
-                now = going.particles
-                look(now._replace(weights=now.weights * going.space.holds[: going.count]))
-        flows = going.flows._replace(moves=sparse.csr_array(going.flows.moves))
-        return going.particles.copy(), flows, going.events
+                look(going.snapshot)
+        return going.particles.copy(), going.flows, going.events
 
-    def first_particles(
-        self, rows: np.ndarray, stream: np.random.Generator
-    ) -> tuple[Particles, int]:
-        """From the starts in these `rows`. Returns the events too.
+    def settled(self, rows: np.ndarray, stream: np.random.Generator) -> tuple[Particles, int]:
+        """From the starts in these `rows`, with equal weights. Returns the events too.
 
         A start far from any well carries weight to the exit as it slides down, which can outweigh
-        the true flux by many powers of ten long afterwards. So the weight goes to starts that have
-        settled. The others still find wells and exits, and give way to any weight that arrives.
+        the true flux by many powers of ten long afterwards. So they first run with no bins.
         """
-        grid, quota, only = self.grid, np.array([_SETTLERS]), np.zeros((1, 1), np.uint32)
-        one_bin = Stratifier(self.model, grid._replace(bins=only), _SETTLING_STEPS)
-        chosen = one_bin.placed(rows[stream.choice(len(rows), _SETTLERS)], np.ones(_SETTLERS))
-        settled, _, events = one_bin.run(chosen, quota, 0.0, [_SETTLING_SEGMENTS], stream)
-        # Those beyond the grid would linger in its open bins, and make them look like traps.
-        cells, shape = (self.model.positions(rows) - grid.lows) / grid.widths, grid.bins.shape
-        others = rows[~(((cells < 0) | (cells > shape)) & (np.array(shape) > 1)).any(axis=1)]
-        weights = np.append(settled.weights, np.full(len(others), _UNSETTLED_WEIGHT))
-        return self.placed(np.concatenate([settled.rows, others]), weights), events
+        steps = _SETTLING_STEPS * max(self.model.segment_overhead(rows) / 6, 1)
+        most = _SETTLING_WORK / (_SETTLING_SEGMENTS * len(rows) * self.model.step_cost)
+        alone = Stratifier(self.model, one_bin(), min(steps, most))
+        starts, quota = alone.placed(rows, np.ones(len(rows))), np.array([len(rows)])
+        ends, _, events = alone.run(starts, quota, 0.0, [_SETTLING_SEGMENTS], stream)
+        return self.placed(ends.rows, np.ones(len(ends.rows))), events
 
     def warm_up(
-        self, particles: Particles, most: int, stream: np.random.Generator
+        self, particles: Particles, most: int, stream: np.random.Generator, explores: bool = False
     ) -> tuple[Ensemble, int, float]:
         """Fly and reweight in short stages, until λ steadies and no more bins turn up.
 
         Returns the events, and the work in steps, as well.
         """
-        count, work = int(self.grid.bins.max()) + 1, 0.0
+        count, work = self.bins.number, 0.0
         wanted, ensemble, rate = np.full(count, most), None, 0.0
         rates: list[float] = []
         known, quiet, events = np.zeros(count, bool), 0, 0
         for _ in range(_MOST_STAGES):
             cost = self.segment_cost(particles)
-            segments = int(np.clip(_WARM_UP_WORK / 4 / (cost * wanted.sum()), 2, STAGE_SEGMENTS))
+            held = max(wanted[np.unique(particles.bins)].sum(), wanted.sum() / 4)
+            segments = int(np.clip(_WARM_UP_WORK / 4 / (cost * held), 2, STAGE_SEGMENTS))
             particles, flows, made = self.run(particles, wanted, rate, [segments], stream)
-            work += segments * cost * len(particles.rows)
+            work += segments * cost * len(particles.rows) + _SOLVING * count**2
             if ensemble is not None:
                 # Bin by bin, since the weights of the start can be wrong by many powers of ten.
                 now, before = flows.by_bin[LAUNCHED], ensemble.history.by_bin[LAUNCHED]
@@ -116,20 +126,21 @@ class Stratifier(NamedTuple):
             # The wrong laws that bins start with make λ far too high, and it falls for a while.
             recent = rates[-_FEWEST_STAGES - 1 :]
             is_steady = max(recent) / _STEADY_RANGE <= solution.rate <= min(recent) * 10
-            wanted, rate = ensemble.quotas(self.model.can_be_killed, most), solution.rate
+            wanted, rate = ensemble.quotas(self.model.can_be_killed, most, explores), solution.rate
             searching = rate == 0 and self.model.can_be_killed
-            fresh = ~known & (solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE))
+            fresh = solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE)
+            fresh = ~known & (ensemble.within_reach() if explores and rate else fresh)
             # Among hundreds of bins, noise alone turns up a few at every stage.
             is_quiet = fresh.sum() <= _STRAY_SHARE * known.sum() * (not searching)
             known, quiet = known | fresh, quiet + 1 if is_quiet else 0
-            is_warm = is_steady and quiet >= _FEWEST_STAGES * (1 + 2 * searching)
+            is_warm = is_steady and quiet >= _FEWEST_STAGES * (0.5 if explores else 1 + searching)
             if is_warm or work > _WARM_UP_WORK:
                 break
         assert ensemble is not None
         return ensemble, events, work
 
 
-class _Iteration:
+class Iterations:
     """Particles in a workspace, and the sums of their segments so far."""
 
     def __init__(
@@ -142,42 +153,70 @@ class _Iteration:
     ) -> None:
         self.stratifier, self.wanted, self.rate, self.stream = stratifier, wanted, rate, stream
         self.count, self.events, bins = len(first.rows), 0, len(wanted)
-        self.space = kernels.Workspace.of(first.rows, max(self.count, int(wanted.sum())) + 1, bins)
-        self.flows = Flows(np.zeros((bins, bins)), np.zeros((4, bins)))
-        for room, given in zip(self.particles, first, strict=True):
-            room[:] = given
+        self._own = len(stratifier.model.features.names)
+        self._shedding = self._plan_shedding(first) if len(stratifier.rare) else None
+        children = wanted.sum() if self._shedding else 0
+        room, values = (
+            max(self.count, int(wanted.sum() + children)) + 1,
+            stratifier.bins.values_read,
+        )
+        self.space = kernels.Workspace.of(first.rows, room, bins, max(self._own, values))
+        shed = np.zeros((bins, bins)) if self._shedding else None
+        self._sums = Flows(np.zeros((bins, bins)), np.zeros((4, bins)), shed)
+        for held, given in zip(self.particles, first, strict=True):
+            held[:] = given
+
+    def _plan_shedding(self, first: Particles) -> kernels.Shedding:
+        """To shed takes a look at every channel, so about as much work goes to that as to steps."""
+        model, bins = cast(JumpModel, self.stratifier.model), len(self.wanted)
+        is_rare = np.zeros((bins, bins), bool)
+        is_rare[tuple(self.stratifier.rare.T)] = True
+        cost = model.channels * model.segment_overhead(first.rows) / 3
+        shares = np.minimum(np.maximum(self.stratifier.steps / cost, 0.5 / self.wanted), 1)
+        rows = np.zeros((3, model.width), np.int32)
+        return kernels.Shedding(is_rare, is_rare.any(axis=1), shares, model.channels, rows)
 
     @property
     def particles(self) -> Particles:
         space = self.space
         return Particles(space.rows[0], space.weights, space.bins).part(slice(self.count))
 
-    def _arrive(self) -> None:
-        rows, weights, bins = self.particles
-        bins[:] = self.stratifier.bins_of(rows)
-        np.add.at(self.flows.moves, (self.space.order[: self.count], bins), weights)
+    @property
+    def snapshot(self) -> Particles:
+        """The particles weighted by time, as φ is."""
+        now = self.particles
+        return now._replace(weights=now.weights * self.space.holds[: self.count])
 
-    def fused(self, segments: int) -> None:
-        """The kernel does not know another `progress`, whose legs are single and binned here."""
-        model, grid, steps, progress = cast(JumpModel, self.stratifier.model), *self.stratifier[1:]
-        grid, flows = Grid(*map(for_kernel, grid)), self.flows
-        if progress:
-            grid = grid._replace(bins=grid.bins[:1])
-            flows = flows._replace(moves=flows.moves[:, :1].copy())
-        plan = grid, self.wanted, kernels.SegmentPlan(steps, self.rate), segments, flows
-        self.count, made = model.call(
-            kernels.run_segments, self.space, self.count, *plan, kernel_stream(self.stream)
+    @property
+    def parents(self) -> np.ndarray:
+        """The place that each particle's parent had, one segment ago."""
+        return self.space.order[: self.count]
+
+    @property
+    def flows(self) -> Flows:
+        moves, by_bin, shed = self._sums
+        return Flows(
+            sparse.csr_array(moves), by_bin, None if shed is None else sparse.csr_array(shed)
         )
+
+    def advance(self, segments: int) -> None:
+        (self._fused if isinstance(self.stratifier.model, JumpModel) else self._by_propagator)(
+            segments
+        )
+
+    def _fused(self, segments: int) -> None:
+        model, (_, bins, steps, _) = cast(JumpModel, self.stratifier.model), self.stratifier
+        plan = bins.for_kernel(), self.wanted, kernels.SegmentPlan(steps, self.rate, self._own)
+        sums = segments, self._sums, self._shedding, kernel_stream(self.stream)
+        self.count, made = model.call(kernels.run_segments, self.space, self.count, *plan, *sums)
         if self.count == 0:
             model.refuse(self.space.rows[0, 0])
-        if progress:
-            self._arrive()
         self.events += made
 
-    def by_propagator(self, segments: int) -> None:
+    def _by_propagator(self, segments: int) -> None:
         model, space, wanted, stream = self.stratifier.model, self.space, self.wanted, self.stream
         propagator, step_rate = model.propagator(), model.step_rate(self.particles.rows)
-        step, rate, by_bin = propagator.time_step, min(self.rate, step_rate / 2), self.flows.by_bin
+        step, rate, by_bin = propagator.time_step, min(self.rate, step_rate / 2), self._sums.by_bin
         growth = -math.log1p(-rate * step) / step if step else rate
         duration = max(int(self.stratifier.steps), 1) / step_rate
         for _ in range(segments):
@@ -195,6 +234,8 @@ class _Iteration:
             self.events += made.events
             if alive.any():  # If all were killed, nothing has been overwritten, and they try again.
                 self.count = int(alive.sum())
-                self.particles.rows[:], self.particles.weights[:] = made.ends[alive], weights[alive]
-                space.order[: self.count] = homes[alive]
-                self._arrive()
+                arrived = self.stratifier.placed(made.ends[alive], weights[alive])
+                for room, given in zip(self.particles, arrived, strict=True):
+                    room[:] = given
+                self.parents[:] = space.parents[: len(homes)][alive]
+                np.add.at(self._sums.moves, (homes[alive], arrived.bins), arrived.weights)

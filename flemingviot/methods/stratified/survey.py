@@ -1,86 +1,76 @@
-"""A short run that finds the bins, the length of a segment and the particles that a bin needs.
+"""A short run that learns bins, the length of a segment and the particles that a bin needs.
 
-It follows a few particles in each bin, and widens the range until the exits and wells lie inside.
-The final bins cover the part that matters, so closely that neighbours differ little in weight.
+Each pass lays bins out from the particles of the last, and some way beyond them. It ends when no
+arm that could matter has grown. The final bins cover only what does, and more closely.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cluster.errors import require
-from flemingviot.methods.stratified.ensemble import Ensemble, Particles
-from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Grid, bins_at
-from flemingviot.methods.stratified.stratifier import Stratifier
+from flemingviot.methods.stratified.bins import Bins, Star, one_bin
+from flemingviot.methods.stratified.directions import Directions
+from flemingviot.methods.stratified.ensemble import RIVAL_FLOW, Ensemble, Particles
+from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Flows
+from flemingviot.methods.stratified.rare_jumps import rare_pairs
+from flemingviot.methods.stratified.stars import Basin, Label, Sample, Turn
+from flemingviot.methods.stratified.stratifier import Iterations, Stratifier
+from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Model
-from flemingviot.models.ranges import Cells, cover
 
-_FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 32, 2048, 5
-_STARTS, _FIRST_REACH = 256, 2.5
-_MOST_SURVEYS, _MOST_TRIES, _MOST_WORK = 10, 6, 2.5e8
-_DEPTH_PER_SURVEY = 30.0
-# Cells along each coordinate, for one coordinate and for two.
-_SURVEY_CELLS, _MOST_CELLS = {1: 96, 2: 30}, {1: 400, 2: 30}
-_FEWEST_CELLS = 12
-_RISE_PER_BIN = 0.8
-_CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.6, 0.5, 0.25
+_FEWEST_PARTICLES, _USUAL_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 16, 32, 2048, 4
+_MOST_PASSES, _MOST_TRIES, _MOST_WORK = 16, 6, 6e8
+# How far neighbours differ in log weight, and the most bins: while exploring, and in the end.
+_FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 400
+_MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD = 800_000, 100, 8
+_DEPTH_WITHOUT_EXITS = 30.0
+_CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.45, 0.5, 0.25
 # At the least a segment has one step, and now and then none, which breaks a period of 2.
-_FEWEST_STEPS, _MOST_STEPS = 0.95, 1000.0
-_LONGEST_SLIDE = 10.0
-_MATTERS = 2e-3
-_LOOKS, _LOOK_WORK = 32, 2e6
+_FEWEST_STEPS, _MOST_STEPS = 0.95, 4000.0
+_LONGEST_SLIDE, _WIDE = 10.0, 32
+# A bin of this importance matters; and it leads somewhere if that is so many times its weight.
+_MATTERS, _LEADS = 2e-3, 1000.0
+_LOOKS, _LOOK_WORK, _KEPT_WORDS, _STARTS_PER_BIN = 12, 1e7, 1 << 22, 8
 
 
-class Strata(NamedTuple):
-    """How a stratified run is laid out."""
+class BinLayout(NamedTuple):
+    """What one survey learned."""
 
-    grid: Grid
-    centres: np.ndarray
-    """The progress coordinates of each bin, as (bin, 1 or 2)."""
+    bins: Bins
     steps: float
-    """The mean number of steps in a segment."""
+    """The mean number in a segment."""
     duration: float
     """The model time that those steps take on average."""
-    full_bins: float
-    """All the particles, over the most that a bin holds."""
-    segment_cost: float
-    particles: int
-    """Enough in a bin for a few to climb the steeper slopes at every segment."""
-    rare_jumps: Sequence[Any] = ()
-    """For a model, each `RareJump`."""
-    positions: np.ndarray | None = None
-    """For a table of rates, each state's progress."""
-    ways_out: tuple[Any, ...] | None = None
-    """For a model, the fields of its `WaysOut`."""
+    rare: np.ndarray = np.empty((0, 2), int)
+    routes: tuple[str, ...] = ()
+    """The way from the heaviest well to each bin."""
+    particles: Particles | None = None
+    history: Flows | None = None
+    """From which a replica starts."""
 
-    def bins_of_states(self) -> np.ndarray:
-        assert self.positions is not None
-        return bins_at(self.grid, self.positions).astype(int)
+    def stratifier(self, model: Model) -> Stratifier:
+        bins: Any = self.bins
+        if isinstance(bins, dict):
+            from flemingviot.methods.stratified.earlier_grids import earlier_bins
 
-
-def _grid(axes: list[Cells]) -> Grid:
-    lows, widths, shape = zip(*axes, strict=True)
-    bins = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
-    return Grid(np.array(lows), np.array(widths), bins)
+            model, bins = earlier_bins(model, bins)
+        return Stratifier(model, bins, self.steps, self.rare)
 
 
-def _axes(positions: np.ndarray, cells: list[int], margin: float) -> list[Cells]:
-    """A constant coordinate has one cell."""
-    axes = zip(positions.T, cells, strict=True)
-    return [cover(along, most, margin) if most > 1 else Cells(0.0, 1.0, 1) for along, most in axes]
+def _sweep(model: Model) -> float:
+    """The steps in which most parts of a state get a chance to change.
+
+    Its features flicker long before that, but a slow change, such as a droplet's, has not begun.
+    """
+    return (
+        min(model.width, _MOST_STEPS) if model.rows_are_coordinates and model.width > _WIDE else 0.0
+    )
 
 
-def _mattering(model: Model, ensemble: Ensemble, depth: float) -> np.ndarray:
-    """Which bins do. Until an exit is found, that is all down to a weight of exp(−`depth`)."""
-    solution = ensemble.solution
-    if solution.rate == 0 and model.can_be_killed:
-        return solution.weights > math.exp(-depth)
-    return solution.importance > _MATTERS
-
-
-def _better_steps(stratifier: Stratifier, ensemble: Ensemble) -> float:
+def _better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> float:
     """Long enough to reach other bins, but not to slide far down a slope, or often to be killed.
 
     A segment that slides by D in log weight has a rare reverse, whose variance is about exp(2 D).
@@ -89,7 +79,9 @@ def _better_steps(stratifier: Stratifier, ensemble: Ensemble) -> float:
     launched, moves = history.by_bin[LAUNCHED] + 1e-300, history.moves.tocoo()
     origin, end, logs = moves.row, moves.col, np.log(solution.weights + 1e-300)
     chance = moves.data / launched[origin] * (origin != end) * (solution.weights[end] > 0)
-    care = np.minimum(solution.importance, 1.0)
+    care = solution.noise + 1e-3 * np.minimum(solution.importance, 1.0) * (
+        solution.noise.max() or 1
+    )
     care /= care.sum()
     slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
     slides = np.maximum(np.bincount(origin, chance * slides, len(care)), 0)
@@ -98,7 +90,7 @@ def _better_steps(stratifier: Stratifier, ensemble: Ensemble) -> float:
     wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(stratifier.model.segment_overhead(particles.rows)))
     wanted = min(wanted, steps / max(slide / _SLIDE, killed / _KILLED_SHARE, 1e-9))
-    wanted = min(max(wanted, steps / 4), steps * 4, _MOST_STEPS)
+    wanted = min(max(wanted, steps / 4, fewest), steps * 4, _MOST_STEPS)
     return _FEWEST_STEPS if wanted < 1.1 else float(wanted)
 
 
@@ -108,99 +100,201 @@ def _particles_needed(ensemble: Ensemble, present: int) -> int:
     return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, min(4 * present, _MOST_PARTICLES)))
 
 
-def _cells_needed(ensemble: Ensemble, grid: Grid, matters: np.ndarray, axis: int) -> int:
-    """Enough for the steeper parts of the way to rise by `_RISE_PER_BIN` in log weight."""
-    logs = np.log(np.where(matters, ensemble.solution.weights, np.nan))[grid.bins]
-    rises = np.abs(np.diff(logs, axis=axis))
-    across = np.count_nonzero(matters[grid.bins].any(axis=1 - axis))
-    steep = np.nanquantile(rises, 0.7) if np.isfinite(rises).any() else 0.0
-    return max(_FEWEST_CELLS, math.ceil(steep * across / _RISE_PER_BIN))
+def _fitted(lay_out: Callable[[float], Star], rise: float, most: int) -> Star:
+    """With the least rise, from this one up, that makes no more than so many bins."""
+    for _ in range(60):
+        count = len(set((star := lay_out(rise)).labels()))
+        if count <= most:
+            break
+        rise *= max((count / most) ** 0.7, 1.03)
+    return star
 
 
 class BinSurvey:
     """Its work is bounded, so a model too slow to settle gets poor bins and not a long wait."""
 
-    def __init__(self, model: Model, stream: np.random.Generator) -> None:
-        self._model, self._stream, self._steps, self._work = model, stream, 4.0, _MOST_WORK
-        self._per_bin = _FEWEST_PARTICLES
-        self.rate = 0.0
-        """The latest rough λ."""
-        rows = model.dispersed(_STARTS // 4, stream)
-        anywhere = _grid([Cells(0.0, 1.0, 1)] * 2)
-        self._particles = Stratifier(model, anywhere, self._steps).first_particles(rows, stream)[0]
-        # Starts can lie so far off that cells which covered them all would resolve nothing.
-        positions = np.nan_to_num(model.positions(self._particles.rows))
-        settled = positions[self._particles.weights > self._particles.weights.max() / 1e9]
-        spread = np.ptp(settled, axis=0)
-        reach = np.where(spread > 0, _FIRST_REACH * spread, np.inf)
-        beyond = np.maximum(settled.min(axis=0) - positions, positions - settled.max(axis=0))
-        self.seen = self._particles.part((beyond <= reach).all(axis=1))
+    def __init__(
+        self, model: Model, directions: Directions, starts: np.ndarray, stream: np.random.Generator
+    ) -> None:
+        """The `starts` have settled."""
+        self._model, self._directions, self._stream = model, directions, stream
+        self._work, self.per_bin = _MOST_WORK, _USUAL_PARTICLES
+        self._fewest_steps = max(_sweep(model) / 2, directions.steps)
+        self.stratifier = Stratifier(model, one_bin(), max(4.0, 2 * self._fewest_steps))
+        self._particles = self.stratifier.placed(starts, np.ones(len(starts)))
+        self.seen = self._particles
         """The particles that were last seen in bins that matter, weighted as φ is."""
+        self.unfinished = ""
+        """An arm that was still growing when the work ran out."""
 
-    def _positions(self) -> np.ndarray:
-        positions = self._model.positions(self.seen.rows)
-        require(
-            np.isfinite(positions).all(),
-            "progress is infinite or undefined at some states. Give one that is finite at all.",
+    def abandon(self) -> None:
+        self._work = 0.0
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """For each particle of a full bin: all the particles, and their work in unit time."""
+        wanted = self.ensemble.quotas(self._model.can_be_killed, self.per_bin)
+        size = wanted[self.ensemble.solution.weights > 0].sum() / self.per_bin
+        return size, size * self.stratifier.segment_cost(self.seen) / self._duration
+
+    @property
+    def _duration(self) -> float:
+        launched, time = self.ensemble.history.by_bin[[LAUNCHED, TIME]].sum(axis=1)
+        return float(time / launched)
+
+    def _tabulated(self, star: Star) -> tuple[Bins, list[Any]]:
+        bins, labels = star.flattened()
+        if isinstance(model := self._model, MatrixModel):
+            everywhere = np.arange(model.chain.size, dtype=np.int32)[:, None]
+            bins = bins._replace(by_state=Stratifier(model, bins, 1.0).bins_of(everywhere))
+        return bins, labels
+
+    def _alone(self) -> Ensemble:
+        """The starts, with no bins."""
+        quota = np.array([len(self._particles.rows)])
+        return Ensemble.balanced(
+            *self.stratifier.run(self._particles, quota, 0.0, [8], self._stream)[:2]
         )
-        return positions
 
-    def along_progress(self, bins: int | None) -> Strata:
-        """At most so many `bins`, along the model's coordinates."""
-        positions, self._particles = self._positions(), self.seen
-        for number in range(1, _MOST_SURVEYS + 1):
-            before = np.ptp(positions, axis=0)
-            cells = [_SURVEY_CELLS[2]] * 2 if before[1] else [_SURVEY_CELLS[1], 1]
-            grid = _grid(_axes(positions, cells, 0.3))
-            ensemble, matters = self._settle(grid, _DEPTH_PER_SURVEY * number)
-            positions = self._positions()
-            reach = np.ptp(positions, axis=0)
-            if self._work <= 0 or np.all((before / 1.7 <= reach) & (reach <= 1.15 * before)):
+    def _lightest(self, has_gaps: bool) -> float:
+        """The weight below which nothing can matter."""
+        if self._model.can_be_killed:
+            return RIVAL_FLOW * self.ensemble.solution.rate * self._duration
+        return 0.0 if has_gaps else math.exp(-_DEPTH_WITHOUT_EXITS)
+
+    def learn(self, most: int | None) -> BinLayout:
+        """With at most so many bins."""
+        matrix, room = self._directions.matrix, _MOST_WORDS // self._model.width
+        ahead = max(_BINS_AHEAD // (4 * len(matrix)), _FEWEST_AHEAD)
+        reached: dict[Label, float] = {}
+        self.ensemble = self._alone()
+        self._look(np.array([len(self._particles.rows)]))
+        has_gaps, labels = True, [Label(())]
+        for number in range(_MOST_PASSES + 1):
+            well = Basin(self._sample, self._lightest(has_gaps))
+            has_gaps, fronts = well.has_gaps(), well.fronts()
+            growing = [
+                k
+                for k, (end, length) in fronts.items()
+                if end > reached.get(k, -np.inf) + length / 50
+            ]
+            if not growing and number:
                 break
-        count, cells = 2 if reach[1] else 1, [1, 1]
-        for axis in range(count):
-            cells[axis] = min(_cells_needed(ensemble, grid, matters, axis), _MOST_CELLS[count])
-        if bins is not None:
-            first = bins if count == 1 else math.isqrt(bins)
-            cells = [first, bins // first]
-        axes = _axes(positions, cells, 0.0)
-        centres = np.stack(np.meshgrid(*(axis.centres for axis in axes), indexing="ij"), -1)
-        return self._strata(_grid(axes), centres.reshape(-1, 2)[:, :count])
+            if self._work <= 0 or number == _MOST_PASSES:
+                self.unfinished = self._route([growing[0].arm])
+                break
+            reached |= {k: fronts[k][0] for k in growing}
+            star = _fitted(
+                partial(well.laid_out, matrix, ahead=ahead), _FIRST_RISE, min(_FIRST_BINS, room)
+            )
+            bins, labels = self._tabulated(star)
+            self._settle(bins, 3, True)
+        sample = self._sample._replace(matters=self._wanted(labels))
+        well = Basin(sample, self._lightest(has_gaps), most or 48)
+        least = _RISE / 8 if most else _RISE
+        star = _fitted(
+            partial(well.laid_out, matrix, ahead=0), least, most or min(_USUAL_BINS, room)
+        )
+        bins, labels = self._tabulated(star)
+        home = max((star for _, star in well.stars()), key=lambda star: star.weight).centre
+        routes = [self._route([*well.turns_from(home, one.path), one.arm]) for one in labels]
+        return self._layout(bins, 1)._replace(routes=tuple(routes))
 
-    def of_given_bins(self, centres: np.ndarray) -> Strata:
-        """For a model whose first coordinate is the number of a state's bin."""
-        return self._strata(_grid([Cells(-0.5, 1.0, len(centres)), Cells(0.0, 1.0, 1)]), centres)
+    def _route(self, turns: list[Turn | None]) -> str:
+        names = self._directions.names
+        words = (
+            f"{names[k]} {'rises' if sign > 0 else 'falls'}" for k, sign in filter(None, turns)
+        )
+        return ", then ".join(dict.fromkeys(words)) or "from the well itself"
 
-    def _settle(self, grid: Grid, depth: float) -> tuple[Ensemble, np.ndarray]:
-        """Warm up until segments are about as long as they should be. Says which bins matter."""
-        particles = Stratifier(self._model, grid, self._steps).placed(*self._particles[:2])
-        for _ in range(_MOST_TRIES):
-            stratifier = Stratifier(self._model, grid, self._steps)
-            ensemble, _, work = stratifier.warm_up(particles, self._per_bin, self._stream)
-            particles, self._steps = ensemble.particles, _better_steps(stratifier, ensemble)
+    def _wanted(self, labels: list[Label]) -> np.ndarray:
+        """For each particle of the sample, and each direction: whether an arm should reach it."""
+        solution, history = self.ensemble.solution, self.ensemble.history
+        matters, count = self._mattering(), len(self._directions.names)
+        leads = solution.importance > _LEADS * solution.weights
+        leads |= history.by_bin[KILLS] > _MATTERS * history.by_bin[KILLS].sum()
+        leads[self.stratifier.rare[:, 1]] = True
+        leads |= count <= 2 or (solution.rate == 0 and self._model.can_be_killed)
+        used = {
+            (one.path, one.arm[0])
+            for one, does in zip(labels, leads & matters, strict=True)
+            if does and one.arm
+        }
+        wanted = np.zeros((len(labels), count), bool)
+        for place, (path, arm, _) in enumerate(labels):
+            own = [
+                k
+                for k in ([arm[0]] if arm else range(count))
+                if (path, k) in used or k in dict(path)
+            ]
+            wanted[place, own] = matters[place]
+        return wanted[self._sample_bins]
+
+    def _mattering(self) -> np.ndarray:
+        """Which bins do. Until an exit is found, all of them may."""
+        solution = self.ensemble.solution
+        if solution.rate == 0 and self._model.can_be_killed:
+            return solution.weights > 0
+        matters, ends = solution.importance > _MATTERS, self.stratifier.rare[:, 1]
+        matters[ends] |= self.ensemble.within_reach()[ends]
+        return matters
+
+    def tune(self, star: Star | Bins) -> BinLayout:
+        """For bins that are given."""
+        bins = star if isinstance(star, Bins) else self._tabulated(star)[0]
+        return self._layout(bins, _MOST_TRIES)
+
+    def _layout(self, bins: Bins, passes: int) -> BinLayout:
+        for number in range(passes):
+            known = len(self.stratifier.rare)
+            self._settle(bins, _MOST_TRIES, False)
+            if self._work <= 0 or (number and len(self.stratifier.rare) <= 1.02 * known):
+                break
+        (_, history, solution), (_, _, steps, rare) = self.ensemble, self.stratifier
+        few = np.full(bins.number, _STARTS_PER_BIN)
+        particles = self.stratifier.run(self._particles, few, solution.rate, [1], self._stream)[0]
+        return BinLayout(bins, steps, self._duration, rare, (), particles, history)
+
+    def _settle(self, bins: Bins, tries: int, explores: bool) -> None:
+        """Warm up until segments are about as long as they should be, and take a sample."""
+        model, stream, steps = self._model, self._stream, self.stratifier.steps
+        stratifier = Stratifier(model, bins, steps)
+        particles, seen = (stratifier.placed(*one[:2]) for one in (self._particles, self.seen))
+        rare = self.stratifier.rare[: None if bins is self.stratifier.bins else 0]
+        for _ in range(tries):
+            stratifier = Stratifier(model, bins, steps, rare)
+            rare = rare_pairs(stratifier, Particles.joined([particles, seen]), stream)
+            self.stratifier = stratifier = stratifier._replace(rare=rare)
+            self.ensemble, _, work = stratifier.warm_up(particles, self.per_bin, stream, explores)
+            particles, steps = (
+                self.ensemble.particles,
+                _better_steps(stratifier, self.ensemble, self._fewest_steps),
+            )
             self._work -= work
-            before, self._per_bin = self._per_bin, _particles_needed(ensemble, self._per_bin)
-            is_apt = 2 / 3 < self._steps / stratifier.steps < 2 and self._per_bin < 2 * before
-            if self._work <= 0 or is_apt:
+            before, self.per_bin = self.per_bin, _particles_needed(self.ensemble, self.per_bin)
+            if self._work <= 0 or (
+                2 / 3 < steps / stratifier.steps < 2 and self.per_bin < 2 * before
+            ):
                 break
-        matters, self.rate = _mattering(self._model, ensemble, depth), ensemble.solution.rate
-        # The bins nearest an exit are often empty, so one look would miss them.
-        seen: list[Particles] = []
-        wanted = ensemble.quotas(self._model.can_be_killed, 2 * self._per_bin)
-        looks = np.clip(_LOOK_WORK / (stratifier.segment_cost(particles) * wanted.sum()), 1, _LOOKS)
-        plan = particles, wanted, self.rate, [1] * int(looks), self._stream
-        self._particles = stratifier.run(
-            *plan, lambda now: seen.append(now.part(matters[now.bins]))
-        )[0]
-        self.seen = Particles.joined(seen) if any(len(part.rows) for part in seen) else particles
-        return ensemble, matters
+        self._look(self.ensemble.quotas(model.can_be_killed, 2 * self.per_bin, explores))
 
-    def _strata(self, grid: Grid, centres: np.ndarray) -> Strata:
-        model, ensemble = self._model, self._settle(grid, _DEPTH_PER_SURVEY)[0]
-        stratifier, few = Stratifier(model, grid, self._steps), np.full(len(centres), 32)
-        flows = stratifier.run(self._particles, few, 0.0, [1], self._stream)[1]
-        duration = flows.by_bin[TIME].sum() / flows.by_bin[LAUNCHED].sum()
-        wanted = ensemble.quotas(model.can_be_killed, self._per_bin)
-        full_bins = wanted[ensemble.solution.weights > 0].sum() / self._per_bin
-        cost = stratifier.segment_cost(self._particles)
-        return Strata(grid, centres, self._steps, float(duration), full_bins, cost, self._per_bin)
+    def _look(self, wanted: np.ndarray) -> None:
+        """The bins nearest an exit are often empty, so one look would miss them."""
+        model, (particles, _, solution) = self._model, self.ensemble
+        going = Iterations(self.stratifier, particles, wanted, solution.rate, self._stream)
+        work = 2 * self.stratifier.segment_cost(particles) * wanted[solution.weights > 0].sum()
+        matters, parts, seen = self._mattering(), [], list[Particles]()
+        for _ in range(int(np.clip(_LOOK_WORK / work, 3, _LOOKS))):
+            going.advance(1)
+            before = self._directions.of(model, going.particles.rows)
+            going.advance(1)
+            rows, weights, bins = going.particles
+            before = before[np.minimum(going.parents, len(before) - 1)]
+            parts.append((before, self._directions.of(model, rows), weights.copy(), bins.copy()))
+            if sum(one.rows.size for one in seen) < _KEPT_WORDS:
+                seen.append(going.snapshot.part(matters[bins] | ~matters[bins].any()))
+            self._work -= work
+        before, after, weights, self._sample_bins = map(np.concatenate, zip(*parts, strict=True))
+        self._sample = Sample(before, after, weights / weights.sum(), np.ones(after.shape, bool))
+        self._particles, self.seen = going.particles.copy(), Particles.joined(seen)
+        self.everyone = Particles.joined([self._particles, self.seen])

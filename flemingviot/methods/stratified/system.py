@@ -6,7 +6,7 @@ values are nearly independent, and yet their mean has only the bias of the long 
 """
 
 import math
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +20,7 @@ from flemingviot.methods.stratified.coarse import NEGLIGIBLE, Solution
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
 from flemingviot.methods.stratified.estimator import STRANDED, BinnedEstimator
 from flemingviot.methods.stratified.exit_audit import ExitAudit
-from flemingviot.methods.stratified.kernels import KILLS, Flows
+from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Flows
 from flemingviot.methods.stratified.rare_jumps import missed_jump
 from flemingviot.methods.stratified.stratifier import STAGE_SEGMENTS, Stratifier
 from flemingviot.methods.stratified.ways_out import WaysOut
@@ -31,10 +31,11 @@ from flemingviot.runs.estimators import KILLING, MASS
 from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.report import Findings
 
-_STARTS = 256
+_STARTS = 16
 # Fewer particles would mix sooner, but with far more variance for the work.
 _FIRST_ROWS = 64
-_FEWEST_SEGMENTS = 32
+# With many bins or dear steps, a run begins with fewer particles in each, and shorter batches.
+_FEWEST_ROWS, _FIRST_WORK, _BATCH_WORK, _SEGMENTS_PER_BATCH = 24, 5e4, 5e5, (6, 32)
 # The law within bins comes from snapshots, and is noisier than the rate.
 _LUMPING_TOLERANCE, _LIGHT = 0.05, 0.01
 _FADING_POWER = 3
@@ -88,36 +89,63 @@ class StratifiedSystem(ParticleSystem):
     estimator: BinnedEstimator
     # Even spreading makes noise fall as fast as bias, so a bias of no account could stay plain.
     resolution, links_wells = 0.002, True
-    alternative = "give more --bins, or a --progress that follows the way out more closely"
+    alternative = "give --features that follow the ways out more closely"
 
     def __init__(self, prepared: Prepared, chosen_because: str | None = None) -> None:
         self._chosen_because = chosen_because
         self.model, self.strata = model, strata = prepared.model, prepared.layout
-        if isinstance(model, MatrixModel):
-            self.model = model.along(strata.positions)
-        self.stratifier = Stratifier(self.model, strata.grid, strata.steps)
+        self.layouts = len(strata.layouts)
+        numbers = {route: k for k, route in enumerate(strata.routes)}
+        self._routes = [np.array([numbers[k] for k in one.routes], int) for one in strata.layouts]
         self._audit, count, ways = None, len(strata.centres), 0
         if strata.ways_out is not None:
             origin = cast(JumpModel, model.origin)
             self._audit = ExitAudit(origin, WaysOut(*strata.ways_out), strata.particles)
             ways = len(self._audit.ways.ends)
-        self.estimator = BinnedEstimator(prepared.estimator(), count, ways)
-        self.attempt_rate = strata.full_bins * strata.segment_cost / strata.duration
-        self.shortest_batch = _FEWEST_SEGMENTS * strata.duration
+        self.estimator = BinnedEstimator(prepared.estimator(), count, ways, len(numbers))
+        self.attempt_rate, self._duration = strata.attempt_rate, strata.layouts[0].duration
         self.row_bytes = count * (4 * model.width + 12) // 2
-        self.first_rows = max(strata.particles, _FIRST_ROWS)
+        cheap = int(_FIRST_WORK / (self.attempt_rate * self._duration))
+        self.first_rows = max(
+            min(cheap, _FIRST_ROWS), min(strata.particles, 8 * cheap), _FEWEST_ROWS
+        )
+        longest = max(layout.duration for layout in strata.layouts)
+        segments = _BATCH_WORK / (self.attempt_rate * self.first_rows * longest)
+        self.shortest_batch = round(np.clip(segments, *_SEGMENTS_PER_BATCH)) * longest
+
+    @cached_property
+    def stratifiers(self) -> list[Stratifier]:
+        return [layout.stratifier(self.model) for layout in self.strata.layouts]
+
+    def _bins_of_states(self) -> np.ndarray | None:
+        is_table = isinstance(self.model, MatrixModel)
+        return self.stratifiers[0].bins.by_state.astype(int) if is_table else None
 
     def start(self, order: Order, stream: np.random.Generator) -> tuple[Replica, int]:
-        """A replica that has warmed up, and the events that this took."""
-        rows = self.model.starts(_STARTS + 2 * len(self.strata.centres), order.replica, stream)
-        particles, settling = self.stratifier.first_particles(rows, stream)
-        per_bin = min(order.rows, self.strata.particles)
-        ensemble, events, _ = self.stratifier.warm_up(particles, per_bin, stream)
-        return Replica(ensemble, ensemble.history, STAGE_SEGMENTS, 0.0, 0.0), settling + events
+        """From its survey's particles, and the events that this took.
+
+        Starts of its own take over the heavy bins where they settle, so that a well which those
+        bins hide makes the replicas disagree.
+        """
+        which = order.replica % self.layouts
+        layout, stratifier = self.strata.layouts[which], self.stratifiers[which]
+        own, events = stratifier.settled(self.model.starts(_STARTS, order.replica, stream), stream)
+        if layout.particles is None or layout.history is None:
+            ensemble, more, _ = stratifier.warm_up(own, self.strata.particles, stream)
+            return Replica(ensemble, ensemble.history, STAGE_SEGMENTS, 0.0, 0.0), events + more
+        launched = layout.history.by_bin[LAUNCHED] / layout.history.by_bin[LAUNCHED].sum()
+        # On a barrier, a start is still sliding, and is far from the law of its bin.
+        own = own.part(launched[own.bins] > _LIGHT / 10)
+        kept = layout.particles.part(~np.isin(layout.particles.bins, own.bins))
+        rows, weights, bins = Particles.joined([kept, own])
+        weights = np.maximum(weights / np.bincount(bins, weights)[bins] * launched[bins], 1e-290)
+        ensemble = Ensemble.balanced(Particles(rows, weights, bins), layout.history)
+        return Replica(ensemble, ensemble.history, STAGE_SEGMENTS, 0.0, 0.0), events
 
     def _round(
-        self, replica: Replica | None, order: Order, segments: int, stream: np.random.Generator
+        self, replica: Replica | None, order: Order, stream: np.random.Generator
     ) -> tuple[Replica, Tally]:
+        which, segments = order.replica % self.layouts, self._segments(order)
         replica, settling = (replica, 0) if replica else self.start(order, stream)
         replica, found = _reweighted(replica)
         law, ensemble = self.estimator.law, replica.ensemble
@@ -126,34 +154,41 @@ class StratifiedSystem(ParticleSystem):
         count = int(np.clip(min(segments // _SEGMENTS_PER_SNAPSHOT, room), 1, _MOST_SNAPSHOTS))
         legs = np.diff(np.linspace(0, segments, count + 1).astype(int)).tolist()
         seen: list[Particles] = []
-        particles, latest, events = self.stratifier.run(
+        particles, latest, events = self.stratifiers[which].run(
             ensemble.particles, wanted, held.rate, legs, stream, lambda now: seen.append(now.copy())
         )
         unfed = (held.weights > 0) & (held.weights < NEGLIGIBLE)
         stranded = bool(latest.by_bin[KILLS, unfed].any())
         snapshots = Particles.joined(seen)
-        by_way = self._fluxes(snapshots)
+        reported = self.stratifiers[0].bins_of(snapshots.rows) if which else snapshots.bins
+        kills = latest.by_bin[KILLS][: len(self._routes[which])] / latest.by_bin[TIME].sum()
+        by_route = np.bincount(self._routes[which], kills, len(self.strata.routes))
+        parts = snapshots, reported, self._fluxes(snapshots), by_route, stranded
         tally = Tally(
-            self.estimator.tally(found, held, snapshots, by_way, stranded, order.span * order.rows),
+            self.estimator.tally(found, held, *parts, order.span * order.rows),
             features=None,
             time=order.span,
             events=settling + events,
-            attempts=int(segments * self.strata.duration * order.rows * self.attempt_rate),
+            attempts=int(
+                segments * self.strata.layouts[which].duration * order.rows * self.attempt_rate
+            ),
             resamplings=0,
             samples=law.samples(seen[-1].rows, seen[-1].weights, stream),
             extremes=law.extremes(snapshots.rows),
         )
         return replica.holding(particles)._replace(latest=latest, segments=segments), tally
 
-    def _segments(self, span: float) -> int:
-        return max(1, round(span / self.strata.duration))
+    def _segments(self, order: Order) -> int:
+        return max(
+            1, round(order.span / self.strata.layouts[order.replica % self.layouts].duration)
+        )
 
     def advance(
         self, replica: Replica | None, order: Order, stream: np.random.Generator
     ) -> tuple[Replica, Keyed]:
         work = order.span * order.rows * self.attempt_rate / (2 * ROUND_ATTEMPTS)
-        order = order._replace(span=order.span / min(math.ceil(work), self._segments(order.span)))
-        replica, tally = self._round(replica, order, self._segments(order.span), stream)
+        order = order._replace(span=order.span / min(math.ceil(work), self._segments(order)))
+        replica, tally = self._round(replica, order, stream)
         return replica, Keyed({order.system: tally})
 
     def advance_shard(
@@ -168,7 +203,7 @@ class StratifiedSystem(ParticleSystem):
         if replica is not None and inbox is not None:
             particles = Particles.joined([replica.ensemble.particles, inbox.travellers])
             replica = replica.holding(particles)._replace(latest=inbox.flows)
-        replica, tally = self._round(replica, order, self._segments(order.span), stream)
+        replica, tally = self._round(replica, order, stream)
         particles = replica.ensemble.particles
         shuffled = stream.permutation(len(particles.rows))
         leaving, staying = np.split(shuffled, [min(len(shuffled) // 2, POOL_ROWS)])
@@ -187,7 +222,7 @@ class StratifiedSystem(ParticleSystem):
 
     def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         strata, rate = self.strata, tally[KILLING] / tally[MASS]
-        steps = tally[MASS] / strata.duration * strata.full_bins * strata.steps
+        steps = tally[MASS] / self._duration * strata.full_bins * strata.layouts[0].steps
         if jump := missed_jump(strata.rare_jumps, steps, rate, error):
             return [jump]
         if self._audit is None:
@@ -199,7 +234,7 @@ class StratifiedSystem(ParticleSystem):
     def blind_spots(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         doubt, model, rate = None, self.model, tally[KILLING] / tally[MASS]
         if isinstance(model, MatrixModel):
-            bins, visits = self.strata.bins_of_states(), tally[self.estimator.own]
+            bins, visits = self.stratifiers[0].bins.by_state.astype(int), tally[self.estimator.own]
             law = np.maximum(visits / visits.sum(), 0)
             # A bin may hold a second route, which the few particles there have not weighed.
             heaviest = np.zeros(bins.max() + 1)
@@ -209,20 +244,28 @@ class StratifiedSystem(ParticleSystem):
             doubt = unexplored(model.chain, model.tables.killing, law, groups, claim)
         elif tally[STRANDED] > tally[MASS] / 2:
             doubt = "Some bins hold an exit, but no particle ever reached them from the well."
+        elif self.strata.unfinished:
+            doubt = f"The search for ways out ran out of time where {self.strata.unfinished}."
         return self.missed_ways(tally, error, rows) or self.remedied(doubt)
 
     def completed(self, found: Findings) -> Findings:
-        strata, size = self.strata, self.estimator.law.size
-        found.summary.update(bins=len(strata.centres), flight_time=strata.duration)
+        strata, borders = self.strata, self.estimator.borders
+        (own, weights, shares), errors = (
+            np.hsplit(one, borders) for one in (found.estimates, found.errors)
+        )
+        found.summary.update(bins=len(strata.centres), flight_time=self._duration)
+        routes = sorted(zip(shares[0], errors[2][0], strata.routes, strict=True), reverse=True)
+        found.summary["routes"] = {name: {"mean": m, "se": se} for m, se, name in routes if m > 0}
         if because := self._chosen_because:
             found.summary["warnings"].append(f"Stratified, because in a pilot run {because}.")
-        weights = np.maximum(found.estimates[0, size:], 0), found.errors[0, size:]
-        arrays = {**found.arrays, **with_error("bin_weight", ("bin",), *weights)}
+        arrays = with_error("bin_weight", ("bin",), np.maximum(weights[0], 0), errors[1][0])
+        arrays["bin_progress"] = Variable(("bin", "coordinate"), strata.centres)
+        arrays["coordinate"] = Variable(("coordinate",), np.array(strata.coordinates))
         return found._replace(
-            estimates=found.estimates[:, :size],
-            errors=found.errors[:, :size],
-            arrays=arrays | {"bin_progress": Variable(("bin", "coordinate"), strata.centres)},
-            bins=None if strata.positions is None else strata.bins_of_states(),
+            estimates=own,
+            errors=errors[0],
+            arrays={**found.arrays, **arrays},
+            bins=self._bins_of_states(),
         )
 
 

@@ -39,8 +39,10 @@ class Custom(Description):
     absorbing: Function | None = None
     """(state): whether the process ends on entering this state."""
     observables: dict[str, Function] = pydantic.Field(default_factory=dict)
+    features: Any = None
+    """Functions of the state that `stratified` lays its bins along; by default the observables."""
     progress: Any = None
-    """One or two functions of the state, along which `stratified` lays its bins."""
+    """The same."""
     energy: Function | None = None
     """(state): −log π up to a constant, for a reversible model."""
     parameters: dict[str, Any] = pydantic.Field(default_factory=dict)
@@ -79,20 +81,18 @@ class Custom(Description):
             self.near_absorbing is None or self.absorbing is not None,
             "near_absorbing is given without absorbing. Add that, or drop this.",
         )
-        progress = self.progress if isinstance(self.progress, list | tuple) else [self.progress]
-        progress = [function for function in progress if function is not None]
-        require(len(progress) <= 2, f"progress has {len(progress)} functions. Give one or two.")
+        key, features = self.given_features()
         measured = self.observables.items()
         roles = [
             Role("rate", self.rate, takes_move=True),
             Role("jump", self.jump, takes_move=True),
             *(Role(key, getattr(self, key)) for key in ("killing", "absorbing", "near_absorbing")),
             *(Role(f"observables.{k}", f, may_be_undefined=True) for k, f in measured),
-            *(Role("progress", function) for function in progress),
+            *(Role(key, function) for function in features),
         ]
-        coordinates = range(len(roles) - len(progress), len(roles))
+        slots = range(len(roles) - len(features or measured), len(roles))
         roles += [Role("energy", self.energy)] if self.energy is not None else []
-        code = UserCode.of(roles, self.parameters, self.rate_bound or math.inf, coordinates)
+        code = UserCode.of(roles, self.parameters, self.rate_bound or math.inf, slots)
 
         whole = Copier()
         facts = code.code_digest, code.arguments, code.bound, self.initial, self.moves

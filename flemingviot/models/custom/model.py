@@ -14,13 +14,10 @@ from flemingviot.models.custom.process import HAZARD
 from flemingviot.models.custom.program import QUANTITIES, UserCode
 from flemingviot.models.explored import ExploredModel
 from flemingviot.models.jumps import RATE_BOUND, measure_rates
-from flemingviot.models.model import Marginal, state_text
+from flemingviot.models.model import Features, Marginal, state_text
 from flemingviot.wording import counted
 
-_SUM = -1
 _LONGEST_WANDER_WORDS = 10_000_000
-# How much better a later quantity must be, to serve as progress in place of an earlier one.
-_CLEARLY_BETTER = 0.15
 _TRIED_MOVES = 8
 
 
@@ -40,7 +37,7 @@ class CustomModel(ExploredModel):
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers are sent the functions, as they may not have the file.
-        loaded = {"_find_code": None, "code": self.code, "_coordinate": self._coordinate}
+        loaded = {"_find_code": None, "code": self.code, "_is_tried": self._is_tried}
         return {name: value for name, value in vars(self).items() if name != "_module"} | loaded
 
     @cached_property
@@ -55,21 +52,23 @@ class CustomModel(ExploredModel):
         return self.code.module()
 
     @cached_property
-    def _coordinate(self) -> int:
-        """The role that best tells where killing is. Finding it is also the model's first trial."""
+    def _is_tried(self) -> bool:
         trial = object.__new__(type(self))
-        vars(trial).update(vars(self), code=self.code, _coordinate=_SUM, wells=None)
-        rows = trial._try_first_states()
-        slots = np.array([*range(QUANTITIES, len(self.code.roles)), _SUM])
-        values, hazards = trial._evaluate(slots, rows), trial.rates(rows)[:, HAZARD]
-        with np.errstate(all="ignore"):
-            scores = np.abs(np.corrcoef(hazards > hazards.mean(), values)[0, 1:])
-            varies = np.isfinite(values).all(axis=1) & (np.ptp(values, axis=1) > 0)
-        scores = np.where(varies, np.nan_to_num(scores), -1.0)
-        return int(slots[np.argmax(scores >= scores.max() - _CLEARLY_BETTER)])
+        vars(trial).update(vars(self), code=self.code, _is_tried=True, wells=None)
+        trial._try_first_states()
+        return True
 
-    def _try_first_states(self) -> np.ndarray:
-        """Refuse what can be seen to be wrong around the initial state, and return those states."""
+    @cached_property
+    def features(self) -> Features:  # type: ignore[override]
+        roles = [self.code.roles[slot] for slot in self.code.features]
+        if roles and not roles[0].may_be_undefined:
+            names = (getattr(role.function, "__name__", "<") for role in roles)
+            named = (f"feature {k}" if "<" in one else one for k, one in enumerate(names, 1))
+            return Features(tuple(named), are_given=True)
+        return Features(tuple(self.description["observables"]) or ("the state's sum",))
+
+    def _try_first_states(self) -> None:
+        """Refuse what can be seen to be wrong around the initial state."""
         if self.code.roles[own.ABSORBING].function is not None:
             require(
                 not self._evaluate(np.array([own.ABSORBING]), self.home[None]).any(),
@@ -84,9 +83,10 @@ class CustomModel(ExploredModel):
             "no move leads away from initial. Give some move a positive rate there, and let jump "
             "change `state` in place, as in state[move] += 1.",
         )
-        return rows
+        self.rates(rows)
 
     def process(self) -> Any:
+        assert self._is_tried
         code, present = self.code, [one.function is not None for one in self.code.roles]
         scanned = self.channels if code.bound == np.inf else 0
         return self._module.Own(
@@ -94,7 +94,6 @@ class CustomModel(ExploredModel):
             self.channels,
             min(code.bound, float(np.finfo(float).max)),
             present[own.ABSORBING] and not present[own.NEAR],
-            self._coordinate,
             self.home.copy(),
             self.home.copy(),
             np.zeros(scanned),
@@ -140,13 +139,13 @@ class CustomModel(ExploredModel):
 
     @property
     def step_cost(self) -> float:
-        return 2.0 + (self.channels / 2 if self.code.bound == np.inf else self.width / 32)
+        return 2.0 + (self.channels / 2 if self.code.bound == np.inf else self.width / 200)
 
     def segment_overhead(self, rows: np.ndarray) -> float:
         return 2.0 if self.code.bound == np.inf else 3.0 + self.width / 50
 
     def explain(self, row: np.ndarray) -> str:
-        found = np.empty((1, 4))
+        found = np.empty((1, 2 + len(self.features.names)))
         self.call(measure_rates, row[None].copy(), found)
         if found[0, RATE_BOUND] > 0:
             return f"the rates at the state {state_text(row)} add up to infinity. Scale them down."

@@ -19,7 +19,7 @@ from cluster.streams import Stream, next_bits, pick, signed, uniform
 from flemingviot.models.process import IDLE, KILLED, MOVED
 
 RATE, JUMP, KILLING, ABSORBING, NEAR = range(5)
-"""The first `roles`. The observables, the progress coordinates and the energy follow."""
+"""The first `roles`. The observables, the features and the energy follow."""
 
 HAZARD, UNCOUNTED = 0, 1
 """The `notes` of a process: its walker's hazard, if known, and absorptions not yet tallied."""
@@ -144,8 +144,6 @@ class Moves(NamedTuple):
     moves: int
     bound: float
     always_near: bool
-    coordinate: int
-    """The role that serves as progress, if the model names none."""
     state: np.ndarray
     trial: np.ndarray
     running: np.ndarray

@@ -19,7 +19,7 @@ from flemingviot.models.model import state_text
 from flemingviot.wording import suggestion
 
 QUANTITIES = NEAR + 1
-"""The first role that is an observable, a progress coordinate or the energy."""
+"""The first role that is an observable, a feature or the energy."""
 
 _SOURCE = """\
 from cluster.compiling import tight_kernel
@@ -28,15 +28,14 @@ from flemingviot.models.custom.process import Moves, own
 
 @inline
 def quantity(process, slot, state):
-{branches}    return np.float64(state.sum())
+{branches}    return np.nan
 
 
 class Own{digest}(Moves):
     roles = ROLES
 
-    def position(self, walker):
-        return {position}
-
+    def features(self, walker, values):
+{features}
 
 @tight_kernel
 def evaluate(process, slots, rows, found):
@@ -94,13 +93,13 @@ class UserCode:
     arguments: tuple[tuple[Any, ...], ...]
     bound: float
     """On each rate; infinite if none is given."""
-    progress: tuple[int, ...]
-    """The roles that are progress coordinates."""
+    features: tuple[int, ...]
+    """The roles that bins lie along. If there are none, the state's sum serves."""
     code_digest: str
 
     @classmethod
     def of(
-        cls, roles: list[Role], parameters: Mapping[str, Any], bound: float, progress: range
+        cls, roles: list[Role], parameters: Mapping[str, Any], bound: float, features: range
     ) -> "UserCode":
         taken = [{} if one.function is None else _arguments(one, parameters) for one in roles]
         known = dict.fromkeys(name for values in taken for name in values)
@@ -111,21 +110,21 @@ class UserCode:
         frozen = tuple(one._replace(function=copier.copy(one.function, one.name)) for one in roles)
         copier.copy(tuple(one.name for one in roles), "")
         arguments = tuple(tuple(values.values()) for values in taken)
-        return cls(frozen, arguments, bound, tuple(progress), copier.digest)
+        return cls(frozen, arguments, bound, tuple(features), copier.digest)
 
     def module(self) -> types.ModuleType:
-        """It holds the class `Own`, and the kernel `evaluate`. Other slots give the state's sum."""
+        """It holds the class `Own`, and the kernel `evaluate`."""
         slots = ABSORBING, *range(QUANTITIES, len(self.roles))
-        named = [f"own(self, {slot}, self.state, 0)" for slot in self.progress]
+        named = [f"own(self, {slot}, self.state, 0)" for slot in self.features] or [
+            "self.state.sum()"
+        ]
         source = _SOURCE.format(
             digest=self.code_digest,
             branches="".join(
                 f"    if slot == {slot}:\n        return own(process, {slot}, state, 0)\n"
                 for slot in slots
             ),
-            position=", ".join(
-                [*(named or ["quantity(self, self.coordinate, self.state)"]), "0.0"][:2]
-            ),
+            features="".join(f"        values[{k}] = {call}\n" for k, call in enumerate(named)),
         )
         functions = jitted(tuple(role.function for role in self.roles), self.code_digest)
         roles = [one._replace(function=f) for one, f in zip(self.roles, functions, strict=True)]

@@ -89,16 +89,16 @@ class Diffusion(FormulaDescription):
 
     def build(self) -> DiffusionModel:
         """The chain on the cells as they are given."""
-        chain, observables, progress = self.formulas()
+        chain, observables, features = self.formulas()
         densities = Densities(chain.axes, self.density_pairs)
-        return DiffusionModel(self.stored_keys(), chain, observables, progress, densities)
+        return DiffusionModel(self.stored_keys(), chain, observables, features, densities)
 
     def on_grid(self, cells: Sequence[int], shown: Sequence[int]) -> "DiffusionOnGrid":
         """One of the chains that approach the continuum, for results on the cells `shown`."""
         return DiffusionOnGrid(**self.model_dump(by_alias=True), grid=[*cells], shown=[*shown])
 
-    def formulas(self) -> tuple[GridChain, dict[str, Formula], list[Formula]]:
-        """The chain on the cells as they are given, the observables and the progress."""
+    def formulas(self) -> tuple[GridChain, dict[str, Formula], dict[str, Formula]]:
+        """The chain on the cells as they are given, the observables and the features."""
         require(
             1 <= len(self.axes) <= _MOST_AXES,
             f"axes has {len(self.axes)} entries. Give from 1 to {_MOST_AXES}, "
@@ -112,7 +112,7 @@ class Diffusion(FormulaDescription):
             )
         scope = Scope(self.axes, self.parameters)
         observables = self.observable_formulas(scope)
-        return self._chain(scope), observables, self.progress_formulas(scope)
+        return self._chain(scope), observables, self.feature_formulas(scope)
 
     def _chain(self, scope: Scope) -> GridChain:
         usual = _USUAL_CELLS.get(len(self.axes), 16)
@@ -161,7 +161,7 @@ class DiffusionOnGrid(Diffusion):
     """The cells on which the continuum's results are given."""
 
     def build(self) -> ApproximatingModel:
-        chain, observables, progress = self.formulas()
+        chain, observables, features = self.formulas()
         chain = chain.approximating(self.grid)
         densities = Densities(chain.axes, self.density_pairs, self.shown)
-        return ApproximatingModel(self.stored_keys(), chain, observables, progress, densities)
+        return ApproximatingModel(self.stored_keys(), chain, observables, features, densities)

@@ -9,14 +9,14 @@ import numpy as np
 
 from cluster.errors import InputError, require
 from flemingviot.formulas import generated
-from flemingviot.formulas.tree import Formula, number
-from flemingviot.models.diffusion import bounds, progress, source, survey
+from flemingviot.formulas.tree import Formula
+from flemingviot.models.diffusion import bounds, exits, source, survey
 from flemingviot.models.diffusion.averages import cell_mean
 from flemingviot.models.diffusion.chain import MISSED_REGION, GridChain, cells_text
 from flemingviot.models.diffusion.densities import MOST_ENUMERATED_CELLS, Densities
-from flemingviot.models.diffusion.walk import BOUND, NOTHING, PLACE
+from flemingviot.models.diffusion.walk import BOUND, PLACE
 from flemingviot.models.jumps import JumpModel
-from flemingviot.models.model import Enumeration
+from flemingviot.models.model import Enumeration, Features
 from flemingviot.models.process import Process
 from flemingviot.wording import name_states
 
@@ -32,11 +32,13 @@ class DiffusionModel(JumpModel):
         description: dict[str, Any],
         chain: GridChain,
         observables: dict[str, Formula],
-        own_progress: list[Formula],
+        features: dict[str, Formula],
         densities: Densities,
     ) -> None:
         self.description, self.chain, self._observables = description, chain, observables
-        self._own_progress, self._densities = own_progress, densities
+        self._measured, self._densities = features or exits.features_of(chain), densities
+        leading = 0 if features else len(self._measured)
+        self.features = Features(tuple(self._measured), leading, bool(features))
         self.width, self.channels = len(chain.axes), 2 * len(chain.axes)
         self.components = np.array([axis.name for axis in chain.axes])
         self.read = f"a diffusion along {name_states(self.components)}"
@@ -61,14 +63,8 @@ class DiffusionModel(JumpModel):
         return survey.survey(self.chain)
 
     @functools.cached_property
-    def _progress(self) -> tuple[int, int]:
-        if self._own_progress:
-            return NOTHING, NOTHING
-        return progress.choose(self.chain, self._survey)
-
-    @functools.cached_property
     def _prepared(self) -> tuple[source.Source, bounds.Tables]:
-        code = source.write(self.chain, progress.exit_formula(self.chain), self._own_progress)
+        code = source.write(self.chain, list(self._measured.values()))
         return code, bounds.tabulate(self.chain, code.trackable)
 
     def process(self) -> Process:
@@ -81,17 +77,15 @@ class DiffusionModel(JumpModel):
             has_potential=self.chain.potential is not None,
             tracks=bool(tables.axes["tracked"].any()),
             reach=self._reach,
-            progress=self._progress,
             places=_scratch(self.width, PLACE),
             bounds=_scratch(self.channels, BOUND),
         )
 
-    def positions(self, rows: np.ndarray) -> np.ndarray:
-        """`Process.position` at each row, without compiling."""
-        chosen = [progress.formula_of(self.chain, choice) for choice in self._progress]
-        formulas = [*self._own_progress, number(0)][:2] if self._own_progress else chosen
+    def measure(self, rows: np.ndarray) -> np.ndarray:
+        """Without compiling."""
         points = self.chain.points(rows)
-        return np.stack([formula.evaluate(points) for formula in formulas], axis=1)
+        columns = [formula.evaluate(points) for formula in self._measured.values()]
+        return np.column_stack([np.empty((len(rows), 0)), *columns])
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         pool = self._survey.starts
@@ -100,7 +94,7 @@ class DiffusionModel(JumpModel):
         return rows
 
     def beside_exits(self, row: np.ndarray) -> np.ndarray:
-        return progress.beside_regions(self.chain, row)
+        return exits.beside_regions(self.chain, row)
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return np.stack(list(self.chain.points(rows).values()), axis=1)

@@ -54,8 +54,7 @@ def _trackable(chain: GridChain, names: dict[str, str]) -> dict[int, Formula]:
     return drifts
 
 
-def write(chain: GridChain, exit_: Formula, progress: list[Formula]) -> Source:
-    """`progress` is the user's own, if there is any."""
+def write(chain: GridChain, features: list[Formula]) -> Source:
     constants: list[Formula] = []
     names = {axis.name: f"x{k}" for k, axis in enumerate(chain.axes)}
 
@@ -71,11 +70,11 @@ def write(chain: GridChain, exit_: Formula, progress: list[Formula]) -> Source:
         return f"{head(signature, list(formulas))}{body.text(2)}        return {values}\n"
 
     groups = _groups(chain)
-    acts = np.zeros((len(chain.axes) + 1, len(groups)), bool)
+    acts = np.zeros((len(chain.axes), len(groups)), bool)
     text = _HEAD.format(len(chain.axes)) + head("field_here(self, k)", list(chain.fields))
     text += "        total, acts = 0.0, self.acts[k]\n"
     for group, (axes, terms) in enumerate(groups.items()):
-        acts[[*axes, -1], group], body = True, Body(constants)
+        acts[list(axes), group], body = True, Body(constants)
         value = body.value(fold("+", terms), names)
         text += f"        if acts[{group}]:\n{body.text(3)}            total += {value}\n"
     text += "        return total\n"
@@ -90,8 +89,7 @@ def write(chain: GridChain, exit_: Formula, progress: list[Formula]) -> Source:
     text += method("killing_here(self)", chain.killing)
     text += method("absorbed_here(self)", region or number(0))
     text += method("margin_here(self)", region.margin() if region else number(np.inf))
-    if progress:
-        text += method("position(self, walker)", *[*progress, number(0)][:2])
-    else:
-        text += method("exit_here(self)", exit_)
+    body = Body(constants)
+    body.fill(features, names)
+    text += head("features(self, walker, values)", features) + body.text(2)
     return Source(text, np.array([constant.value for constant in constants]), acts, list(drifts))

@@ -13,13 +13,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cluster.compiling import cold, compiled_protocol, hot, inline
+from cluster.compiling import compiled_protocol, hot, inline
 from cluster.streams import Stream, next_bits, uniform
 from flemingviot.models.diffusion.edges import ROUNDING, evaluate
 from flemingviot.models.process import IDLE, KILLED, MOVED
-
-ENERGY, EXIT, NOTHING = -1, -2, -3
-"""The progress coordinates that are not axes."""
 
 
 def _record(**kinds: str) -> np.dtype:
@@ -51,7 +48,7 @@ class Formulas(Protocol):
     def axis_count(self) -> int: ...
 
     def field_here(self, k: int) -> float:
-        """`GridChain.fields[k]`; for `ENERGY`, the whole potential."""
+        """`GridChain.fields[k]`."""
 
     def track_drifts(self) -> None:
         """Write the `drift` of each place whose axis may be tracked."""
@@ -61,8 +58,6 @@ class Formulas(Protocol):
     def absorbed_here(self) -> float: ...
 
     def margin_here(self) -> float: ...
-
-    def exit_here(self) -> float: ...
 
 
 @hot
@@ -130,13 +125,6 @@ def _summed(walk: Any, near: bool) -> Walker:
     return total, hazard, near
 
 
-@cold
-def _coordinate(walk: Any, choice: int) -> float:
-    if choice == ENERGY:
-        return walk.field_here(choice)
-    return walk.exit_here() if choice == EXIT else 0.0
-
-
 class Walk(NamedTuple):
     """A `Process`, once a subclass adds the `Formulas`."""
 
@@ -145,14 +133,13 @@ class Walk(NamedTuple):
     table: np.ndarray
     """Two bounds for each block of each axis, down and up; NaN where there are none."""
     acts: np.ndarray
-    """Whether each group of terms is part of each axis's field. The last row is for `ENERGY`."""
+    """Whether each group of terms is part of each axis's field."""
     constants: np.ndarray
     noise: float
     has_potential: bool
     tracks: bool
     reach: float
     """No edge is cut from a cell whose margin is above this."""
-    progress: tuple[int, int]
     places: np.ndarray
     bounds: np.ndarray
 
@@ -207,12 +194,6 @@ class Walk(NamedTuple):
             self.places[link.axis].entry += blocks * link.stride
             _settle(self, link.axis, near)
         return _summed(self, near), MOVED, stream
-
-    def position(self: Any, walker: Walker) -> tuple[float, float]:
-        first, second = self.progress
-        if first < 0:
-            return _coordinate(self, first), _coordinate(self, second)
-        return self.places[first].point, self.places[second].point if second >= 0 else 0.0
 
     def channel(self: Any, row: np.ndarray, number: int, target: np.ndarray) -> float:
         for k in range(len(row)):

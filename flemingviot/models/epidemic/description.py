@@ -17,7 +17,7 @@ class Epidemic(FormulaDescription):
 
     An infected node recovers at rate `recovery`, and infects each neighbour at rate `infection`
     times the weight of the edge. Formulas may use `nodes`, the size of the graph. Observables and
-    `progress` may also use `infected`, and `infected_degree`, the summed weight of their out-edges.
+    `features` may also use `infected`, and `infected_degree`, the summed weight of their out-edges.
     """
 
     kind: ClassVar[str] = "sis"
@@ -45,7 +45,7 @@ class Epidemic(FormulaDescription):
                 observables.setdefault(name, formula) == formula,
                 f"observables.{name}: {name} is built in. Give yours another name.",
             )
-        return EpidemicModel(keys, graph, rates, observables, self.progress_formulas(scope))
+        return EpidemicModel(keys, graph, rates, observables, self.feature_formulas(scope))
 
     def _rates(self, scope: Scope, graph: Graph) -> tuple[float, float]:
         infection = scope.number(self.infection, "infection")

@@ -14,16 +14,17 @@ from scipy.sparse import csgraph
 
 from cluster.compiling import for_kernel
 from flemingviot.formulas import generated
-from flemingviot.formulas.tree import Formula, number
+from flemingviot.formulas.tree import Formula
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.reversibility import NotReversible
 from flemingviot.models.epidemic import rows as packing
+from flemingviot.models.epidemic.communities import communities
 from flemingviot.models.epidemic.process import Contagion, new_scratch
 from flemingviot.models.epidemic.strong import STRONG, StiffContagion, strong_edges
 from flemingviot.models.epidemic.tokens import DETOUR, MOVE, deal_tokens
-from flemingviot.models.epidemic.weak_edges import weakly_joined
+from flemingviot.models.epidemic.weak_edges import WEAK, weakly_joined
 from flemingviot.models.jumps import JumpModel
-from flemingviot.models.model import Enumeration, Marginal
+from flemingviot.models.model import Enumeration, Features, Marginal
 from flemingviot.models.process import Process
 from flemingviot.readers.graphs import Graph
 
@@ -34,10 +35,9 @@ from flemingviot.models.epidemic.strong import StiffContagion
 
 
 class Guided({base}):
-    def position(self, walker):
+    def features(self, walker, values):
         constants, degree = self.constants, infected_degree(self, walker)
-{body}        return {first}, {second}
-"""
+{body}"""
 _SPREAD_STARTS, _RIVAL_PARTS, _LARGEST_OWN_START = 64, 4, 1000
 
 
@@ -55,11 +55,11 @@ class EpidemicModel(JumpModel):
         graph: Graph,
         rates: tuple[float, float],
         observables: dict[str, Formula],
-        progress: list[Formula],
+        features: dict[str, Formula],
     ) -> None:
         """The `rates` are β and γ."""
         self.description, self.read = description, graph.read
-        self._observables, self._progress = observables, progress
+        self._observables, self._given = observables, features
         self.nodes = self.channels = len(graph.labels)
         self.width, self.components = packing.row_width(self.nodes), graph.labels
         by_node = Marginal("infection_probability", {"node": graph.labels}, holds="probabilities")
@@ -94,16 +94,39 @@ class EpidemicModel(JumpModel):
             strong_edges(strong) if strong.nnz else None,
             self.degrees.copy(),
             np.array([constant.value for constant in constants], float),
+            self._communities,
+            int(self._communities.max()),
         )
 
+    @functools.cached_property
+    def _communities(self) -> np.ndarray:
+        if self._given:
+            return np.zeros(self.nodes, np.uint8)
+        return communities(self.infections / self.recovery)
+
+    @functools.cached_property
+    def features(self) -> Features:  # type: ignore[override]
+        if self._given:
+            return Features(tuple(self._given), are_given=True)
+        names = ["infected"]
+        for number in range(1, self._communities.max() + 1):
+            nodes = np.flatnonzero(self._communities == number)
+            centre = self.components[nodes[self.degrees[nodes].argmax()]]
+            names.append(f"infected of the {len(nodes):,} around {centre}")
+        return Features(tuple(names), exits=1)
+
+    @property
+    def has_rare_jumps(self) -> bool:  # type: ignore[override]
+        return bool((self.infections.data < WEAK * self.recovery).any())
+
     def _guided(self, base: type[Contagion]) -> tuple[type[Contagion], list[Formula]]:
-        """The class whose position is the user's progress, and the numbers that it needs."""
+        """The class with the user's features, and the numbers that it needs."""
         constants: list[Formula] = []
-        if not self._progress:
+        if not self._given:
             return base, constants
         body = generated.Body(constants)
-        first, second = (body.value(each, VARIABLES) for each in [*self._progress, number(0)][:2])
-        source = _GUIDED.format(base=base.__name__, body=body.text(2), first=first, second=second)
+        body.fill(self._given.values(), VARIABLES)
+        source = _GUIDED.format(base=base.__name__, body=body.text(2))
         return generated.load(source, Path(__file__).parent).Guided, constants
 
     def process(self) -> Process:
@@ -138,7 +161,12 @@ class EpidemicModel(JumpModel):
                 f"Infections along the weak edges into the {len(nodes):,} nodes around "
                 f"{self.components[nodes[0]]}"
             )
-            yield name, self._summed(packing.sum_by_row, rows, pressures, len(rows)), life
+            inside = np.isin(np.arange(self.nodes), nodes)
+            rates, ill = (
+                self._summed(packing.sum_by_row, rows, one, len(rows))
+                for one in (pressures, inside)
+            )
+            yield name, rates * (ill == 0), life
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return packing.decode(rows, self.nodes)

@@ -202,7 +202,10 @@ class Contagion(NamedTuple):
     """The edges that the tokens leave out, if the class is `StiffContagion`."""
     degrees: np.ndarray
     constants: np.ndarray
-    """These two serve the subclass that is written for a `progress` formula."""
+    """These two serve the subclass that is written for the user's features."""
+    communities: np.ndarray
+    """For each node, the feature that counts it; or else 0."""
+    community_count: int
 
     def enter(self, row: np.ndarray) -> Walker:
         return lay_out(self.tokens, self.scratch, row)
@@ -226,8 +229,12 @@ class Contagion(NamedTuple):
         walker, outcome, _, stream = fire(self.tokens, self.scratch, walker, stream)
         return walker, outcome, stream
 
-    def position(self, walker: Walker) -> tuple[float, float]:
-        return float(walker.infected), 0.0
+    def features(self, walker: Walker, values: np.ndarray) -> None:
+        for community in range(self.community_count + 1):
+            values[community] = 0.0
+        for place in range(walker.infected if self.community_count else 0):
+            values[self.communities[np.uint64(infected_node(self.scratch, place))]] += 1.0
+        values[0] = walker.infected
 
     def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
         """Node `number` recovers or is infected. This takes the place of any walker."""

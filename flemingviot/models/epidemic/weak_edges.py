@@ -9,7 +9,7 @@ from scipy import sparse, special
 from scipy.sparse import csgraph
 
 # In units of the recovery rate.
-_WEAK = 1e-2
+WEAK = 1e-2
 _MOST_THRESHOLDS, _MOST_PARTS = 8, 8
 
 
@@ -32,7 +32,7 @@ def longest_life(within: sparse.csr_array, recovery: float) -> float:
 
 def weakly_joined(infections: sparse.csr_array, recovery: float) -> Iterator[Part]:
     """The largest parts into which the graph falls without the edges below each power of ten."""
-    weak = infections.data[infections.data < _WEAK * recovery] / recovery
+    weak = infections.data[infections.data < WEAK * recovery] / recovery
     decades = np.unique(np.floor(np.log10(weak)))
     for decade in decades[:: -max(1, math.ceil(len(decades) / _MOST_THRESHOLDS))]:
         strong = infections >= recovery * 10 ** (decade + 1)

@@ -67,8 +67,8 @@ class TableWalk(NamedTuple):
 
     table: JumpTable
     killing: np.ndarray
-    positions: np.ndarray
-    """Two progress coordinates for each state, or none if nobody will ask."""
+    rates: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """The index pointers, indices and values of compressed rows."""
 
     def enter(self, row: np.ndarray) -> int:
         return row[0]
@@ -89,8 +89,13 @@ class TableWalk(NamedTuple):
             return walker, KILLED, stream
         return outcome, int(happened), stream
 
-    def position(self, walker: int) -> tuple[float, float]:
-        return self.positions[np.uint32(walker), 0], self.positions[np.uint32(walker), 1]
+    def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
+        firsts, ends, rates = self.rates
+        entry = firsts[row[0]] + number
+        if entry >= firsts[row[0] + 1]:
+            return 0.0
+        target[0] = ends[entry]
+        return rates[entry]
 
     def dwell(self, tally: np.ndarray, walker: int, time: float) -> None:
         self.table.observe(tally, walker, time)

@@ -1,6 +1,5 @@
 """A killed chain as a model. A state is a row that holds the number of one of its live states."""
 
-import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,12 +8,13 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from cluster.compiling import for_kernel
+from cluster.errors import require
 from flemingviot.matrices.chain import KilledChain, NamedChain
 from flemingviot.models import kinds
-from flemingviot.models.jumps import JumpModel
+from flemingviot.models.jumps import RARE_CHANCE, JumpModel
 from flemingviot.models.matrix.jump_table import TableWalk
 from flemingviot.models.matrix.tables import RateTables
-from flemingviot.models.model import Enumeration, Model
+from flemingviot.models.model import Enumeration, Features, Model
 from flemingviot.readers.values import read_per_state
 
 REGIONS = 64
@@ -23,7 +23,7 @@ REGIONS = 64
 class MatrixModel(JumpModel):
     """The user's matrix; or that of an `origin`, whose state at each row is in `states`."""
 
-    width, channels, components = 1, 0, np.empty(0, int)
+    width, components = 1, np.empty(0, int)
     is_continuous = rows_are_coordinates = False
 
     def __init__(
@@ -37,8 +37,8 @@ class MatrixModel(JumpModel):
         self.states = np.arange(chain.size, dtype=np.int32)[:, None] if states is None else states
         self.shift = float(chain.killing.min())
         self.exits = origin.exits if origin else tuple(chain.exits or ["killing"])
-        self.progress: np.ndarray | None = None
-        """Two coordinates for each live state, if they are known."""
+        self.channels = int(np.diff(chain.rates.indptr).max())
+        self._progress = np.empty((chain.size, 0))
 
     @classmethod
     def restored(cls, keys: dict[str, Any], code: Any) -> Self:
@@ -51,19 +51,26 @@ class MatrixModel(JumpModel):
         """A matrix is its own `Description`."""
         return self
 
-    def with_progress(self, progress: Any) -> "MatrixModel":
-        """From one number for each state, a file of them, or a function of the labels."""
-        given = progress(self.chain.labels) if callable(progress) else progress
-        values, said = read_per_state(given, self.chain.labels, "--progress")
-        model = MatrixModel(replace(self.chain, read=self.read + said))
-        return model.along(values[self.chain.live])
+    def with_features(self, key: str, features: Any) -> "MatrixModel":
+        """From one number for each state, a file of them, or a function of the labels.
 
-    def along(self, coordinates: np.ndarray) -> Self:
-        """The same model, with one or two progress coordinates for each live state."""
-        model, columns = copy.copy(self), coordinates.reshape(self.chain.size, -1)
-        model.tables, model.regions = self.tables, self.regions
-        model.progress = np.zeros((self.chain.size, 2))
-        model.progress[:, : columns.shape[1]] = columns
+        The key `features` takes a list of such.
+        """
+        labels, is_list = (
+            self.chain.labels,
+            key == "features" and isinstance(features, list | tuple),
+        )
+        given = [
+            one(labels) if callable(one) else one for one in (features if is_list else [features])
+        ]
+        require(given, "features is empty. Give one or more, or leave it out.")
+        columns, said = zip(
+            *(read_per_state(one, labels, f"--{key}") for one in given), strict=True
+        )
+        model = MatrixModel(replace(self.chain, read=self.read + "".join(said)))
+        names = [f"feature {k + 1}" for k in range(len(given))] if len(given) > 1 else ["progress"]
+        model.features = Features(tuple(names), are_given=True)
+        model._progress = np.column_stack(columns)[self.chain.live].astype(float)
         return model
 
     @property
@@ -97,10 +104,20 @@ class MatrixModel(JumpModel):
         """Beyond the `shift`."""
         return bool(self.tables.killing.any())
 
+    @cached_property
+    def has_rare_jumps(self) -> bool:  # type: ignore[override]
+        rates = self.chain.rates
+        totals = np.repeat(self.tables.totals[0], np.diff(rates.indptr))
+        return bool((rates.data < RARE_CHANCE * totals).any())
+
+    @cached_property
+    def _compressed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rates = self.chain.rates
+        ends = for_kernel(rates.indices, np.int32)
+        return for_kernel(rates.indptr, np.int64), ends, for_kernel(rates.data, float)
+
     def process(self) -> Any:
-        progress = np.empty((0, 2)) if self.progress is None else self.progress
-        tables = self.tables
-        return TableWalk(tables.tight_dynamics, tables.killing, for_kernel(progress, float))
+        return TableWalk(self.tables.tight_dynamics, self.tables.killing, self._compressed)
 
     def exits_taken(self, rows: np.ndarray, stream: np.random.Generator) -> np.ndarray:
         if not self.chain.exits:
@@ -123,8 +140,8 @@ class MatrixModel(JumpModel):
         """None: those of an enumerated model are its `origin`'s."""
         return {}
 
-    def positions(self, rows: np.ndarray) -> np.ndarray:
-        return np.zeros((len(rows), 2)) if self.progress is None else self.progress[rows[:, 0]]
+    def measure(self, rows: np.ndarray) -> np.ndarray:
+        return self._progress[rows[:, 0]]
 
     def enumerated(self, most: int) -> Enumeration:
         return Enumeration(self.chain, self.states)

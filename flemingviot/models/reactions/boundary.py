@@ -14,7 +14,7 @@ Weights = tuple[tuple[str, int], ...]
 class Boundary:
     def __init__(self, absorbing: Formula) -> None:
         self._names: dict[Weights, str] = {}
-        self.condition = self._gauged(_joined(absorbing))
+        self.condition = self._gauged(joined(absorbing))
         self.gauges = {name: dict(weights) for weights, name in self._names.items()}
         """The weights of the counts in each gauge, whose name is that of no species."""
 
@@ -76,11 +76,11 @@ def _weights(formula: Formula) -> dict[str, int] | None:
     return weights
 
 
-def _joined(formula: Formula) -> Formula:
+def joined(formula: Formula) -> Formula:
     """With "A == 0 and B == 0" as "A + B == 0", which has one gauge however many there are."""
     if formula.operation not in ("and", "or"):
         return formula
-    left, right = map(_joined, formula.arguments)
+    left, right = map(joined, formula.arguments)
     if formula.operation == "and" and _is_extinction(left) and _is_extinction(right):
         return apply("==", apply("+", left.arguments[0], right.arguments[0]), number(0))
     return apply(formula.operation, left, right)

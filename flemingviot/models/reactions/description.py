@@ -77,14 +77,14 @@ class Reactions(FormulaDescription):
         absorbing = (
             number(0) if self.absorbing is None else scope.formula(self.absorbing, "absorbing")
         )
-        progress, observables = self.progress_formulas(scope), self.observable_formulas(scope)
+        features, observables = self.feature_formulas(scope), self.observable_formulas(scope)
         watched = set(self.histograms).union(
-            *(formula.variables for formula in (absorbing, *progress, *observables.values()))
+            *(one.variables for one in (absorbing, *features.values(), *observables.values()))
         )
         left_out = [] if self.keep_unread else unread.piling_up(rules, watched)
         for name in left_out:
             del counts[name]
-        network = Network(counts, unread.without(rules, set(left_out)), absorbing, progress)
+        network = Network(counts, unread.without(rules, set(left_out)), absorbing, features)
         require(
             self.absorbing is None or network.exits,
             f'absorbing: no reaction can bring about "{self.absorbing}". Give a condition on '

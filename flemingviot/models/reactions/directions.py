@@ -25,7 +25,10 @@ def directions(law: Formula, used: Collection[str], made: Collection[str]) -> li
     # In Haldane's form, A (1 − B / (K A)), the reactant cancels only while it is not 0.
     floors = {variable(name): apply("max", variable(name), number(_NEXT_TO_NONE)) for name in used}
     is_defined = not np.isnan(_tried(backward)).any()
-    return [_text(forward), _text(backward if is_defined else backward.with_parts(floors))]
+    return [
+        formula_text(forward),
+        formula_text(backward if is_defined else backward.with_parts(floors)),
+    ]
 
 
 def _tried(formula: Formula) -> np.ndarray:
@@ -79,8 +82,8 @@ def _signed(term: Formula) -> tuple[int, Formula]:
     return 1, term
 
 
-def _text(formula: Formula) -> str:
-    operation, sides = formula.operation, [_text(side) for side in formula.arguments]
+def formula_text(formula: Formula) -> str:
+    operation, sides = formula.operation, [formula_text(side) for side in formula.arguments]
     if not sides:
         return formula.name if operation == "variable" else literal(formula.value)
     if operation in FUNCTIONS:

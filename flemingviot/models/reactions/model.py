@@ -37,7 +37,7 @@ class ReactionModel(ExploredModel):
         self.channels = len(network.channels)
         self.components = np.array(network.species)
         self.exits = ("absorbed",) * bool(network.exits)
-        self.coordinates = 1 + bool(network.position[1].variables)
+        self.features = network.features
         self._unrolled, self._tables = unrolled(network), tables(network)
 
     def explorer(self) -> "ReactionModel":

@@ -8,7 +8,9 @@ import numpy as np
 
 from cluster.errors import require
 from flemingviot.formulas.tree import Formula, apply, fold, number, variable
-from flemingviot.models.reactions.boundary import Boundary, Weights
+from flemingviot.models.exit_features import exit_features
+from flemingviot.models.model import Features
+from flemingviot.models.reactions.boundary import Boundary, Weights, joined
 from flemingviot.models.reactions.propensities import has_factor, never_negative, unshared
 
 LARGEST_COUNT = 2**31 - 1
@@ -70,7 +72,7 @@ class Network:
         initial: Mapping[str, int],
         rules: list[Rule],
         absorbing: Formula,
-        progress: list[Formula],
+        features: dict[str, Formula],
     ) -> None:
         self.species, self.absorbing = list(initial), absorbing
         self.initial = np.array(list(initial.values()), np.int32)
@@ -94,8 +96,10 @@ class Network:
         self.boundary = Boundary(unshared(absorbing, "absorbing"))
         self.shifts = [self.boundary.shift(channel.change) for channel in self.channels]
         self.exits = self._exits()
-        coordinates = progress or self._independent_counts(absorbing) or self._approach(absorbing)
-        self.position = [*coordinates, number(0)][:2]
+        self.measured = features or exit_features(joined(absorbing))
+        """The formula of each of the `features`."""
+        exits = 0 if features else len(self.measured)
+        self.features = Features(tuple(self.measured), exits, bool(features))
 
     def counts(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The values of the variables."""
@@ -112,37 +116,3 @@ class Network:
         )
         conditions = ((self.boundary.after(shift), members) for shift, members in groups.items())
         return [Exit(condition, members) for condition, members in conditions if condition]
-
-    def _independent_counts(self, absorbing: Formula) -> list[Formula]:
-        """One or two counts that fix all the others, given the conservation laws, if any do."""
-        changes: dict[str, dict[int, int]] = {}
-        for k, channel in enumerate(self.channels):
-            for name, amount in channel.change:
-                changes.setdefault(name, {})[k] = amount
-        watched = absorbing.variables
-        chosen: dict[str, np.ndarray] = {}
-        for name in sorted(self.species, key=lambda name: name not in watched):
-            if name in changes:
-                column = np.zeros(len(self.channels))
-                column[list(changes[name])] = list(changes[name].values())
-                if np.linalg.matrix_rank([*chosen.values(), column]) > len(chosen):
-                    chosen[name] = column
-            if len(chosen) > 2:
-                return []
-        return [variable(name) for name in chosen]
-
-    def _approach(self, absorbing: Formula) -> list[Formula]:
-        """What the absorbing condition reads; and, as a second coordinate, what replenishes it."""
-        gauges = list(map(self.boundary.formula, self.boundary.gauges))
-        if len(gauges) > 2:
-            return [absorbing.margin()]
-        if len(gauges) == 2:
-            return gauges
-        if not gauges:
-            return [fold("+", list(map(variable, self.species)))]
-        moving = {name for channel in self.channels for name, _ in channel.change}
-        drivers = frozenset().union(
-            *(c.propensity.variables for c, s in zip(self.channels, self.shifts, strict=True) if s)
-        )
-        others = sorted(drivers & moving - absorbing.variables)
-        return [*gauges, fold("+", list(map(variable, others)))] if others else gauges

@@ -21,7 +21,7 @@ from flemingviot.models.sources import named
 from flemingviot.wording import name_states, suggestion
 
 _DEEPEST = 40
-_FORMULAS = "absorbing", "progress", "observables"
+_FORMULAS = "absorbing", "features", "progress", "observables"
 
 
 def with_sbml(path: Path, keys: dict[str, Any]) -> dict[str, Any]:
@@ -129,7 +129,7 @@ class _Reader:
         for name in self.given["initial"]:
             if name not in self.species:
                 raise InputError(f"initial.{name} is no species. {suggestion(name, self.species)}")
-        own = [self.given.get(key) for key in ("absorbing", "progress")]
+        own = [self.given.get(key) for key in ("absorbing", "features", "progress")]
         own += [*self.overrides.values(), *self.given["observables"].values()]
         in_use = set(NAME.findall(" ".join(map(str, filter(None, own)))))
         known = self.fixed | self.species

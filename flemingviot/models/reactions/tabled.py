@@ -33,7 +33,8 @@ class CellLayout(NamedTuple):
 
     leaves: int
     counts: int
-    positions: int
+    measured: int
+    feature_count: int
 
 
 @cold
@@ -64,7 +65,7 @@ def _load(cells: np.ndarray, first: int, row: np.ndarray) -> float:
 
 
 class Tabled(NamedTuple):
-    """`programs` has one for each channel, and then for the gauges, the exits and the position."""
+    """`programs` has one for each channel, and then for the gauges, the exits and the features."""
 
     cells: np.ndarray
     layout: CellLayout
@@ -106,9 +107,10 @@ class Tabled(NamedTuple):
         _fire(self, channel)
         return (_hazard(self), walker[1]), MOVED, stream
 
-    def position(self, walker: Walker) -> tuple[float, float]:
+    def features(self, walker: Walker, values: np.ndarray) -> None:
         _run_programs(self.programs, self.cells, len(self.flags) + 2, len(self.flags) + 3)
-        return self.cells[self.layout.positions], self.cells[self.layout.positions + 1]
+        for k in range(self.layout.feature_count):
+            values[k] = self.cells[self.layout.measured + k]
 
     def channel(self, row: np.ndarray, number: int, target: np.ndarray) -> float:
         cells, changes, first = self.cells, self.changes, self.layout.counts

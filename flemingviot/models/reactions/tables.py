@@ -82,12 +82,12 @@ def tables(network: Network) -> Tabled:
     for _, members in network.exits:
         flags[members] = assembler.new()
     assembler.program([(flags[members[0]], condition) for condition, members in network.exits])
-    position = [(assembler.new(), coordinate) for coordinate in network.position]
-    assembler.program(position)
+    first = len(assembler.cells)
+    assembler.program([(assembler.new(), feature) for feature in network.measured.values()])
     changes = [c.change + shift for c, shift in zip(channels, network.shifts, strict=True)]
     return Tabled(
         np.array(assembler.cells),
-        CellLayout(leaves, 2 * leaves, position[0][0]),
+        CellLayout(leaves, 2 * leaves, first, len(network.measured)),
         _lists(assembler.programs),
         _lists([[places[name] for name, _ in change] for change in changes]),
         np.array([amount for change in changes for _, amount in change], float),

@@ -46,10 +46,9 @@ class Network(NamedTuple):
         u = uniform(bits)
 {step_lines}        return ({moved} overflow), KILLED if {absorbed} != 0 else MOVED, stream
 
-    def position(self, walker):
+    def features(self, walker, values):
         {unpack} = self.constants, walker
-{position_lines}        return {position}
-
+{features_lines}
     def channel(self, row, number, target):
         {unpack} = self.constants, self.enter(row)
         self.copy_row(row, target)
@@ -71,8 +70,8 @@ def unrolled(network: Network) -> Unrolled | None:
     if len(channels) > _MOST_CHANNELS or len(species) > _MOST_SPECIES:
         return None
     constants: list[Formula] = []
-    bodies = {k: Body(constants) for k in ("rate_bound", "hazard", "step", "position", "channel")}
-    rate_bound, hazard, step, position, by_channel = bodies.values()
+    bodies = {k: Body(constants) for k in ("rate_bound", "hazard", "step", "features", "channel")}
+    rate_bound, hazard, step, features, by_channel = bodies.values()
     names = {name: f"x{k}" for k, name in enumerate(species)}
     rates = [channel.propensity for channel in channels]
     faults = [fault for channel in channels for fault in channel.faults]
@@ -81,7 +80,7 @@ def unrolled(network: Network) -> Unrolled | None:
         for condition, members in network.exits
     ]
     total = guard(fold("+", rates), faults)
-    if _size(total) + sum(map(_size, [*fatal, *network.position])) > _MOST_TERMS:
+    if _size(total) + sum(map(_size, [*fatal, *network.measured.values()])) > _MOST_TERMS:
         return None
     in_step = names | {_UNIFORM.name: "u", _ZERO.name: "0.0"}
     in_step |= {f"passed {k}": step.value(part, in_step) for k, part in enumerate(_passes(rates))}
@@ -91,8 +90,8 @@ def unrolled(network: Network) -> Unrolled | None:
         "hazard": hazard.value(fold("+", fatal or [number(0)]), _gauged(network, names, hazard)),
         "moved": _listed(list(moved.values())),
         "absorbed": step.value(network.boundary.condition, _gauged(network, moved, step)),
-        "position": _listed([position.value(part, names) for part in network.position]),
     }
+    features.fill(network.measured.values(), names)
     if sum(len(body.lines) for body in bodies.values()) > _MOST_LINES:
         return None
     columns = range(len(species))

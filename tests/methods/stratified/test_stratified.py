@@ -12,7 +12,7 @@ from flemingviot import examples
 from flemingviot.examples import _catalogue
 from flemingviot.matrices.reading import read_chain
 from flemingviot.methods.particles.blind_spots import unexplored
-from flemingviot.methods.stratified import coarse, ensemble, kernels, system
+from flemingviot.methods.stratified import coarse, ensemble, kernels, survey, system
 
 SMALL = fv.Effort(rtol=0.05, replicas=4)
 
@@ -94,7 +94,7 @@ def test_without_making_up_for_killed_weight_the_rate_is_wrong(monkeypatch):
     truth = fv.qsd(matrix).decay_rate
     assert score(stratified(matrix, effort, bins=1), truth) < 4
     plan = kernels.SegmentPlan
-    monkeypatch.setattr(kernels, "SegmentPlan", lambda steps, rate: plan(steps, 0.0))
+    monkeypatch.setattr(kernels, "SegmentPlan", lambda steps, rate, own: plan(steps, 0.0, own))
     assert score(stratified(matrix, effort, bins=1), truth) > 4
 
 
@@ -106,18 +106,25 @@ def test_without_making_up_for_killed_weight_the_rate_is_wrong(monkeypatch):
 def test_poor_bins_are_not_converged(options):
     result = stratified(valley(25), fv.Effort(particles=64, replicas=4, time=4000), **options)
     assert result.verdict == "not converged"
-    assert "--progress" in " ".join(result.reasons)
+    assert "--features" in " ".join(result.reasons)
 
 
-def test_a_jump_too_rare_to_be_sampled_is_noticed():
+@pytest.mark.slow
+def test_a_jump_too_rare_to_wait_for_is_shed(monkeypatch):
     """It leads from the bottom of the well to a slide that ends in the exit."""
     rates = sparse.block_diag([examples.single_well(30), np.eye(3, k=1)]).toarray()
     np.fill_diagonal(rates, 0)
     rates[20, 41] = 1e-11
     killing = np.isin(np.arange(44), [0, 40, 43]) * 1.0
-    result = stratified(rates, fv.Effort(particles=64, replicas=4, time=3000), killing=killing)
-    assert fv.qsd(rates, killing=killing).decay_rate > 100 * result.decay_rate
-    assert "missed the states" in result.reasons[0]
+    effort, truth = fv.Effort(particles=64, replicas=4, time=3000), fv.qsd(rates, killing=killing)
+    result = stratified(rates, effort, killing=killing)
+    assert result.verdict == "converged"
+    assert score(result, truth.decay_rate) < 4
+    assert result.decay_rate_se < 0.02 * truth.decay_rate
+    monkeypatch.setattr(survey, "rare_pairs", lambda stratifier, *_: stratifier.rare)
+    waiting = stratified(rates, effort, killing=killing)
+    assert truth.decay_rate > 100 * waiting.decay_rate
+    assert "missed the states" in waiting.reasons[0]
 
 
 def test_wells_of_the_wrong_weight_are_noticed_though_the_rate_is_right():
@@ -172,7 +179,12 @@ def test_resampling_gives_each_parent_its_share_to_within_one(seed, count):
     stream = generator(seed)
     quotas, room = stream.integers(2, 20, 4), 150
     weights, bins = stream.random(room) ** 4, stream.integers(4, size=room, dtype=np.uint32)
-    scratch = np.empty(room), *np.empty((2, room), np.uint32), np.empty(4, np.int64), np.empty(4)
+    scratch = (
+        np.empty(room),
+        *np.empty((2, room), np.uint32),
+        np.empty(4, np.int64),
+        *np.empty((2, 4)),
+    )
     workspace = kernels.Workspace(np.empty((2, room, 1), np.int32), weights, bins, *scratch)
     kernels.resample(workspace, count, quotas, kernel_stream(stream))
     weights, bins = weights[:count], bins[:count]

@@ -96,14 +96,15 @@ def test_plain_with_soft_killing_fails_only_if_the_hidden_wall_matters(height, v
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("village", "is_doubted"), [(26, True), (2, False)])
-def test_weak_edges_are_doubted_if_they_lead_to_a_lasting_outbreak(village, is_doubted):
-    known = exit_cases.towns([30, village], [0.1, 0.115], 3e-8)
-    result = run(known, "stratified", particles=64, time=100, replicas=4)
-    assert ("weak edges" in " ".join(result.reasons)) == is_doubted
-    if not is_doubted:
-        assert result.verdict == "converged"
-        assert score(result, known) < 4
+def test_weak_edges_are_doubted_only_if_the_features_hide_them():
+    known = exit_cases.towns([30, 26], [0.1, 0.115], 3e-8)
+    sizes = {"particles": 32, "time": 40, "replicas": 4}
+    result = run(known, "stratified", **sizes)
+    assert "weak edges" not in " ".join(result.reasons)
+    assert score(result, known) < 4
+    assert result.decay_rate_se < 0.1 * known.rate
+    hidden = known._replace(model=known.model.with_features("progress", "infected"))
+    assert "weak edges" in " ".join(run(hidden, "stratified", **sizes).reasons)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 6))

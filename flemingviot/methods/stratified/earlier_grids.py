@@ -1,0 +1,100 @@
+"""The bins of stores up to version 0.4: a grid along one or two coordinates.
+
+A store has the grid, but unless its states are enumerated, not what the grid lies along. So the
+model is given those coordinates as its features, by the rules that chose them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from flemingviot.formulas.tree import Formula, apply, fold, number, variable
+from flemingviot.methods.stratified import bins as mapping
+from flemingviot.models import kinds
+from flemingviot.models.diffusion.chain import GridChain
+from flemingviot.models.matrix.model import MatrixModel
+from flemingviot.models.reactions.directions import formula_text
+from flemingviot.models.reactions.network import Network
+
+
+def _of_network(network: Network) -> list[Formula]:
+    """The counts that fix all the others; or else what `absorbing` reads, and what drives that."""
+    changes = {k: [dict(one.change).get(k, 0) for one in network.channels] for k in network.species}
+    watched, chosen = network.absorbing.variables, list[str]()
+    for name in sorted(changes, key=lambda name: name not in watched):
+        if len(chosen) < 3 and np.linalg.matrix_rank([changes[k] for k in (*chosen, name)]) > len(
+            chosen
+        ):
+            chosen.append(name)
+    if len(chosen) < 3:
+        return list(map(variable, chosen))
+    gauges = list(map(network.boundary.formula, network.boundary.gauges))
+    if len(gauges) > 2:
+        return [network.absorbing.margin()]
+    shifting = [one for one, shift in zip(network.channels, network.shifts, strict=True) if shift]
+    drivers = {k for one in shifting for k in one.propensity.variables if any(changes[k])} - watched
+    others = sorted(drivers) if gauges else network.species
+    return [*gauges, *[fold("+", list(map(variable, others or ["0"])))] * bool(others)][:2]
+
+
+def _of_diffusion(chain: GridChain, lows: np.ndarray, widths: np.ndarray) -> list[Formula]:
+    """Axes whose cells the grid follows; or else the energy, and the nearness of an exit."""
+    watched = {*chain.axes_of(chain.absorbing), *chain.axes_of(chain.killing)}
+    axes = [
+        one for k, one in enumerate(chain.axes) if k in watched or "absorbing" in one.boundaries
+    ]
+    axes = (
+        [*chain.axes] if len(chain.axes) <= 2 else axes + [k for k in chain.axes if k not in axes]
+    )
+    found = []
+    for low, width in zip(lows, widths, strict=True):
+        cells = [np.array([low - one.low, width]) / one.width for one in axes]
+        is_whole = [np.allclose(one, one.round(), rtol=0, atol=1e-4) for one in cells]
+        found += [variable(axes.pop(is_whole.index(True)).name)] if any(is_whole) else []
+    walls = [
+        apply("abs", apply("+", variable(axis.name), number(-wall)))
+        for axis in chain.axes
+        for wall, boundary in zip((axis.low, axis.high), axis.boundaries, strict=True)
+        if boundary == "absorbing"
+    ]
+    near = chain.absorbing.margin() if chain.absorbing else fold("min", walls or [chain.killing])
+    return found or [one for one in (chain.potential, near) if one is not None and one.variables]
+
+
+def _of_own_model(model: Any) -> np.ndarray:
+    """The observable, or the state's sum, that best told where killing is."""
+    rows, own = model.dispersed(32, np.random.default_rng(0)), len(model.features.names)
+    hazards, values = model.rates(rows)[:, 1], np.vstack([model.measure(rows).T, rows.sum(axis=1)])
+    with np.errstate(all="ignore"):
+        scores = np.abs(np.corrcoef(hazards > hazards.mean(), values)[0, 1:])
+        varies = np.isfinite(values).all(axis=1) & (np.ptp(values, axis=1) > 0)
+    scores = np.where(varies, np.nan_to_num(scores), -1.0)
+    chosen = np.arange(own + 1) == np.argmax(scores >= scores.max() - 0.15)
+    return np.append(chosen[:own], np.full(model.width, chosen[own]))[None].astype(float)
+
+
+def earlier_bins(model: Any, grid: dict[str, Any]) -> tuple[Any, mapping.Bins]:
+    """The model to run, and its bins."""
+    count = 1 + (grid["bins"].shape[1] > 1)
+    lows, widths, directions = grid["lows"][:count], grid["widths"][:count], np.eye(count)
+    edges = [lows[k] + widths[k] * np.arange(1, grid["bins"].shape[k]) for k in range(count)]
+    if not isinstance(model, MatrixModel) and not model.features.are_given:
+        kind = model.description["kind"]
+        if kind == "custom":
+            directions = _of_own_model(model)
+        elif kind != "sis":
+            old = (
+                _of_network(model.network)
+                if kind == "reactions"
+                else _of_diffusion(model.chain, lows, widths)
+            )
+            texts = [formula_text(one) for one in old] + ["0", "0.0"]
+            wells, model = (
+                model.wells,
+                kinds.restored(model.description | {"features": texts[:count]}, None),
+            )
+            model.wells = wells
+    bins = mapping.grid(directions, edges).flattened()[0]
+    if isinstance(model, MatrixModel):
+        bins = bins._replace(by_state=bins.at(grid["positions"]))
+    return model, bins

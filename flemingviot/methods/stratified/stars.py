@@ -1,0 +1,223 @@
+"""From weighted particles to bins: a star for each well, with two arms along each direction.
+
+Wells are parted where little weight flows. An arm is cut where the weight beyond has fallen by
+another factor, and a cell's rank is −log of that weight: a state goes where it surprises most.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from flemingviot.methods.stratified.bins import StarLine, Star
+from flemingviot.models.ranges import cover
+
+_CELLS, _MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
+# In log weight: the lowest barrier that parts two wells. A flow counts for more than a weight, or
+# each point of a slow lattice would be a well.
+_BARRIER, _FLOW_BONUS = 2.5, 10.0
+# The weight beyond all the first cuts of a star; and the least fall that an arm is cut for.
+_OUTSIDE_THE_CORE, _LEAST_FALL = 0.7, 8.0
+_UNSEEN_RANK = 30.0
+
+Turn = tuple[int, int]
+"""A direction, and +1 or −1."""
+
+
+class Sample(NamedTuple):
+    """Particles at the ends of their segments."""
+
+    before: np.ndarray
+    after: np.ndarray
+    """How far along each direction."""
+    weights: np.ndarray
+    matters: np.ndarray
+    """For each direction: whether an arm along it should reach this far."""
+
+    def part(self, chosen: np.ndarray) -> "Sample":
+        return Sample(*(field[chosen] for field in self))
+
+
+class Label(NamedTuple):
+    """Of a bin."""
+
+    path: tuple[Turn, ...]
+    """To its well, by the side of each barrier."""
+    arm: Turn | None = None
+    level: int = 0
+
+
+class _Arm(NamedTuple):
+    values: np.ndarray
+    """Those that were seen, times the arm's sign, in ascending order."""
+    surprises: np.ndarray
+    """−log of the share of the well's weight that is there or beyond."""
+    known: int
+    """So many have enough samples beyond them."""
+    end: float
+    """The furthest that matters."""
+
+    def _even(self, start: int, stop: int, rise: float) -> int:
+        """The end of a cell whose halves weigh alike. A plateau beyond can hide a steep fall."""
+        while start + 3 < stop < self.known:
+            middle = np.searchsorted(
+                self.values, (self.values[start] + self.values[stop]) / 2, "right"
+            )
+            inner, outer = -np.diff(
+                np.exp(self.surprises[start] - self.surprises[[start, middle, stop]])
+            )
+            if middle >= stop or outer > inner * math.exp(-1.2 * rise):
+                break
+            stop = int(middle)
+        return stop
+
+    def cuts(self, first: float, rise: float, deepest: float, ahead: int) -> np.ndarray:
+        """Rows of an edge and its rank, with some more `ahead` of what was seen."""
+        values, surprises = self.values, self.surprises
+        known = int(np.searchsorted(values[: self.known], self.end, "right"))
+        known = min(known, int(np.searchsorted(surprises, deepest)) + 1)
+        at, cuts = max(int(np.searchsorted(surprises, first)), 1), []
+        widest = (values[known - 1] - values[min(at, known) - 1]) * rise / _LEAST_FALL
+        while at < known:
+            cuts.append(((values[at - 1] + values[at]) / 2, surprises[at]))
+            steep = np.searchsorted(surprises, surprises[at] + 0.85 * rise)
+            stop = min(int(steep), int(np.searchsorted(values, values[at] + widest)))
+            at = max(self._even(at, stop, rise), at + 1)
+        if ahead and len(values) == 1:
+            cuts.append((values[0] + 1e-9 * max(abs(values[0]), 1), _UNSEEN_RANK))
+        elif ahead and surprises[known - 1] < deepest:
+            near = values[max(known - 3, 0) : known + 1]
+            edge, rank = cuts[-1] if cuts else ((near[0] + near[1]) / 2, surprises[0])
+            spacing = np.diff(np.array(cuts)[-4:, 0]).mean() if len(cuts) > 1 else 0.0
+            spacing = max(spacing, np.diff(near).min(), np.ptp(values) / 1000)
+            count = min(ahead, math.ceil(min((deepest - rank) / rise, ahead)))
+            cuts += [(edge + k * spacing, rank + k * rise) for k in range(1, count + 1)]
+        return np.reshape(cuts, (-1, 2))
+
+
+def _arms(values: np.ndarray, weights: np.ndarray, matters: np.ndarray) -> Iterator[_Arm]:
+    """Down, and up."""
+    unit = 2.0 ** math.floor(math.log2(1e-10 * np.abs(values).max() + 1e-300))
+    rounded = np.rint(values / unit) * unit
+    seen, places, counts = np.unique(rounded, return_inverse=True, return_counts=True)
+    masses = np.bincount(places, weights)
+    for sign in -1, 1:
+        tails, beyond = (one[::-sign].cumsum()[::-1] for one in (masses, counts))
+        end = np.max(sign * rounded[matters], initial=-np.inf)
+        known = max(int(np.count_nonzero(beyond >= _FEWEST_SAMPLES)), 1)
+        yield _Arm(sign * seen[::sign], np.log(tails[0]) - np.log(tails), known, end)
+
+
+def _barrier(sample: Sample, direction: int, lightest: float) -> tuple[float, float]:
+    """The height and the place of the highest along this direction, by the weight that passes."""
+    before, after = sample.before[:, direction], sample.after[:, direction]
+    cells = cover(after, _CELLS)
+    count = cells.number
+    ends = np.clip((np.array([before, after]) - cells.low) / cells.width, 0, count - 1).astype(int)
+    # A leap across most of the range is one around a circle.
+    ends = np.where(np.abs(ends[0] - ends[1]) > max(count / 2, 4), ends[1], ends)
+    spans = np.bincount(ends.min(axis=0) * count + ends.max(axis=0), sample.weights, count**2)
+    passing = spans.reshape(count, count).cumsum(axis=0)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    at, flows = passing.diagonal(), passing.diagonal(1)
+    stays = np.minimum(at[:-1], at[1:])[flows > 0] / flows[flows > 0]
+    between = flows * _FLOW_BONUS * (np.median(stays) / 3 if len(stays) > 2 else 1.0)
+    # Only wells count that have samples enough, and that matter.
+    counts = np.bincount(ends[1], sample.matters.any(axis=1), count)
+    below, above = counts.cumsum()[:-1], counts[::-1].cumsum()[::-1][1:]
+    peaks = np.minimum(np.maximum.accumulate(at)[:-1], np.maximum.accumulate(at[::-1])[::-1][1:])
+    is_real = (np.minimum(below, above) >= 4 * _FEWEST_SAMPLES) & (peaks > lightest)
+    if not is_real.any():
+        return 0.0, 0.0
+    passes = np.minimum(between, np.minimum(at[:-1], at[1:]))
+    heights = np.where(is_real, np.log(peaks + 1e-300) - np.log(passes + 1e-300), 0.0)
+    tops = np.flatnonzero(heights == heights.max())
+    return heights.max(), cells.low + cells.width * (tops[len(tops) // 2] + 1)
+
+
+class Basin:
+    """A part of the states: either two such, or one star."""
+
+    def __init__(self, sample: Sample, lightest: float, room: int = _MOST_WELLS) -> None:
+        """Weights below the `lightest` are of no account. It has `room` for so many wells."""
+        self.weight, count = float(sample.weights.sum()), sample.after.shape[1]
+        self.centre = sample.weights @ sample.after / self.weight
+        self._deepest = math.log(self.weight) - math.log(lightest) if lightest else math.inf
+        self.sides: list[Basin] = []
+        self._arms: dict[Turn, _Arm] = {}
+        barriers = [_barrier(sample, k, lightest) for k in range(count * (room > 1))]
+        if barriers and max(barriers)[0] > _BARRIER:
+            self.direction = barriers.index(max(barriers))
+            self.height, self.edge = barriers[self.direction]
+            is_above = sample.after[:, self.direction] >= self.edge
+            parts = [sample.part(~is_above), sample.part(is_above)]
+            for k in np.argsort([part.weights.sum() for part in parts]):
+                taken = sum(len(list(side.stars())) for side in self.sides)
+                self.sides.insert(
+                    k, Basin(parts[k], lightest, room - taken if taken else room // 2)
+                )
+            return
+        for k in range(count):
+            others = sample.after[:, k + 1 :] - sample.after[:, k, None]
+            if np.ptp(sample.after[:, k]) and (np.ptp(others, axis=0) == 0).any():
+                sample.matters[:, k + 1 :] |= sample.matters[:, k, None] & (
+                    np.ptp(others, axis=0) == 0
+                )
+                continue  # In this well, a later direction is the same.
+            down, up = _arms(sample.after[:, k], sample.weights, sample.matters[:, k])
+            self._arms |= {(k, -1): down, (k, 1): up}
+
+    def stars(self, path: tuple[Turn, ...] = ()) -> Iterator[tuple[tuple[Turn, ...], "Basin"]]:
+        """The wells that have no parts, each with its path."""
+        if not self.sides:
+            yield path, self
+        for sign, side in zip((-1, 1), self.sides, strict=False):
+            yield from side.stars((*path, (self.direction, sign)))
+
+    def has_gaps(self) -> bool:
+        """Whether nothing has yet been seen to pass between some two wells."""
+        return bool(self.sides) and (self.height > 600 or any(one.has_gaps() for one in self.sides))
+
+    def fronts(self) -> dict[Label, tuple[float, float]]:
+        """The end and the length of each arm that would still matter further out."""
+        return {
+            Label(path, turn): (
+                end := arm.values[arm.known - 1],
+                end - turn[1] * well.centre[turn[0]],
+            )
+            for path, well in self.stars()
+            for turn, arm in well._arms.items()
+            if arm.surprises[arm.known - 1] < well._deepest
+        }
+
+    def turns_from(self, home: np.ndarray, path: tuple[Turn, ...]) -> Iterator[Turn]:
+        """Those of a path that lead away from this point."""
+        if path:
+            if (home[self.direction] >= self.edge) != (path[0][1] > 0):
+                yield path[0]
+            yield from self.sides[path[0][1] > 0].turns_from(home, path[1:])
+
+    def laid_out(
+        self, matrix: np.ndarray, rise: float, ahead: int, path: tuple[Turn, ...] = ()
+    ) -> Star:
+        """With neighbours that differ by the `rise` in log weight. Its cells hold each `Label`."""
+        if self.sides:
+            paths = [(*path, (self.direction, sign)) for sign in (-1, 1)]
+            parts = zip(self.sides, paths, strict=True)
+            stars = [side.laid_out(matrix, rise, ahead, own) for side, own in parts]
+            return Star(
+                [StarLine(matrix[self.direction], np.array([self.edge]), np.zeros(2), stars)]
+            )
+        used = sorted({k for (k, _), arm in self._arms.items() if arm.end > -np.inf})
+        varied = sum(len(self._arms[k, 1].values) > 1 for k in used)
+        first, star = math.log(2 * max(varied, 1) / _OUTSIDE_THE_CORE), Star()
+        for k in used:
+            arms = (self._arms[k, sign] for sign in (-1, 1))
+            down, up = (arm.cuts(max(first, rise), rise, self._deepest, ahead) for arm in arms)
+            up = up[up[:, 0] > -down[0, 0]] if len(down) else up
+            cells = [Label(path, (k, -1), level) for level in range(len(down), 0, -1)]
+            cells += [Label(path), *(Label(path, (k, 1), level + 1) for level in range(len(up)))]
+            edges = np.concatenate([-down[::-1, 0], up[:, 0]])
+            ranks = np.concatenate([down[::-1, 1], [0], up[:, 1]])
+            star += [StarLine(matrix[k], edges, ranks, cells)] * (len(cells) > 1)
+        return star or Star([StarLine(0 * matrix[0], np.empty(0), np.zeros(1), [Label(path)])])

@@ -1,0 +1,54 @@
+"""`--monitor`, and the variances of observables."""
+
+import numpy as np
+import pytest
+
+import flemingviot as fv
+from flemingviot.models.measures import Measures
+
+STEPS = [{"equation": "0 -> X", "rate": 40}, {"equation": "X -> 0", "rate": 1}]
+# Its law is Poisson's, and it dies out at a rate of about 1e-16.
+QUEUE = fv.Reactions(
+    initial={"X": 40}, reactions=STEPS, absorbing="X == 0", observables={"excess": "X - 40"}
+)
+
+
+def score(found, truth):
+    return abs(found["mean"] - truth) / found["se"]
+
+
+def test_an_exact_answer_has_variances():
+    assert fv.qsd(QUEUE, monitor="X").variances["X"]["mean"] == pytest.approx(40, rel=1e-7)
+
+
+@pytest.mark.parametrize("method", ["plain", pytest.param("stratified", marks=pytest.mark.slow)])
+def test_the_verdict_is_about_the_observable_and_the_rate_is_a_bound(method):
+    result = fv.qsd(QUEUE, method=method, monitor="excess", seed=1)
+    assert result.verdict == "converged"
+    assert score(result.observables["excess"], 0) < 4
+    assert result.observables["excess"]["se"] < 0.01 * 40**0.5 * 1.1
+    assert score(result.variances["excess"], 40) < 4
+    assert result.variances["excess"]["se"] < 2
+    assert fv.qsd(QUEUE).decay_rate < result.decay_rate_upper < 0.01
+    assert "decay rate   at most" in str(result)
+
+
+def test_without_it_no_exit_means_no_verdict_and_a_mean_square_is_no_variance(monkeypatch):
+    monkeypatch.setattr(Measures, "centred", lambda self, means: means + np.sign(means))
+    result = fv.qsd(QUEUE, method="plain", seed=1, effort=fv.Effort(particles=256, time=200))
+    assert result.verdict == "not converged"
+    assert score(result.variances["X"], 40) > 4
+
+
+def test_a_monitored_run_resumes(tmp_path):
+    options = {"method": "plain", "monitor": "X", "seed": 1, "out": tmp_path / "run"}
+    first = fv.qsd(QUEUE, **options)
+    longer = fv.resume(tmp_path / "run", rtol=first.observables["X"]["se"] / 80)
+    assert longer.monitor == "X"
+    assert longer.observables["X"]["se"] < first.observables["X"]["se"]
+
+
+@pytest.mark.parametrize("method", ["exact", "plain"])
+def test_a_name_that_is_no_observable_is_refused(method):
+    with pytest.raises(fv.InputError, match=r"--monitor is 'exces'.*excess"):
+        fv.qsd(QUEUE, method=method, monitor="exces")

@@ -1,0 +1,138 @@
+"""Learning bins: the mapper, the wells and arms, the directions, and runs with many ways out."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import flemingviot as fv
+from cluster.streams import generator
+from flemingviot.methods.particles import assessment
+from flemingviot.methods.stratified import bins, stratifier
+from flemingviot.methods.stratified.directions import directions
+from flemingviot.methods.stratified.stars import Basin, Sample
+from flemingviot.methods.stratified.system import StratifiedSystem
+from flemingviot.models.epidemic.communities import communities
+from tests.support import exit_cases
+
+
+def score(result, rate):
+    return abs(result.decay_rate - rate) / result.decay_rate_se
+
+
+@given(st.integers(0, 2**32), st.integers(1, 3))
+def test_a_grid_numbers_its_cells_as_numpy_does(seed, count):
+    stream = generator(seed)
+    edges = [np.sort(stream.normal(size=stream.integers(1, 9))) for _ in range(count)]
+    matrix, values = stream.normal(size=(count, 4)), stream.normal(size=(50, 4))
+    cells = [np.digitize(along, own) for along, own in zip(matrix @ values.T, edges, strict=True)]
+    wanted = np.ravel_multi_index(cells, [len(own) + 1 for own in edges])
+    assert np.array_equal(bins.grid(matrix, edges).flattened()[0].at(values), wanted)
+
+
+def walk(stream, energy, count):
+    """Pairs of steps on independent axes, spread evenly and weighted by an energy on the first."""
+    before = stream.uniform(-3, 3, (40_000, count))
+    after = before + 0.1 * stream.normal(size=before.shape)
+    weights = np.exp(-energy(after[:, 0]) - 2 * (after[:, 1:] ** 2).sum(axis=1))
+    return Sample(before, after, weights / weights.sum(), np.ones(after.shape, bool))
+
+
+def test_a_state_belongs_to_the_arm_on_which_it_is_most_surprising():
+    well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0)
+    mapper, labels = well.laid_out(np.eye(2), 0.8, 0).flattened()
+    found = mapper.at(np.array([[0, 0], [2.5, 0.5], [2, -2], [-2.8, 1]]))
+    assert [labels[k].arm for k in found] == [None, (0, 1), (1, -1), (0, -1)]
+
+
+@pytest.mark.parametrize(("barrier", "wells"), [(1, 1), (6, 2)])
+def test_only_a_real_barrier_parts_two_wells(barrier, wells):
+    well = Basin(walk(generator(0), lambda x: barrier * (x**2 / 4 - 1) ** 2, 2), 0.0)
+    assert len(list(well.stars())) == wells
+    assert wells == 1 or (well.direction == 0 and abs(well.edge) < 0.5)
+
+
+def test_a_fast_count_gives_way_to_the_slow_total():
+    steps = {"0 -> X": 40, "X -> 0": 1, "X -> Y": 200, "Y -> X": 100}
+    reactions = [{"equation": text, "rate": rate} for text, rate in steps.items()]
+    model = fv.Reactions(
+        initial={"X": 40, "Y": 80}, reactions=reactions, absorbing="X == 0"
+    ).build()
+    alone = stratifier.Stratifier(model, bins.one_bin(), 1.0)
+    rows = alone.settled(np.tile(model.home, (64, 1)), stream := generator(0))[0].rows
+    exit_, slow = directions(model, rows, stream).matrix[:2]
+    assert exit_.tolist() == [1, 0, 0]
+    np.testing.assert_allclose([slow[0] + slow[1], slow[2]], 1, atol=0.25)
+
+
+def test_towns_and_hubs_are_communities_and_a_mixed_graph_has_none():
+    town, spokes = np.full((20, 20), 0.15), np.zeros((41, 41))
+    spokes[0, 1:] = spokes[1:, 0] = 0.5
+    graph = sparse.block_diag([town, town, spokes]).toarray() + 1e-4
+    np.fill_diagonal(graph, 0)
+    found = communities(sparse.csr_array(graph))
+    assert [len(set(part)) for part in np.split(found, [20, 40])] == [1, 1, 1]
+    assert set(found) == {1, 2, 3}
+    mixed = np.triu(generator(0).random((200, 200)) < 0.04, 1) * 0.4
+    assert not communities(sparse.csr_array(mixed + mixed.T)).any()
+
+
+def test_edges_make_the_bins():
+    well = fv.examples.single_well(10)
+    effort = fv.Effort(rtol=0.05, replicas=4)
+    result = fv.qsd(well, progress=np.arange(41), bins=np.arange(1.5, 40, 2), seed=1, effort=effort)
+    assert result.bins == 21
+    assert (np.abs(result.bin_progress[:, 0] - np.arange(0.5, 41, 2))[1:-1] <= 0.5).all()
+    assert score(result, fv.qsd(well).decay_rate) < 4
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        ([3, 2], "ascending"),
+        ([], "ascending"),
+        (["a"], "ascending"),
+        ([range(50), range(50)], "2,601 bins"),
+        ([[1], [2]], "edges along 2 features, and the model has 1"),
+    ],
+)
+def test_bad_edges_are_refused(edges, message):
+    with pytest.raises(fv.InputError, match=message):
+        fv.qsd(fv.examples.single_well(10), progress=np.arange(41), bins=edges)
+
+
+def test_layouts_that_disagree_are_noticed():
+    system, rates = object.__new__(StratifiedSystem), generator(0).normal(1, 0.1, (8, 36))
+    system.layouts = 2
+    assert not assessment._compare_layouts(system, rates)
+    rates[1::2] *= 0.9
+    assert "learned apart" in assessment._compare_layouts(system, rates)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [exit_cases.species, exit_cases.mixed_species])
+def test_every_way_out_gets_its_share(make):
+    known = make((3, 12), (2, 33), (3, 11), (2.5, 17))
+    result = fv.qsd(known.model, method="stratified", seed=1, effort=fv.Effort(rtol=0.05))
+    assert result.verdict == "converged"
+    assert score(result, known.rate) < 4
+    found = sorted((one["mean"], one["se"]) for one in result.routes.values())[-4:]
+    for (mean, error), rate in zip(found, sorted(known.rates), strict=True):
+        assert abs(mean - rate / known.rate) < 4 * error < 0.1
+    assert "routes" in str(result)
+
+
+@pytest.mark.slow
+def test_wells_on_the_way_are_right_in_shards_and_wrong_if_children_are_too_light(monkeypatch):
+    known = exit_cases.towns([14, 14], [0.25, 0.25], 2e-4)
+    effort = fv.Effort(particles=64, time=40, replicas=4, shards=2, check=False)
+    result = fv.qsd(known.model, method="stratified", seed=1, effort=effort)
+    assert score(result, known.rate) < 4
+    assert result.decay_rate_se < 0.05 * known.rate
+    assert all("then" in name for name in list(result.routes)[:2])
+    right = stratifier.Iterations._plan_shedding
+    monkeypatch.setattr(
+        stratifier.Iterations, "_plan_shedding", lambda *given: right(*given)._replace(channels=7)
+    )
+    assert score(fv.qsd(known.model, method="stratified", seed=1, effort=effort), known.rate) > 4
