@@ -63,6 +63,9 @@ class Model(abc.ABC):
     features: Features = Features()
     rows_are_coordinates = True
     """Whether the numbers of a state are quantities, among which a direction has meaning."""
+    sweep: float = 0.0
+    """The steps in which most parts of a wide state get a chance to change. Its features flicker
+    long before that, but a slow change, such as a droplet's, has not begun."""
     marginal_layout: tuple[Marginal, ...] = ()
     read: str = ""
     """What was read, for the summary."""

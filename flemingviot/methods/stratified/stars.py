@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flemingviot.methods.stratified.bins import StarLine, Star
+from flemingviot.methods.stratified.bins import Star, StarLine
 from flemingviot.models.ranges import cover
 
-_CELLS, _MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
+_CELLS, MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
 # In log weight: the lowest barrier that parts two wells. A flow counts for more than a weight, or
 # each point of a slow lattice would be a well.
 _BARRIER, _FLOW_BONUS = 2.5, 10.0
@@ -138,7 +138,7 @@ def _barrier(sample: Sample, direction: int, lightest: float) -> tuple[float, fl
 class Basin:
     """A part of the states: either two such, or one star."""
 
-    def __init__(self, sample: Sample, lightest: float, room: int = _MOST_WELLS) -> None:
+    def __init__(self, sample: Sample, lightest: float, room: int = MOST_WELLS) -> None:
         """Weights below the `lightest` are of no account. It has `room` for so many wells."""
         self.weight, count = float(sample.weights.sum()), sample.after.shape[1]
         self.centre = sample.weights @ sample.after / self.weight

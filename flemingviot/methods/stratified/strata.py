@@ -12,7 +12,7 @@ from flemingviot.methods.stratified.directions import Directions, directions, va
 from flemingviot.methods.stratified.matrix_bins import bins_from_rates
 from flemingviot.methods.stratified.rare_jumps import rare_jumps
 from flemingviot.methods.stratified.stratifier import Stratifier, values_of
-from flemingviot.methods.stratified.survey import BinSurvey, BinLayout
+from flemingviot.methods.stratified.survey import BinLayout, BinSurvey
 from flemingviot.methods.stratified.ways_out import ways_out
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.matrix.model import MatrixModel

@@ -16,21 +16,17 @@ from flemingviot.methods.stratified.directions import Directions
 from flemingviot.methods.stratified.ensemble import RIVAL_FLOW, Ensemble, Particles
 from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Flows
 from flemingviot.methods.stratified.rare_jumps import rare_pairs
-from flemingviot.methods.stratified.stars import Basin, Label, Sample, Turn
+from flemingviot.methods.stratified.stars import MOST_WELLS, Basin, Label, Sample, Turn
 from flemingviot.methods.stratified.stratifier import Iterations, Stratifier
+from flemingviot.methods.stratified.tuning import better_steps, particles_needed
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Model
 
-_FEWEST_PARTICLES, _USUAL_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 16, 32, 2048, 4
-_MOST_PASSES, _MOST_TRIES, _MOST_WORK = 16, 6, 6e8
+_FIRST_PARTICLES, _MOST_PASSES, _MOST_TRIES, _MOST_WORK = 32, 16, 6, 6e8
 # How far neighbours differ in log weight, and the most bins: while exploring, and in the end.
 _FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 400
 _MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD = 800_000, 100, 8
 _DEPTH_WITHOUT_EXITS = 30.0
-_CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.45, 0.5, 0.25
-# At the least a segment has one step, and now and then none, which breaks a period of 2.
-_FEWEST_STEPS, _MOST_STEPS = 0.95, 4000.0
-_LONGEST_SLIDE, _WIDE = 10.0, 32
 # A bin of this importance matters; and it leads somewhere if that is so many times its weight.
 _MATTERS, _LEADS = 2e-3, 1000.0
 _LOOKS, _LOOK_WORK, _KEPT_WORDS, _STARTS_PER_BIN = 12, 1e7, 1 << 22, 8
@@ -60,46 +56,6 @@ class BinLayout(NamedTuple):
         return Stratifier(model, bins, self.steps, self.rare)
 
 
-def _sweep(model: Model) -> float:
-    """The steps in which most parts of a state get a chance to change.
-
-    Its features flicker long before that, but a slow change, such as a droplet's, has not begun.
-    """
-    return (
-        min(model.width, _MOST_STEPS) if model.rows_are_coordinates and model.width > _WIDE else 0.0
-    )
-
-
-def _better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> float:
-    """Long enough to reach other bins, but not to slide far down a slope, or often to be killed.
-
-    A segment that slides by D in log weight has a rare reverse, whose variance is about exp(2 D).
-    """
-    (particles, history, solution), steps = ensemble, stratifier.steps
-    launched, moves = history.by_bin[LAUNCHED] + 1e-300, history.moves.tocoo()
-    origin, end, logs = moves.row, moves.col, np.log(solution.weights + 1e-300)
-    chance = moves.data / launched[origin] * (origin != end) * (solution.weights[end] > 0)
-    care = solution.noise + 1e-3 * np.minimum(solution.importance, 1.0) * (
-        solution.noise.max() or 1
-    )
-    care /= care.sum()
-    slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
-    slides = np.maximum(np.bincount(origin, chance * slides, len(care)), 0)
-    crossed, slide = care[origin] @ chance, math.sqrt(care @ slides**2)
-    killed = history.by_bin[KILLS].sum() / launched.sum()
-    wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
-    wanted = max(wanted, math.sqrt(stratifier.model.segment_overhead(particles.rows)))
-    wanted = min(wanted, steps / max(slide / _SLIDE, killed / _KILLED_SHARE, 1e-9))
-    wanted = min(max(wanted, steps / 4, fewest), steps * 4, _MOST_STEPS)
-    return _FEWEST_STEPS if wanted < 1.1 else float(wanted)
-
-
-def _particles_needed(ensemble: Ensemble, present: int) -> int:
-    climbs = ensemble.climbs()[ensemble.within_reach() & (ensemble.solution.importance > 0.3)]
-    rare = np.quantile(climbs[climbs > 0], 0.2) if climbs.any() else 1.0
-    return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, min(4 * present, _MOST_PARTICLES)))
-
-
 def _fitted(lay_out: Callable[[float], Star], rise: float, most: int) -> Star:
     """With the least rise, from this one up, that makes no more than so many bins."""
     for _ in range(60):
@@ -118,8 +74,8 @@ class BinSurvey:
     ) -> None:
         """The `starts` have settled."""
         self._model, self._directions, self._stream = model, directions, stream
-        self._work, self.per_bin = _MOST_WORK, _USUAL_PARTICLES
-        self._fewest_steps = max(_sweep(model) / 2, directions.steps)
+        self._work, self.per_bin = _MOST_WORK, _FIRST_PARTICLES
+        self._fewest_steps = max(model.sweep / 2, directions.steps)
         self.stratifier = Stratifier(model, one_bin(), max(4.0, 2 * self._fewest_steps))
         self._particles = self.stratifier.placed(starts, np.ones(len(starts)))
         self.seen = self._particles
@@ -149,13 +105,6 @@ class BinSurvey:
             bins = bins._replace(by_state=Stratifier(model, bins, 1.0).bins_of(everywhere))
         return bins, labels
 
-    def _alone(self) -> Ensemble:
-        """The starts, with no bins."""
-        quota = np.array([len(self._particles.rows)])
-        return Ensemble.balanced(
-            *self.stratifier.run(self._particles, quota, 0.0, [8], self._stream)[:2]
-        )
-
     def _lightest(self, has_gaps: bool) -> float:
         """The weight below which nothing can matter."""
         if self._model.can_be_killed:
@@ -167,8 +116,10 @@ class BinSurvey:
         matrix, room = self._directions.matrix, _MOST_WORDS // self._model.width
         ahead = max(_BINS_AHEAD // (4 * len(matrix)), _FEWEST_AHEAD)
         reached: dict[Label, float] = {}
-        self.ensemble = self._alone()
-        self._look(np.array([len(self._particles.rows)]))
+        everyone = np.array([len(self._particles.rows)])
+        alone = self.stratifier.run(self._particles, everyone, 0.0, [8], self._stream)
+        self.ensemble = Ensemble.balanced(*alone[:2])
+        self._look(everyone)
         has_gaps, labels = True, [Label(())]
         for number in range(_MOST_PASSES + 1):
             well = Basin(self._sample, self._lightest(has_gaps))
@@ -190,7 +141,7 @@ class BinSurvey:
             bins, labels = self._tabulated(star)
             self._settle(bins, 3, True)
         sample = self._sample._replace(matters=self._wanted(labels))
-        well = Basin(sample, self._lightest(has_gaps), most or 48)
+        well = Basin(sample, self._lightest(has_gaps), min(most or MOST_WELLS, MOST_WELLS))
         least = _RISE / 8 if most else _RISE
         star = _fitted(
             partial(well.laid_out, matrix, ahead=0), least, most or min(_USUAL_BINS, room)
@@ -266,15 +217,11 @@ class BinSurvey:
             rare = rare_pairs(stratifier, Particles.joined([particles, seen]), stream)
             self.stratifier = stratifier = stratifier._replace(rare=rare)
             self.ensemble, _, work = stratifier.warm_up(particles, self.per_bin, stream, explores)
-            particles, steps = (
-                self.ensemble.particles,
-                _better_steps(stratifier, self.ensemble, self._fewest_steps),
-            )
-            self._work -= work
-            before, self.per_bin = self.per_bin, _particles_needed(self.ensemble, self.per_bin)
-            if self._work <= 0 or (
-                2 / 3 < steps / stratifier.steps < 2 and self.per_bin < 2 * before
-            ):
+            particles, before = self.ensemble.particles, self.per_bin
+            steps = better_steps(stratifier, self.ensemble, self._fewest_steps)
+            self.per_bin, self._work = particles_needed(self.ensemble, before), self._work - work
+            is_apt = 2 / 3 < steps / stratifier.steps < 2 and self.per_bin < 2 * before
+            if is_apt or self._work <= 0:
                 break
         self._look(self.ensemble.quotas(model.can_be_killed, 2 * self.per_bin, explores))
 

@@ -18,7 +18,7 @@ from flemingviot.models.model import Features, Marginal, state_text
 from flemingviot.wording import counted
 
 _LONGEST_WANDER_WORDS = 10_000_000
-_TRIED_MOVES = 8
+_TRIED_MOVES, _WIDE = 8, 32
 
 
 class CustomModel(ExploredModel):
@@ -31,6 +31,7 @@ class CustomModel(ExploredModel):
         reach = 64 + 4 * self.channels + 2 * int(np.abs(home.astype(int)).max())
         super().__init__(home, min(reach, 64 + _LONGEST_WANDER_WORDS // (32 + len(home))))
         self.components, self._find_code = np.arange(self.width), find_code
+        self.sweep = min(self.width, self.channels) * (self.width > _WIDE)
         self.exits = ("absorbed",) * description["can_be_killed"]
         self.marginal_layout = (Marginal("mean", {"component": self.components}, holds="means"),)
         self.read = f"{counted(self.width, 'component')} and {counted(self.channels, 'move')}"
