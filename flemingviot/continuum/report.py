@@ -141,6 +141,8 @@ class Approach:
             rate, error = self._number(pairs, self.rate_remainder * finest.decay_rate)
             rate = rate if rate > 0 else finest.decay_rate
             summary |= {"decay_rate": rate, "decay_rate_se": error, "eigenvalue": -rate}
+            if "decay_rate_upper" in summary:
+                summary["decay_rate_upper"] = rate + 3 * error
         chain, formulas, _ = self._formulas
         summary["observables"], summary["variances"] = {}, {}
         for name in finest.variances:

@@ -74,11 +74,12 @@ def _fly_each(process: Process, rows: np.ndarray, times: np.ndarray, stream: Str
 
 @tight_kernel
 def measure_rates(process: Process, rows: np.ndarray, found: np.ndarray) -> None:
-    """Write each row's rate bound, hazard and features to `found`."""
+    """Write each row's rate bound, hazard and, if there is room, features to `found`."""
     for k in range(len(rows)):
         walker = process.enter(rows[k])
         found[k, 0], found[k, 1] = process.rate_bound(walker), process.hazard(walker)
-        process.features(walker, found[k, 2:])
+        if found.shape[1] > 2:
+            process.features(walker, found[k, 2:])
 
 
 @tight_kernel
@@ -147,10 +148,11 @@ class JumpModel(Model):
         self.explorer().call(_follow_channels, for_kernel(rows, np.int32), rates, ends)
         return rates, ends
 
-    def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
+    def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float, bool]]:
         """Rare jumps that are no channel of their own, and that put off the exit.
 
-        For each kind: its name, its rate at each row, and the longest that its effect can last.
+        For each kind: its name, its rate at each row, the longest that its effect can last, and
+        whether a feature shows it.
         """
         return iter(())
 
@@ -167,9 +169,9 @@ class JumpModel(Model):
         process = self.process()
         return specialised(kernel, type(process))(process, *arguments)
 
-    def rates(self, rows: np.ndarray) -> np.ndarray:
-        """The RATE_BOUND, HAZARD and FEATURES of each row, none of which may be at fault."""
-        found = np.empty((len(rows), 2 + len(self.features.names)))
+    def rates(self, rows: np.ndarray, measured: bool = False) -> np.ndarray:
+        """The RATE_BOUND, HAZARD and perhaps FEATURES of each row, none of which is at fault."""
+        found = np.empty((len(rows), 2 + (len(self.features.names) if measured else 0)))
         self.call(measure_rates, for_kernel(rows, np.int32), found)
         faults = np.flatnonzero(~((found[:, RATE_BOUND] > 0) & (found[:, RATE_BOUND] < np.inf)))
         if len(faults):
@@ -183,7 +185,7 @@ class JumpModel(Model):
         return float(self.rate_bounds(rows).mean())
 
     def measure(self, rows: np.ndarray) -> np.ndarray:
-        return self.rates(rows)[:, FEATURES]
+        return self.rates(rows, measured=True)[:, FEATURES]
 
     def refuse(self, row: np.ndarray) -> NoReturn:
         """Report the state at which a kernel gave up."""

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 
 from flemingviot.plots.figures import label_states
 from flemingviot.plots.laws import Panel, draw_steps, law_panels, lay_out
+from flemingviot.runs.law_results import main_routes, quoted
 from flemingviot.runs.result import Result
 from flemingviot.wording import shortened
 
 # Bins so light matter to nothing, and would squash the barrier.
 _DECADES_BELOW_THE_EXIT = 8
-_ROUTES_DRAWN = 10
 _POSSIBLE_RATES = {"rates": (0.0, np.inf), "transition": (0.0, 1.0)}
 
 
@@ -23,12 +23,15 @@ def draw(result: Result, figure: Figure) -> None:
         panels.append(partial(_distribution, result))
     if "bin_weight" in result.variables and (result.bin_weight > 0).any():
         panels.append(partial(_bin_weights, result))
-    if len(result.summary.get("routes", ())) > 1:
+    if len(main_routes(result)) > 1:
         panels.append(partial(_routes, result))
     if "batch_decay_rate" in result.variables and (result.time > result.burn_in).any():
         panels.append(partial(_running_estimates, result))
     lay_out(figure, panels)
-    figure.suptitle(f"{result.method}, {result.verdict}: decay rate {result.quoted_rate}")
+    title = f"{result.method}, {result.verdict}: decay rate {result.quoted_rate}"
+    if (name := result.summary.get("monitor")) and (found := result.observables[name])["se"]:
+        title += f", mean {name} {quoted(found['mean'], found['se'])}"
+    figure.suptitle(title)
 
 
 def _distribution(result: Result, axes: Axes) -> None:
@@ -62,13 +65,15 @@ def _bin_weights(result: Result, axes: Axes) -> None:
     for k in np.unique(furthest[shown]):
         own = shown & (furthest == k)
         axes.plot(offsets[own, k], weights[own], "o", markersize=3, label=shortened(names[k]))
-    axes.set(xlabel="from the well, to the furthest bin at ±1", ylabel="weight of each bin")
+    axes.set(
+        xlabel="each feature, scaled: 0 in the well, ±1 furthest out", ylabel="weight of each bin"
+    )
     axes.set_yscale("log")
     axes.legend(frameon=False, fontsize="small", ncols=1 + len(names) // 8)
 
 
 def _routes(result: Result, axes: Axes) -> None:
-    routes = list(result.routes.items())[:_ROUTES_DRAWN]
+    routes = list(main_routes(result).items())
     shares = np.array([(share["mean"], share["se"] or 0) for _, share in routes]).T
     axes.barh(range(len(routes)), shares[0], 0.3, xerr=2 * shares[1])
     for place, (name, _) in enumerate(routes):

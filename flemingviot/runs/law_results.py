@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from flemingviot.runs.verdict import NOT_CONVERGED
 _STATES_LISTED, _OBSERVABLES_LISTED, _COMPONENTS_NAMED = 5, 20, 6
 # A smaller error, as a share of the value, is far behind the last of four digits.
 _UNSEEN_ERROR = 1e-5
-_ROUTES_LISTED, _LEAST_ROUTE = 12, 1e-3
+_ROUTES_LISTED, _LEAST_ROUTE = 12, 2e-3
 
 
 def quoted(value: float, error: float, fewest: int = 2) -> str:
@@ -53,11 +54,9 @@ def _variance(result: Result, name: str) -> str:
     return f", variance {_with_error(result, found['mean'], found['se'])}"
 
 
-def _route_lines(result: Result) -> list[str]:
-    """The main ones, if there is more than one."""
-    routes = list(result.summary.get("routes", {}).items())
-    main = [(name, share) for name, share in routes if share["mean"] >= _LEAST_ROUTE]
-    return exit_lines(dict(main[:_ROUTES_LISTED]), "routes") if len(routes) > 1 else []
+def main_routes(result: Result) -> dict[str, Any]:
+    routes = list(result.summary.get("routes", {}).items())[:_ROUTES_LISTED]
+    return {name: share for name, share in routes if share["mean"] >= _LEAST_ROUTE}
 
 
 def _grid_line(result: Result) -> str:
@@ -114,7 +113,7 @@ class QsdResult(Result):
             life = 1 / self.decay_rate
             error = life * (self.decay_rate_se or 0) / self.decay_rate
             lines.append(f"mean life    {rounded(life, error)}{steps}")
-        lines += exit_lines(self.summary.get("exits", {})) + _route_lines(self)
+        lines += exit_lines(self.summary.get("exits", {})) + exit_lines(main_routes(self), "routes")
         return lines + _law_lines(self, "qsd")
 
     @property
@@ -134,7 +133,7 @@ class QsdResult(Result):
             return "exact"
         rows = "pairs" if self.method in ("swap", "ins") else "particles"
         if "bins" in self.summary:
-            rows += f" in each of {self.bins:,} bins"
+            rows += f" in each of {self.bins:,} bins" if self.bins > 1 else " in one bin"
         return (
             f"{self.method}: {self.replicas} × {self.particles:,} {rows}, "
             f"{self.events:.3g} events, seed {self.seed}"

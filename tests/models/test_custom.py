@@ -66,7 +66,7 @@ def test_particles_find_the_answer(way, monkeypatch):
 def test_channels_and_hazard_are_those_of_the_functions(first, second, bound):
     model = populations(floor=0, rate_bound=bound).build()
     vars(model)["_is_tried"] = True
-    rates = model.rates(np.array([[first, second]]))[0]
+    rates = model.rates(np.array([[first, second]]), True)[0]
     assert rates[HAZARD] == pytest.approx(0.25 * (first + second) + (first == 1))
     assert list(rates[FEATURES]) == [
         *np.concatenate([*model.observables(np.array([[first, second]])).values()])

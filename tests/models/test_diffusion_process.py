@@ -96,7 +96,7 @@ def test_every_rate_is_that_of_the_listing(force):
     np.testing.assert_allclose(rates[origins, jumps], listed, rtol=1e-12)
     steps = (targets - rows[:, None])[origins, jumps, jumps // 2]
     assert ((steps - (2 * (jumps % 2) - 1)) % np.take(model.chain.shape, jumps // 2) == 0).all()
-    found = model.rates(rows)
+    found = model.rates(rows, measured=True)
     np.testing.assert_allclose(found[:, HAZARD], chain.killing, rtol=1e-9, atol=1e-14)
     np.testing.assert_allclose(found[:, FEATURES], model.measure(rows), atol=1e-12)
 

@@ -15,7 +15,7 @@ from cluster.streams import generator, kernel_stream
 from flemingviot.methods.fleming_viot.flights import new_flight_log, run_flights
 from flemingviot.methods.fleming_viot.population import Population
 from flemingviot.models.epidemic import rows as packing
-from flemingviot.models.jumps import FEATURES, HAZARD, RATE_BOUND
+from flemingviot.models.jumps import HAZARD, RATE_BOUND
 from flemingviot.models.kinds import restored
 from flemingviot.runs.migrations import reader
 from tests.support import epidemic_oracles as oracles
@@ -188,10 +188,10 @@ def test_rows_keep_their_nodes(nodes, level, seed):
 def test_progress_is_the_users_formula_or_the_number_infected():
     keys = {"graph": oracles.star_edges(4), "infection": 1, "parameters": {"k": 3}}
     rows = packing.encode(np.array([[1, 0, 0, 0, 0], [0, 1, 1, 0, 0]], bool))
-    assert fv.Epidemic(**keys).build().rates(rows)[:, FEATURES].tolist() == [[1], [2]]
+    assert fv.Epidemic(**keys).build().measure(rows)[:].tolist() == [[1], [2]]
     guided = fv.Epidemic(**keys, progress=["k * infected", "infected_degree"]).build()
-    assert guided.rates(rows)[:, FEATURES].tolist() == [[3, 4], [6, 2]]
-    assert pickle.loads(pickle.dumps(guided)).rates(rows)[0, FEATURES].tolist() == [3, 4]
+    assert guided.measure(rows)[:].tolist() == [[3, 4], [6, 2]]
+    assert pickle.loads(pickle.dumps(guided)).measure(rows)[0].tolist() == [3, 4]
 
 
 def test_a_description_needs_no_file(tmp_path):

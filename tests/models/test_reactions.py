@@ -88,10 +88,10 @@ def test_both_processes_give_the_rates_that_are_worked_by_hand():
     p, d = rows.T
     rate_bound = 1.4 * p * np.maximum(0, 1 - (p + 2 * d) / 40) + 0.7 * p + 0.02 * p * d + 0.8 * d
     rate_bound += 0.06 * p * (p - 1) + 0.002 * p * (p - 1) * (p - 2)
-    for found in model.rates(rows), model.explorer().rates(rows):
+    for found in model.rates(rows, True), model.explorer().rates(rows, True):
         np.testing.assert_allclose(found[:, RATE_BOUND], rate_bound)
         np.testing.assert_allclose(found[:, HAZARD], [1.4 + 0.12, 0.7 + 0.02 + 0.3, 0.012, 0])
-        np.testing.assert_array_equal(found[:, FEATURES], model.measure(rows))
+        np.testing.assert_array_equal(found[:, FEATURES][:, 0], p + d)
     assert model.channels == 6
 
 
@@ -103,7 +103,7 @@ def test_the_tables_know_every_function():
             {"X": 1}, None, ("-> X", 1.0), progress=text, observables={"value": text}
         )
         model = description.build().explorer()
-        np.testing.assert_allclose(model.rates(rows)[:, 2], model.observables(rows)["value"])
+        np.testing.assert_allclose(model.measure(rows)[:, 0], model.observables(rows)["value"])
 
 
 def test_other_rates_and_counts_need_no_other_code():

@@ -37,6 +37,7 @@ _LARGEST_SLOWNESS = 3 * _SLOWEST_SHRINKING / (1 - _SLOWEST_SHRINKING)
 _REGION_ALLOWANCE = 1.6
 _FEWEST_BATCHES = 8
 
+_NO_MEAN = "The monitored observable is infinite or undefined at some states. Bound its formula."
 _LARGER = "Use more --particles, or leave them to the run and give it more --seconds."
 
 
@@ -102,7 +103,7 @@ class Assessment:
     @property
     def hopeless(self) -> bool:
         """Whether bias is so plain that more time at this size could not help."""
-        return self.bias_score > 2 * LARGEST_BIAS_SCORE and self.mixed
+        return (self.bias_score > 2 * LARGEST_BIAS_SCORE and self.mixed) or _NO_MEAN in self.reasons
 
 
 class _Measured(NamedTuple):
@@ -142,6 +143,9 @@ def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessme
         _check_visits(system, measured, found)
     else:
         found.spread = system.spread(measured.tally)
+        if not math.isfinite(measured.features[0]):
+            found.reasons.append(_NO_MEAN)
+            return found
     found.rhat, found.ess, reasons = check_mixing(history.kept_batches(), "Replicas", longer)
     found.reasons += reasons or _compare_layouts(system, history.kept_batches()[0])
     if not system.is_populous(measured.tally, main.rows):
@@ -173,8 +177,9 @@ def _compare_layouts(system: ParticleSystem, rates: np.ndarray) -> list[str]:
 
 def look_for_blind_spots(system: ParticleSystem, main: Level, found: Assessment) -> None:
     """The checks that read the whole model, and so are kept for a run that passes the others."""
-    if not found.reasons and system.monitored is None:
-        found.reasons += system.blind_spots(main.history.pooled_tally(), found.error, main.rows)
+    if not found.reasons:
+        error = found.error if system.monitored is None else math.inf  # Of the rate.
+        found.reasons += system.blind_spots(main.history.pooled_tally(), error, main.rows)
 
 
 def _check_visits(system: ParticleSystem, measured: _Measured, found: Assessment) -> None:

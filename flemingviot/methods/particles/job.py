@@ -182,7 +182,7 @@ class ParticleJob(TunedJob):
             earlier = (*self.main.earlier_rates, found.check_rate) if settled else ()
             self.check = self.main if self.effort.check else None
             self.main = self._new_level(self.main.rows * GROWTH)._replace(earlier_rates=earlier)
-        return not can_grow and found.hopeless
+        return found.hopeless and not (can_grow and math.isfinite(found.error))
 
     def best_estimate(self) -> Estimate | None:
         """The run's answer as it stands: that of an earlier size, if it is the better one."""
@@ -287,9 +287,9 @@ class ParticleJob(TunedJob):
         rates = np.array([self.estimator.summarise(tally)[0] for tally in tallies])
         time = rows * len(rates) * max(history.clock - history.burn_in, 1e-300)
         rate = max(rates.mean(), 0.0)
-        error = max(
-            rates.std() / math.sqrt(max(len(rates) - 1, 1)), math.sqrt(rate * time + 1) / time
-        )
+        error = rates.std() / math.sqrt(max(len(rates) - 1, 1))
+        if self.system.is_plain or not error:  # Other particles see rarer exits than they make.
+            error = max(error, math.sqrt(rate * time + 1) / time)
         rate += self.estimator.shift
         return {"decay_rate": rate, "decay_rate_se": error, "decay_rate_upper": rate + 3 * error}
 

@@ -4,14 +4,15 @@ A store has the grid, but unless its states are enumerated, not what the grid li
 model is given those coordinates as its features, by the rules that chose them.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from flemingviot.formulas.tree import Formula, apply, fold, number, variable
+from flemingviot.formulas.tree import Formula, fold, variable
 from flemingviot.methods.stratified import bins as mapping
 from flemingviot.models import kinds
-from flemingviot.models.diffusion.chain import GridChain
+from flemingviot.models.diffusion.earlier_coordinates import earlier_coordinates
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.reactions.directions import formula_text
 from flemingviot.models.reactions.network import Network
@@ -34,35 +35,13 @@ def _of_network(network: Network) -> list[Formula]:
     shifting = [one for one, shift in zip(network.channels, network.shifts, strict=True) if shift]
     drivers = {k for one in shifting for k in one.propensity.variables if any(changes[k])} - watched
     others = sorted(drivers) if gauges else network.species
-    return [*gauges, *[fold("+", list(map(variable, others or ["0"])))] * bool(others)][:2]
-
-
-def _of_diffusion(chain: GridChain, lows: np.ndarray, widths: np.ndarray) -> list[Formula]:
-    """Axes whose cells the grid follows; or else the energy, and the nearness of an exit."""
-    watched = {*chain.axes_of(chain.absorbing), *chain.axes_of(chain.killing)}
-    axes = [
-        one for k, one in enumerate(chain.axes) if k in watched or "absorbing" in one.boundaries
-    ]
-    axes = (
-        [*chain.axes] if len(chain.axes) <= 2 else axes + [k for k in chain.axes if k not in axes]
-    )
-    found = []
-    for low, width in zip(lows, widths, strict=True):
-        cells = [np.array([low - one.low, width]) / one.width for one in axes]
-        is_whole = [np.allclose(one, one.round(), rtol=0, atol=1e-4) for one in cells]
-        found += [variable(axes.pop(is_whole.index(True)).name)] if any(is_whole) else []
-    walls = [
-        apply("abs", apply("+", variable(axis.name), number(-wall)))
-        for axis in chain.axes
-        for wall, boundary in zip((axis.low, axis.high), axis.boundaries, strict=True)
-        if boundary == "absorbing"
-    ]
-    near = chain.absorbing.margin() if chain.absorbing else fold("min", walls or [chain.killing])
-    return found or [one for one in (chain.potential, near) if one is not None and one.variables]
+    return [*gauges, fold("+", list(map(variable, others)))][:2] if others else gauges
 
 
 def _of_own_model(model: Any) -> np.ndarray:
     """The observable, or the state's sum, that best told where killing is."""
+    model = copy.copy(model)
+    model.wells = None
     rows, own = model.dispersed(32, np.random.default_rng(0)), len(model.features.names)
     hazards, values = model.rates(rows)[:, 1], np.vstack([model.measure(rows).T, rows.sum(axis=1)])
     with np.errstate(all="ignore"):
@@ -86,7 +65,7 @@ def earlier_bins(model: Any, grid: dict[str, Any]) -> tuple[Any, mapping.Bins]:
             old = (
                 _of_network(model.network)
                 if kind == "reactions"
-                else _of_diffusion(model.chain, lows, widths)
+                else earlier_coordinates(model.chain)
             )
             texts = [formula_text(one) for one in old] + ["0", "0.0"]
             wells, model = (

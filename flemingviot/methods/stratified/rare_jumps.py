@@ -94,8 +94,8 @@ def rare_jumps(
             origin, end = model.state_name(rows[at[k]]), model.state_name(ends[at[k], k])
             jumps.append(RareJump(fluxes[k], chances[k], origin, end))
     rows, weights, homes = seen.part(slice(None, None, len(seen.rows) // 4096 + 1))
-    for name, rates, life in model.rare_entries(rows):
-        rates = rates * ~is_shed.any(axis=1)[homes]
+    for name, rates, life, is_shown in model.rare_entries(rows):
+        rates = rates * ~(is_shed.any(axis=1)[homes] & is_shown)
         (flux,), (chance,), _ = _sampling(rates[:, None], weights, model.rate_bounds(rows))
         if chance < _SELDOM:
             jumps.append(RareJump(flux, chance, name, "", life))

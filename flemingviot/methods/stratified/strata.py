@@ -74,7 +74,7 @@ def _given_bins(model: Model, along: Directions, bins: Any) -> tuple[Any, np.nda
         require(
             len(bins) == len(along.names),
             f"bins has edges along {len(bins)} features, and the model has {len(along.names)}: "
-            f"{', '.join(along.names)}. Give `features`, and one list of edges for each.",
+            f"{', '.join(along.names) or 'none'}. Give `features`, and one list of edges for each.",
         )
         return mapping.grid(along.matrix, bins), None
     if isinstance(model, MatrixModel) and not along.names:
@@ -105,7 +105,8 @@ def lay_out(
         or np.isfinite(values_of(model, everyone, len(features.names))).all(),
         "a feature or progress is infinite or undefined at some states. Make it finite at all.",
     )
-    along = directions(model, everyone, stream)
+    own = Directions(np.eye(len(features.names)), list(features.names))
+    along = own if isinstance(bins, list) else directions(model, everyone, stream)
     given, costs = _given_bins(model, along, bins)
     surveys = [BinSurvey(model, along, *own) for own in zip(starts, streams, strict=True)]
     pool = ThreadPoolExecutor(min(threads, SURVEYS))

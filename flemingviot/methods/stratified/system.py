@@ -225,7 +225,7 @@ class StratifiedSystem(ParticleSystem):
         steps = tally[MASS] / self._duration * strata.full_bins * strata.layouts[0].steps
         if jump := missed_jump(strata.rare_jumps, steps, rate, error):
             return [jump]
-        if self._audit is None:
+        if self._audit is None or error == math.inf:
             return []
         fluxes, squares = tally[self.estimator.ways].reshape(2, -1)
         found, errors = fluxes / tally[MASS], np.sqrt(squares) / tally[MASS]

@@ -84,7 +84,7 @@ class CustomModel(ExploredModel):
             "no move leads away from initial. Give some move a positive rate there, and let jump "
             "change `state` in place, as in state[move] += 1.",
         )
-        self.rates(rows)
+        self.measure(rows)
 
     def process(self) -> Any:
         assert self._is_tried
@@ -146,7 +146,7 @@ class CustomModel(ExploredModel):
         return 2.0 if self.code.bound == np.inf else 3.0 + self.width / 50
 
     def explain(self, row: np.ndarray) -> str:
-        found = np.empty((1, 2 + len(self.features.names)))
+        found = np.empty((1, 2))
         self.call(measure_rates, row[None].copy(), found)
         if found[0, RATE_BOUND] > 0:
             return f"the rates at the state {state_text(row)} add up to infinity. Scale them down."

@@ -94,8 +94,8 @@ class EpidemicModel(JumpModel):
             strong_edges(strong) if strong.nnz else None,
             self.degrees.copy(),
             np.array([constant.value for constant in constants], float),
-            self._communities,
-            int(self._communities.max()),
+            np.zeros(0, np.uint8),
+            0,
         )
 
     @functools.cached_property
@@ -131,7 +131,13 @@ class EpidemicModel(JumpModel):
 
     def process(self) -> Process:
         tokens, strong = self._template.tokens, self._template.strong
-        fresh = {"scratch": new_scratch(tokens), "strong": strong and strong.with_new_sums()}
+        fresh: dict[str, Any] = {
+            "scratch": new_scratch(tokens),
+            "strong": strong and strong.with_new_sums(),
+        }
+        # They are slow to find, and whoever wants features has asked how many there are.
+        if (found := vars(self).get("_communities")) is not None:
+            fresh |= {"communities": found, "community_count": len(self.features.names) - 1}
         return cast(Process, self._template._replace(**fresh))
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
@@ -155,7 +161,7 @@ class EpidemicModel(JumpModel):
         chances = edges.data / (edges.data + self.recovery) * (part == self._part_of[edges.col])
         return np.argsort(-np.bincount(part, chances, self._part_of.max() + 1))[:_RIVAL_PARTS]
 
-    def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
+    def rare_entries(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, float, bool]]:
         for nodes, pressures, life in weakly_joined(self.infections, self.recovery):
             name = (
                 f"Infections along the weak edges into the {len(nodes):,} nodes around "
@@ -166,7 +172,8 @@ class EpidemicModel(JumpModel):
                 self._summed(packing.sum_by_row, rows, one, len(rows))
                 for one in (pressures, inside)
             )
-            yield name, rates * (ill == 0), life
+            own, others = (set(self._communities[one].tolist()) for one in (inside, ~inside))
+            yield name, rates * (ill == 0), life, own.isdisjoint({0, *others})
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         return packing.decode(rows, self.nodes)

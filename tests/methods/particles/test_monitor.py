@@ -52,3 +52,20 @@ def test_a_monitored_run_resumes(tmp_path):
 def test_a_name_that_is_no_observable_is_refused(method):
     with pytest.raises(fv.InputError, match=r"--monitor is 'exces'.*excess"):
         fv.qsd(QUEUE, method=method, monitor="exces")
+
+
+def test_an_observable_with_no_mean_does_not_converge():
+    model = fv.Reactions(**QUEUE.model_dump() | {"observables": {"pole": "1 / (X - 40)^2"}})
+    result = fv.qsd(model, method="plain", monitor="pole", seed=1)
+    assert result.verdict == "not converged"
+    assert "infinite or undefined" in result.reasons[0]
+
+
+def test_a_diffusion_is_monitored_in_the_continuum():
+    axes = {"x": {"from": -5, "to": 5}}
+    keys = {"potential": "x^2", "noise": 1, "absorbing": "x > 4.5", "observables": {"place": "x"}}
+    result = fv.qsd(fv.Diffusion(axes=axes, **keys), method="plain", monitor="place", seed=1)
+    assert result.verdict == "converged"
+    assert score(result.variances["place"], 0.25) < 4
+    assert result.variances["place"]["se"] < 0.01
+    assert result.decay_rate_upper == pytest.approx(result.decay_rate + 3 * result.decay_rate_se)

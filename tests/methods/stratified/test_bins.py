@@ -87,6 +87,14 @@ def test_edges_make_the_bins():
     assert score(result, fv.qsd(well).decay_rate) < 4
 
 
+def test_edges_are_in_the_units_of_the_axis():
+    axes = {"x": {"from": -2, "to": 2, "cells": 40}}
+    model = fv.Diffusion(axes=axes, potential="x^2", noise=1, absorbing="x > 1", fixed_grid=True)
+    effort = fv.Effort(particles=64, time=20, replicas=2, check=False)
+    result = fv.qsd(model, bins=[-0.5, 0, 0.5], seed=1, effort=effort)
+    assert np.digitize(result.bin_progress[:, 0], [-0.5, 0, 0.5]).tolist() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("edges", "message"),
     [
