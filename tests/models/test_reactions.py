@@ -273,7 +273,8 @@ def test_wide_tables_list_the_same_jumps_without_reading_every_count():
 
 
 @pytest.mark.slow
-def test_a_chain_of_2000_species_runs_or_is_refused():
+def test_a_chain_of_2000_species_runs_or_is_refused(monkeypatch):
+    monkeypatch.setattr("flemingviot.methods.stratified.method.MOST_BINNED_WORDS", 1999)
     names = [f"X{k}" for k in range(2000)]
     steps = [(f"{a} -> {b}", 1.0) for a, b in itertools.pairwise(["0", *names])]
     model = network(dict.fromkeys(names, 0), "X1999 >= 3", *steps)
