@@ -44,7 +44,7 @@ def main(seed: int = 1) -> None:
             report(name, problem, seed, {})
     if cold := network("cold.mtx"):
         path = cold.pop("model")
-        report("cold network, `--bins 100`", Rare(path, path, 0.1), seed, cold, bins=100)
+        report("cold network", Rare(path, path, 0.1), seed, cold)
 
 
 if __name__ == "__main__":

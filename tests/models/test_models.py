@@ -132,8 +132,12 @@ def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
     )
     effort = fv.Effort(particles=128, time=60, replicas=4, check=False)
     result = fv.qsd(model, method="stratified", seed=1, effort=effort)
-    assert result.decay_rate < fv.qsd(model).decay_rate / 2
-    assert "too rare to have been sampled" in " ".join(result.reasons)
+    truth = fv.qsd(model).decay_rate
+    assert not result.reasons
+    assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.2 * truth
+    hidden = fv.qsd(model, progress="X", seed=1, effort=effort)
+    assert hidden.decay_rate < truth / 2
+    assert "too rare to have been sampled" in " ".join(hidden.reasons)
 
 
 def test_a_population_that_grows_for_ever_ends_in_time_and_is_told_so(clock):

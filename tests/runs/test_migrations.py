@@ -48,6 +48,7 @@ def test_runs_can_be_lengthened(stores):
     assert abs(committor.committor_mean[1] - 0.75) < 4 * error
 
 
+@pytest.mark.slow
 def test_runs_of_models_strata_and_ladders_can_be_lengthened(stores):
     truth = fv.qsd(fv.Epidemic(graph=[(0, 1), (1, 2), (2, 0)], infection=1)).decay_rate
     for name in "model.zarr", "strata.zarr":

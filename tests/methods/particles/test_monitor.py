@@ -61,6 +61,7 @@ def test_an_observable_with_no_mean_does_not_converge():
     assert "infinite or undefined" in result.reasons[0]
 
 
+@pytest.mark.slow
 def test_a_diffusion_is_monitored_in_the_continuum():
     axes = {"x": {"from": -5, "to": 5}}
     keys = {"potential": "x^2", "noise": 1, "absorbing": "x > 4.5", "observables": {"place": "x"}}

@@ -53,6 +53,7 @@ def test_only_a_real_barrier_parts_two_wells(barrier, wells):
     assert wells == 1 or (well.direction == 0 and abs(well.edge) < 0.5)
 
 
+@pytest.mark.slow
 def test_a_fast_count_gives_way_to_the_slow_total():
     steps = {"0 -> X": 40, "X -> 0": 1, "X -> Y": 200, "Y -> X": 100}
     reactions = [{"equation": text, "rate": rate} for text, rate in steps.items()]
@@ -87,6 +88,7 @@ def test_edges_make_the_bins():
     assert score(result, fv.qsd(well).decay_rate) < 4
 
 
+@pytest.mark.slow
 def test_edges_are_in_the_units_of_the_axis():
     axes = {"x": {"from": -2, "to": 2, "cells": 40}}
     model = fv.Diffusion(axes=axes, potential="x^2", noise=1, absorbing="x > 1", fixed_grid=True)
