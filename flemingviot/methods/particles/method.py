@@ -19,9 +19,6 @@ from flemingviot.models.model import Model
 from flemingviot.runs.batch_means import BatchMeans
 from flemingviot.runs.prepared import Prepared
 
-MOST_BINNED_WORDS = 8192
-"""The widest state that bins take."""
-
 
 class ParticleMethod(SamplingMethod):
     records: ClassVar[Sequence[type]] = Level, BatchMeans, Load, Estimate, Assessment

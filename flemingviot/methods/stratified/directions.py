@@ -40,6 +40,12 @@ class Directions(NamedTuple):
         return np.where(np.isfinite(along), along, lowest)
 
 
+def own_directions(model: Model) -> Directions:
+    """The model's features alone."""
+    names = list(model.origin.features.names)
+    return Directions(np.eye(len(names)), names)
+
+
 def value_names(model: Model) -> list[str]:
     origin = model.origin
     words = getattr(origin, "components", ()) if origin.rows_are_coordinates else ()
@@ -121,7 +127,7 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
     own, exits = len(origin.features.names), origin.features.exits
     takes_words = origin.rows_are_coordinates and (origin.width <= _MOST_WORDS or not own)
     if origin.features.are_given or not takes_words:
-        return Directions(np.eye(own), names[:own])
+        return own_directions(model)
     if origin.width == 1:
         return Directions(np.eye(own + 1)[-1:], names[-1:])
     rows = rows[stream.integers(len(rows), size=_PAIRS)]

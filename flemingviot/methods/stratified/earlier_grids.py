@@ -13,6 +13,7 @@ from flemingviot.formulas.tree import Formula, fold, variable
 from flemingviot.methods.stratified import bins as mapping
 from flemingviot.models import kinds
 from flemingviot.models.diffusion.earlier_coordinates import earlier_coordinates
+from flemingviot.models.jumps import HAZARD
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.reactions.directions import formula_text
 from flemingviot.models.reactions.network import Network
@@ -43,7 +44,10 @@ def _of_own_model(model: Any) -> np.ndarray:
     model = copy.copy(model)
     model.wells = None
     rows, own = model.dispersed(32, np.random.default_rng(0)), len(model.features.names)
-    hazards, values = model.rates(rows)[:, 1], np.vstack([model.measure(rows).T, rows.sum(axis=1)])
+    hazards, values = (
+        model.rates(rows)[:, HAZARD],
+        np.vstack([model.measure(rows).T, rows.sum(axis=1)]),
+    )
     with np.errstate(all="ignore"):
         scores = np.abs(np.corrcoef(hazards > hazards.mean(), values)[0, 1:])
         varies = np.isfinite(values).all(axis=1) & (np.ptp(values, axis=1) > 0)

@@ -22,7 +22,7 @@ LAUNCHED, TIME, KILLS, PEAK = 0, 1, 2, 3
 
 # Only a λ that is still far off gains this much in a segment.
 _LARGEST_GAIN = 1e30
-GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Workspace(NamedTuple):
@@ -253,7 +253,7 @@ def _run_watched(
         bits, stream = next_bits(stream)
         steps = _length(segment, bits)
         bits, stream = next_bits(stream)
-        spread += GOLDEN_RATIO
+        spread += _GOLDEN_RATIO
         shed_at = int(steps * uniform(bits) / shedding.shares[home])
         start, weight, hold, shed, shed_from = workspace.rows[side, parent], 1.0, 0.0, 0.0, home
         for is_child in range(2):
@@ -332,7 +332,7 @@ def run_segments(
                 dial, stream = next_bits(stream)
                 for k in range(first, last):
                     parent, row = workspace.parents[np.uint64(k)], target[np.uint64(alive)]
-                    dial += GOLDEN_RATIO
+                    dial += _GOLDEN_RATIO
                     bits, stream = next_bits(stream)
                     walker, steps = process.enter(source[parent]), _length(segment, bits)
                     walker, gain, hold, sums, stream = run_segment(

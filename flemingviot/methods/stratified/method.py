@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cluster.errors import InputError, require, whole_number
-from flemingviot.methods.particles.method import MOST_BINNED_WORDS, ParticleMethod
+from flemingviot.methods.particles.method import ParticleMethod
 from flemingviot.methods.stratified.bins import Bins
 from flemingviot.methods.stratified.coarse import Solution
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
@@ -20,6 +20,8 @@ from flemingviot.models.model import Model
 from flemingviot.runs.prepared import Prepared
 
 MOST_BINS = 2048
+MOST_BINNED_WORDS = 8192
+"""The widest state that bins take."""
 
 
 @dataclass(frozen=True)

@@ -83,8 +83,7 @@ def rare_jumps(
 ) -> list[RareJump]:
     """Those that are not shed, from particles that were `seen`, weighted as φ is."""
     model, jumps = cast(JumpModel, stratifier.model), []
-    is_shed = np.zeros((stratifier.bins.number,) * 2, bool)
-    is_shed[tuple(stratifier.rare.T)] = True
+    is_shed = stratifier.is_rare()
     if model.has_rare_jumps and model.rows_are_coordinates:
         (rows, weights, homes), rates, ends, arrivals = _probed(stratifier, seen, stream)
         rates *= ~is_shed[homes[:, None], arrivals]

@@ -8,7 +8,12 @@ import numpy as np
 
 from cluster.errors import require
 from flemingviot.methods.stratified import bins as mapping
-from flemingviot.methods.stratified.directions import Directions, directions, value_names
+from flemingviot.methods.stratified.directions import (
+    Directions,
+    directions,
+    own_directions,
+    value_names,
+)
 from flemingviot.methods.stratified.matrix_bins import bins_from_rates
 from flemingviot.methods.stratified.rare_jumps import rare_jumps
 from flemingviot.methods.stratified.stratifier import Stratifier, values_of
@@ -105,8 +110,7 @@ def lay_out(
         or np.isfinite(values_of(model, everyone, len(features.names))).all(),
         "a feature or progress is infinite or undefined at some states. Make it finite at all.",
     )
-    own = Directions(np.eye(len(features.names)), list(features.names))
-    along = own if isinstance(bins, list) else directions(model, everyone, stream)
+    along = own_directions(model) if isinstance(bins, list) else directions(model, everyone, stream)
     given, costs = _given_bins(model, along, bins)
     surveys = [BinSurvey(model, along, *own) for own in zip(starts, streams, strict=True)]
     pool = ThreadPoolExecutor(min(threads, SURVEYS))

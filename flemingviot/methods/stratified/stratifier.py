@@ -49,6 +49,12 @@ class Stratifier(NamedTuple):
     rare: np.ndarray = np.empty((0, 2), int)
     """Pairs of bins, from and to, between which jumps are shed and not waited for."""
 
+    def is_rare(self) -> np.ndarray:
+        """The `rare` pairs as a table, from bin to bin."""
+        table = np.zeros((self.bins.number, self.bins.number), bool)
+        table[tuple(self.rare.T)] = True
+        return table
+
     def bins_of(self, rows: np.ndarray) -> np.ndarray:
         if len(self.bins.by_state):
             return self.bins.by_state[rows[:, 0]]
@@ -168,9 +174,7 @@ class Iterations:
 
     def _plan_shedding(self, first: Particles) -> kernels.Shedding:
         """To shed takes a look at every channel, so about as much work goes to that as to steps."""
-        model, bins = cast(JumpModel, self.stratifier.model), len(self.wanted)
-        is_rare = np.zeros((bins, bins), bool)
-        is_rare[tuple(self.stratifier.rare.T)] = True
+        model, is_rare = cast(JumpModel, self.stratifier.model), self.stratifier.is_rare()
         cost = model.channels * model.segment_overhead(first.rows) / 3
         shares = np.minimum(np.maximum(self.stratifier.steps / cost, 0.5 / self.wanted), 1)
         rows = np.zeros((3, model.width), np.int32)
@@ -200,9 +204,10 @@ class Iterations:
         )
 
     def advance(self, segments: int) -> None:
-        (self._fused if isinstance(self.stratifier.model, JumpModel) else self._by_propagator)(
-            segments
-        )
+        if isinstance(self.stratifier.model, JumpModel):
+            self._fused(segments)
+        else:
+            self._by_propagator(segments)
 
     def _fused(self, segments: int) -> None:
         model, (_, bins, steps, _) = cast(JumpModel, self.stratifier.model), self.stratifier

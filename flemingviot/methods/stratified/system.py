@@ -97,12 +97,13 @@ class StratifiedSystem(ParticleSystem):
         self.layouts = len(strata.layouts)
         numbers = {route: k for k, route in enumerate(strata.routes)}
         self._routes = [np.array([numbers[k] for k in one.routes], int) for one in strata.layouts]
+        self._route_count = len(numbers)
         self._audit, count, ways = None, len(strata.centres), 0
         if strata.ways_out is not None:
             origin = cast(JumpModel, model.origin)
             self._audit = ExitAudit(origin, WaysOut(*strata.ways_out), strata.particles)
             ways = len(self._audit.ways.ends)
-        self.estimator = BinnedEstimator(prepared.estimator(), count, ways, len(numbers))
+        self.estimator = BinnedEstimator(prepared.estimator(), count, ways, self._route_count)
         self.attempt_rate, self._duration = strata.attempt_rate, strata.layouts[0].duration
         self.row_bytes = count * (4 * model.width + 12) // 2
         cheap = int(_FIRST_WORK / (self.attempt_rate * self._duration))
@@ -162,7 +163,7 @@ class StratifiedSystem(ParticleSystem):
         snapshots = Particles.joined(seen)
         reported = self.stratifiers[0].bins_of(snapshots.rows) if which else snapshots.bins
         kills = latest.by_bin[KILLS][: len(self._routes[which])] / latest.by_bin[TIME].sum()
-        by_route = np.bincount(self._routes[which], kills, len(self.strata.routes))
+        by_route = np.bincount(self._routes[which], kills, self._route_count)
         parts = snapshots, reported, self._fluxes(snapshots), by_route, stranded
         tally = Tally(
             self.estimator.tally(found, held, *parts, order.span * order.rows),

@@ -36,9 +36,9 @@ class WaysOut(NamedTuple):
     hazard: float
     """A state is beside an exit if it is killed faster than this."""
 
-    def progress(self, rows: np.ndarray, way: int | slice = slice(None)) -> np.ndarray:
-        """Along one way or all of them: 0 in the well, and 1 at the exit."""
-        directions = self.directions[way].T
+    def progress(self, rows: np.ndarray) -> np.ndarray:
+        """Along each way: 0 in the well, and 1 at the exit."""
+        directions = self.directions.T
         return rows @ directions - self.well.mean(axis=0) @ directions
 
     def kills(self, model: JumpModel, rows: np.ndarray) -> np.ndarray:

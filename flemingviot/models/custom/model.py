@@ -87,7 +87,7 @@ class CustomModel(ExploredModel):
         self.measure(rows)
 
     def process(self) -> Any:
-        assert self._is_tried
+        self._is_tried  # noqa: B018  The first use refuses a faulty model.
         code, present = self.code, [one.function is not None for one in self.code.roles]
         scanned = self.channels if code.bound == np.inf else 0
         return self._module.Own(
