@@ -88,7 +88,7 @@ def drawn(seed: int) -> tuple[str, Known]:
     count, family = int(stream.integers(2, 13)), seed % 5
     if family < 2:
         births = stream.uniform(1.4, 3, count).round(2)
-        sizes = stream.uniform(15, 20, count) / (births * np.log(births) - births + 1)
+        sizes = stream.uniform(15, 20, count) / (births - 1 - np.log(births))
         kinds = zip(births.tolist(), sizes.round().tolist(), strict=True)
         make = cases.mixed_species if family else cases.species
         return f"{count} {'mixed ' * family}species", make(*kinds)

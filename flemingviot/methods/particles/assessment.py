@@ -73,6 +73,8 @@ class Assessment:
     reasons: list[str] = field(default_factory=list)
     spread: float = 0.0
     """The standard deviation of a monitored observable, whose mean is then the `rate`."""
+    noticeable: float = _NOTICEABLE_BIAS_SCORE
+    """The `bias_score` that calls for more particles."""
 
     @property
     def scale(self) -> float:
@@ -89,7 +91,7 @@ class Assessment:
         if not self.populous or (settled and self.grossly_biased):
             return True
         dominant = abs(self.bias) > 0.83 * self.error  # Half as large again as the sampling error.
-        return self.mixed and (dominant or self.bias_score > _NOTICEABLE_BIAS_SCORE)
+        return self.mixed and (dominant or self.bias_score > self.noticeable)
 
     @property
     def grossly_biased(self) -> bool:
@@ -208,8 +210,10 @@ def _allow_for_hidden_bias(
 ) -> None:
     """For what the sizes cannot show, given the `noise` of the difference between their rates."""
     difference, bias = found.check_rate - found.rate, found.bias
+    real = float(beyond_noise(np.array(difference), _NOTICEABLE_BIAS_SCORE * np.array(noise)))
+    if system.outgrows_bias and not main.earlier_rates:
+        found.bias, found.noticeable = (bias := bias * real), LARGEST_BIAS_SCORE
     if not (system.is_plain or main.earlier_rates):  # Two sizes cannot tell how slowly it falls.
-        real = float(beyond_noise(np.array(difference), _NOTICEABLE_BIAS_SCORE * np.array(noise)))
         found.slowness = 1 + (_LARGEST_SLOWNESS - 1) * real
         found.bias = bias = bias * found.slowness
     time = np.prod(main.history.kept_batches().shape[1:]) * main.history.span

@@ -47,6 +47,8 @@ class ParticleSystem(abc.ABC):
     """Replicas take turns among so many ways to sample, whose answers must agree."""
     is_plain = False
     """Whether the particles are single, and of equal weight."""
+    outgrows_bias = False
+    """Whether bias falls with time as the variance does, so that only a plain one counts."""
     swap_rate = 0.0
     first_rows = 256
     """The size at which a run that tunes itself begins."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cluster.compiling import kernel
+from cluster.compiling import tight_kernel
 from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, PEAK, TIME, Flows
 
 # Every bin leaks this share of the fastest rate, so that a chain in pieces can be solved too.
@@ -36,19 +36,18 @@ class Solution(NamedTuple):
     """The relative error that one segment from each bin, made with all its weight, would cause."""
 
 
-@kernel
-def _settle(
-    rates: np.ndarray, leaks: np.ndarray, law: np.ndarray, excess: np.ndarray, gains: np.ndarray
-) -> None:
-    """Turn `law` into the QSD, by inverse iteration with elimination that never subtracts.
+@tight_kernel
+def _settle(rates: np.ndarray, leaks: np.ndarray, excess: np.ndarray, found: np.ndarray) -> None:
+    """Turn `found[0]` into the QSD, by inverse iteration with elimination that never subtracts.
 
-    `gains` becomes the expected time plus `excess` / λ, before the last state is reached. This runs
-    every round, on dense chains so small that planning a sparse elimination would outlast it.
+    `found[1]` becomes the expected time plus `excess` / λ, before the last state is reached. This
+    runs every round, on dense chains so small that planning a sparse elimination would outlast it.
     """
-    size = len(law)
-    pivots, spare = np.empty(size), np.empty(size)
+    law, gains, pivots, spare, size = found[0], found[1], found[2], found[3], len(leaks)
     for k in range(size):
-        pivots[k] = leaks[k] + rates[k, k + 1 :].sum()
+        pivots[k] = leaks[k]
+        for j in range(k + 1, size):
+            pivots[k] += rates[k, j]
         for i in range(k + 1, size):
             share = rates[i, k] / pivots[k]
             if share > 0:
@@ -57,16 +56,18 @@ def _settle(
                 for j in range(len(row)):
                     row[j] += share * pivot_row[j]
     for _ in range(_MOST_ITERATIONS):
-        spare[:] = law
+        for k in range(size):
+            spare[k] = law[k]
         for k in range(size):
             share, later, row = spare[k] / pivots[k], spare[k + 1 :], rates[k, k + 1 :]
             for j in range(len(row)):
                 later[j] += share * row[j]
+        total = change = 0.0
         for k in range(size - 1, -1, -1):
             spare[k] = share = spare[k] / pivots[k]
+            total += share
             for j in range(k):
                 spare[j] += share * rates[k, j]
-        total, change = spare.sum(), 0.0
         for k in range(size):
             weight = max(spare[k] / total, _LIGHTEST)
             change, law[k] = max(change, abs(weight / law[k] - 1)), weight
@@ -112,8 +113,8 @@ def _solve_lumps(moves: np.ndarray, sampled: np.ndarray, by_lump: np.ndarray) ->
     rates, killing = moves / time[:, None], kills / time
     scale = max(rates.max(), killing.max()) or 1.0
     excess, before = (killing - killing.min()) / scale, np.maximum(time / time.sum(), 1e-300)
-    law, gains = before.copy(), np.empty(len(time))
-    _settle(rates / scale, excess + _LEAK, law, excess, gains)
+    law, gains, *_ = found = np.tile(before, (4, 1))
+    _settle(rates / scale, excess + _LEAK, excess, found)
 
     departures = launched / time * law
     heaviness = min(len(law), _HEAVY) * np.maximum(law, departures / departures.sum())

@@ -29,6 +29,12 @@ class Directions(NamedTuple):
     names: list[str]
     steps: float = 0.0
     """Those in which the features, or else the directions, begin to change."""
+    relaxations: np.ndarray = np.empty(0)
+    """The steps in which each forgets where it was in its well."""
+
+    @property
+    def relaxation(self) -> float:
+        return float(self.relaxations.max(initial=0.0))
 
     def of(self, model: Model, rows: np.ndarray) -> np.ndarray:
         """How far along each the states are. What is undefined is as low as any."""
@@ -54,22 +60,33 @@ def value_names(model: Model) -> list[str]:
 
 
 def _lagged(
-    model: Model, rows: np.ndarray, stream: np.random.Generator
+    model: Model, rows: np.ndarray, count: int | None, stream: np.random.Generator
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """The values before and after ever longer lags, until nothing is remembered; and the ends."""
+    """So many values before and after ever longer lags, until all is forgotten; and the ends."""
     ladder, steps = [], _FIRST_LAG
     while True:
         alone = Stratifier(model, one_bin(), steps)
         starts = alone.placed(rows, np.ones(len(rows)))
         going = Iterations(alone, starts, np.array([_PAIRS]), 0.0, stream)
         going.advance(1)
-        before = values_of(model, rows)[np.minimum(going.parents, len(rows) - 1)]
+        before = values_of(model, rows, count)[np.minimum(going.parents, len(rows) - 1)]
         rows, steps = going.particles.rows, steps * _LAG_RATIO
-        ladder.append(np.nan_to_num(np.array([before, values_of(model, rows)]), False, 0, 0, 0))
+        both = np.array([before, values_of(model, rows, count)])
+        ladder.append(np.nan_to_num(both, False, 0, 0, 0))
         spread = ladder[-1].std(axis=1).sum(axis=0)
         is_forgotten = np.diff(ladder[-1], axis=0)[0].std(axis=0) >= 0.6 * spread
         if (is_forgotten.all() and spread.any()) or steps * _PAIRS * model.step_cost > _MOST_WORK:
             return ladder, rows
+
+
+def _relaxations(ladder: list[np.ndarray], matrix: np.ndarray) -> np.ndarray:
+    """From when the changes have half their last variance, which wells far apart do not raise."""
+    changes = [np.diff(one, axis=0)[0][:, : matrix.shape[1]] @ matrix.T for one in ladder]
+    variances = np.maximum.accumulate([one.var(axis=0) for one in changes]).T
+    lags = _FIRST_LAG * _LAG_RATIO ** np.arange(len(ladder))
+    return np.array(
+        [np.interp(one[-1] / 2, one, lags) * (one[-1] > 0) for one in variances]
+    ) / np.log(2)
 
 
 def _standard(values: np.ndarray) -> np.ndarray:
@@ -126,13 +143,17 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
     origin, names = model.origin, value_names(model)
     own, exits = len(origin.features.names), origin.features.exits
     takes_words = origin.rows_are_coordinates and (origin.width <= _MOST_WORDS or not own)
-    if origin.features.are_given or not takes_words:
+    combines = takes_words and not origin.features.are_given
+    if not (combines or own):
         return own_directions(model)
-    if origin.width == 1:
-        return Directions(np.eye(own + 1)[-1:], names[-1:])
     rows = rows[stream.integers(len(rows), size=_PAIRS)]
     for _ in range(2):  # The first time parts the copies.
-        ladder, rows = _lagged(model, rows, stream)
+        ladder, rows = _lagged(model, rows, None if combines else own, stream)
+    if not combines or origin.width == 1:
+        matrix, named = (
+            (np.eye(own + 1)[-1:], names[-1:]) if combines else own_directions(model)[:2]
+        )
+        return Directions(matrix, named, 0.0, _relaxations(ladder, matrix))
     slowed, lags = _slowed(ladder)
     # Of changes, as the distance between two wells would make all quantities look alike.
     changes = np.diff(ladder[-1], axis=0)[0]
@@ -161,6 +182,5 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
     ]
     lag = int(np.argmax(np.array(moved) > _MOVED))
     steps = _FIRST_LAG * _LAG_RATIO**lag * _MOVED / max(moved[lag], _MOVED)
-    return Directions(
-        matrix, [combination(dict(zip(names, one, strict=False))) for one in matrix], steps
-    )
+    named = [combination(dict(zip(names, one, strict=False))) for one in matrix]
+    return Directions(matrix, named, steps, _relaxations(ladder, matrix))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cluster.compiling import inline, tight_kernel
+from cluster.compiling import cold, inline, tight_kernel
 from cluster.streams import Stream, next_bits, signed, steered, uniform
 from flemingviot.methods.stratified.bins import Bins, descend
 from flemingviot.models.process import IDLE, KILLED, Process, Walker
@@ -207,7 +207,7 @@ def _length(segment: SegmentPlan, bits: np.uint64) -> int:
     return int(segment.steps * (0.5 + uniform(bits)) + 0.5)
 
 
-@inline
+@cold
 def _rare_jump(
     process: Process,
     is_rare: np.ndarray,

@@ -2,10 +2,11 @@
 
 Wells are parted where little weight flows. An arm is cut where the weight beyond has fallen by
 another factor, and a cell's rank is −log of that weight: a state goes where it surprises most.
+Arms with more at stake rank higher, or the flicker of fast ones would scramble a slow one.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,14 @@ _CELLS, MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
 # In log weight: the lowest barrier that parts two wells. A flow counts for more than a weight, or
 # each point of a slow lattice would be a well.
 _BARRIER, _FLOW_BONUS = 2.5, 10.0
-# The weight beyond all the first cuts of a star; and the least fall that an arm is cut for.
-_OUTSIDE_THE_CORE, _LEAST_FALL = 0.7, 8.0
+# The weights beyond the first cuts of a star add up to this. They overlap, so some core is left.
+_BEYOND, _BEYOND_WHILE_EXPLORING = 3.0, 0.7
+# In log weight: the least fall that an arm is cut for, and the most that its stake adds to a rank.
+_LEAST_FALL, _LARGEST_PRECEDENCE = 8.0, 4.5
+_MOST_TRIALS, _STAYING = 24, 0.5
 _UNSEEN_RANK = 30.0
+# An arm within this of the deepest that matters would creep on by noise alone.
+_NEARLY = 2.0
 
 Turn = tuple[int, int]
 """A direction, and +1 or −1."""
@@ -33,10 +39,18 @@ class Sample(NamedTuple):
     """How far along each direction."""
     weights: np.ndarray
     matters: np.ndarray
-    """For each direction: whether an arm along it should reach this far."""
+    """As (particle, direction, down or up): whether that arm should reach this far."""
+    stakes: np.ndarray
+    """How much each one's bin adds to the exits, or to the time spent away from its well."""
+    numbers: np.ndarray
+    """By which a `Trial` knows them."""
 
     def part(self, chosen: np.ndarray) -> "Sample":
         return Sample(*(field[chosen] for field in self))
+
+
+Trial = Callable[[Sample, int], np.ndarray]
+"""Where along a direction some of these get to, left alone for a while. NaN if they are killed."""
 
 
 class Label(NamedTuple):
@@ -57,6 +71,12 @@ class _Arm(NamedTuple):
     """So many have enough samples beyond them."""
     end: float
     """The furthest that matters."""
+    stake: float
+    """The log of its bins' median."""
+
+    @property
+    def front(self) -> float:
+        return self.values[self.known - 1]
 
     def _even(self, start: int, stop: int, rise: float) -> int:
         """The end of a cell whose halves weigh alike. A plateau beyond can hide a steep fall."""
@@ -96,20 +116,25 @@ class _Arm(NamedTuple):
         return np.reshape(cuts, (-1, 2))
 
 
-def _arms(values: np.ndarray, weights: np.ndarray, matters: np.ndarray) -> Iterator[_Arm]:
+def _arms(sample: Sample, direction: int) -> Iterator[_Arm]:
     """Down, and up."""
+    values = sample.after[:, direction]
     unit = 2.0 ** math.floor(math.log2(1e-10 * np.abs(values).max() + 1e-300))
     rounded = np.rint(values / unit) * unit
     seen, places, counts = np.unique(rounded, return_inverse=True, return_counts=True)
-    masses = np.bincount(places, weights)
-    for sign in -1, 1:
+    masses = np.bincount(places, sample.weights)
+    for sign, matters in zip((-1, 1), sample.matters[:, direction].T, strict=True):
         tails, beyond = (one[::-sign].cumsum()[::-1] for one in (masses, counts))
         end = np.max(sign * rounded[matters], initial=-np.inf)
         known = max(int(np.count_nonzero(beyond >= _FEWEST_SAMPLES)), 1)
-        yield _Arm(sign * seen[::sign], np.log(tails[0]) - np.log(tails), known, end)
+        stake = np.median(sample.stakes[matters]) if matters.any() else 0.0
+        surprises = np.log(tails[0]) - np.log(tails)
+        yield _Arm(sign * seen[::sign], surprises, known, end, math.log(stake + 1e-300))
 
 
-def _barrier(sample: Sample, direction: int, lightest: float) -> tuple[float, float]:
+def _barrier(
+    sample: Sample, direction: int, lightest: float, counted: np.ndarray
+) -> tuple[float, float]:
     """The height and the place of the highest along this direction, by the weight that passes."""
     before, after = sample.before[:, direction], sample.after[:, direction]
     cells = cover(after, _CELLS)
@@ -123,7 +148,7 @@ def _barrier(sample: Sample, direction: int, lightest: float) -> tuple[float, fl
     stays = np.minimum(at[:-1], at[1:])[flows > 0] / flows[flows > 0]
     between = flows * _FLOW_BONUS * (np.median(stays) / 3 if len(stays) > 2 else 1.0)
     # Only wells count that have samples enough, and that matter.
-    counts = np.bincount(ends[1], sample.matters.any(axis=1), count)
+    counts = np.bincount(ends[1], counted, count)
     below, above = counts.cumsum()[:-1], counts[::-1].cumsum()[::-1][1:]
     peaks = np.minimum(np.maximum.accumulate(at)[:-1], np.maximum.accumulate(at[::-1])[::-1][1:])
     is_real = (np.minimum(below, above) >= 4 * _FEWEST_SAMPLES) & (peaks > lightest)
@@ -135,36 +160,55 @@ def _barrier(sample: Sample, direction: int, lightest: float) -> tuple[float, fl
     return heights.max(), cells.low + cells.width * (tops[len(tops) // 2] + 1)
 
 
+def _parting(sample: Sample, lightest: float, trial: Trial) -> tuple[float, float, int] | None:
+    """The height, place and direction of the highest barrier whose lighter side holds particles.
+
+    A few copies of one particle, far up an arm, look like a well too, but they do not stay.
+    """
+    counted, count = sample.matters.any(axis=(1, 2)), sample.after.shape[1]
+    barriers = [(*_barrier(sample, k, lightest, counted), k) for k in range(count)]
+    for _ in range(_MOST_TRIALS):
+        height, edge, k = max(barriers, default=(0.0, 0.0, 0))
+        if height <= _BARRIER:
+            break
+        is_above = sample.after[:, k] >= edge
+        side = sample.weights @ is_above < sample.weights.sum() / 2
+        later = trial(sample.part(is_above == side), k)
+        if np.mean(later >= edge if side else later < edge) > _STAYING:
+            return height, edge, k
+        counted &= is_above != side
+        barriers[k] = *_barrier(sample, k, lightest, counted), k
+    return None
+
+
 class Basin:
     """A part of the states: either two such, or one star."""
 
-    def __init__(self, sample: Sample, lightest: float, room: int = MOST_WELLS) -> None:
+    def __init__(
+        self, sample: Sample, lightest: float, trial: Trial, room: int = MOST_WELLS
+    ) -> None:
         """Weights below the `lightest` are of no account. It has `room` for so many wells."""
         self.weight, count = float(sample.weights.sum()), sample.after.shape[1]
         self.centre = sample.weights @ sample.after / self.weight
         self._deepest = math.log(self.weight) - math.log(lightest) if lightest else math.inf
         self.sides: list[Basin] = []
         self._arms: dict[Turn, _Arm] = {}
-        barriers = [_barrier(sample, k, lightest) for k in range(count * (room > 1))]
-        if barriers and max(barriers)[0] > _BARRIER:
-            self.direction = barriers.index(max(barriers))
-            self.height, self.edge = barriers[self.direction]
+        if room > 1 and (parting := _parting(sample, lightest, trial)):
+            self.height, self.edge, self.direction = parting
             is_above = sample.after[:, self.direction] >= self.edge
             parts = [sample.part(~is_above), sample.part(is_above)]
             for k in np.argsort([part.weights.sum() for part in parts]):
                 taken = sum(len(list(side.stars())) for side in self.sides)
                 self.sides.insert(
-                    k, Basin(parts[k], lightest, room - taken if taken else room // 2)
+                    k, Basin(parts[k], lightest, trial, room - taken if taken else room // 2)
                 )
             return
         for k in range(count):
-            others = sample.after[:, k + 1 :] - sample.after[:, k, None]
-            if np.ptp(sample.after[:, k]) and (np.ptp(others, axis=0) == 0).any():
-                sample.matters[:, k + 1 :] |= sample.matters[:, k, None] & (
-                    np.ptp(others, axis=0) == 0
-                )
+            alike = np.ptp(sample.after[:, k + 1 :] - sample.after[:, k, None], axis=0) == 0
+            if np.ptp(sample.after[:, k]) and alike.any():
+                sample.matters[:, k + 1 :] |= sample.matters[:, k, None] & alike[:, None]
                 continue  # In this well, a later direction is the same.
-            down, up = _arms(sample.after[:, k], sample.weights, sample.matters[:, k])
+            down, up = _arms(sample, k)
             self._arms |= {(k, -1): down, (k, 1): up}
 
     def stars(self, path: tuple[Turn, ...] = ()) -> Iterator[tuple[tuple[Turn, ...], "Basin"]]:
@@ -178,17 +222,25 @@ class Basin:
         """Whether nothing has yet been seen to pass between some two wells."""
         return bool(self.sides) and (self.height > 600 or any(one.has_gaps() for one in self.sides))
 
-    def fronts(self) -> dict[Label, tuple[float, float]]:
-        """The end and the length of each arm that would still matter further out."""
-        return {
-            Label(path, turn): (
-                end := arm.values[arm.known - 1],
-                end - turn[1] * well.centre[turn[0]],
-            )
-            for path, well in self.stars()
-            for turn, arm in well._arms.items()
-            if arm.surprises[arm.known - 1] < well._deepest
-        }
+    def well_at(self, point: np.ndarray) -> "Basin":
+        if not self.sides:
+            return self
+        return self.sides[int(point[self.direction] >= self.edge)].well_at(point)
+
+    def growing(self, earlier: Sequence["Basin"]) -> Iterator[Turn]:
+        """The arms that would matter further out, and that reach further than any did before.
+
+        The order in which wells are parted varies, so they are known by their centres.
+        """
+        for _, well in self.stars():
+            nearest = (one.well_at(well.centre) for one in earlier)
+            same = [one for one in nearest if self.well_at(one.centre) is well]
+            for turn, arm in well._arms.items():
+                before = [one._arms[turn].front for one in same if turn in one._arms]
+                length = arm.front - turn[1] * well.centre[turn[0]]
+                has_grown = arm.front > max(before, default=-np.inf) + length / 50
+                if has_grown and arm.surprises[arm.known - 1] < well._deepest - _NEARLY:
+                    yield turn
 
     def turns_from(self, home: np.ndarray, path: tuple[Turn, ...]) -> Iterator[Turn]:
         """Those of a path that lead away from this point."""
@@ -208,12 +260,17 @@ class Basin:
             return Star(
                 [StarLine(matrix[self.direction], np.array([self.edge]), np.zeros(2), stars)]
             )
-        used = sorted({k for (k, _), arm in self._arms.items() if arm.end > -np.inf})
-        varied = sum(len(self._arms[k, 1].values) > 1 for k in used)
-        first, star = math.log(2 * max(varied, 1) / _OUTSIDE_THE_CORE), Star()
-        for k in used:
-            arms = (self._arms[k, sign] for sign in (-1, 1))
-            down, up = (arm.cuts(max(first, rise), rise, self._deepest, ahead) for arm in arms)
+        used = {turn: arm for turn, arm in self._arms.items() if arm.end > -np.inf}
+        varied = sum(len(arm.values) > 1 for arm in used.values())
+        beyond = _BEYOND_WHILE_EXPLORING if ahead else _BEYOND
+        first, star = max(math.log(max(varied, 1) / beyond), rise), Star()
+        least = max((arm.stake for arm in used.values()), default=0.0) - _LARGEST_PRECEDENCE
+        for k in sorted({k for k, _ in used}):
+            down, up = (
+                arm.cuts(first, rise, self._deepest, ahead)
+                + np.array([0, max(arm.stake - least, 0)])
+                for arm in (self._arms[k, -1], self._arms[k, 1])
+            )
             up = up[up[:, 0] > -down[0, 0]] if len(down) else up
             cells = [Label(path, (k, -1), level) for level in range(len(down), 0, -1)]
             cells += [Label(path), *(Label(path, (k, 1), level + 1) for level in range(len(up)))]

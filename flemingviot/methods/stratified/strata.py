@@ -44,6 +44,8 @@ class Strata(NamedTuple):
     """For a model, the fields of its `WaysOut`."""
     unfinished: str = ""
     """A route that a survey had not followed to its end."""
+    relaxation: float = 0.0
+    """As in `Directions`."""
 
     @property
     def routes(self) -> list[str]:
@@ -128,6 +130,7 @@ def lay_out(
         full_bins=sizes,
         particles=max(survey.per_bin for survey in surveys),
         unfinished=max(survey.unfinished for survey in surveys),
+        relaxation=along.relaxation,
     )
     return _with_ways_out(strata, surveys[0], stream), np.concatenate(
         [one.seen.rows for one in surveys]

@@ -105,20 +105,27 @@ class Stratifier(NamedTuple):
         return self.placed(ends.rows, np.ones(len(ends.rows))), events
 
     def warm_up(
-        self, particles: Particles, most: int, stream: np.random.Generator, explores: bool = False
+        self,
+        particles: Particles,
+        most: int,
+        stream: np.random.Generator,
+        explores: bool = False,
+        relaxation: float = 0.0,
     ) -> tuple[Ensemble, int, float]:
         """Fly and reweight in short stages, until λ steadies and no more bins turn up.
 
+        A few stages last the `relaxation`, in steps, or a slow arm would seem to have stopped.
         Returns the events, and the work in steps, as well.
         """
         count, work = self.bins.number, 0.0
+        longest = max(STAGE_SEGMENTS / (1 + explores), relaxation / _FEWEST_STAGES / self.steps)
         wanted, ensemble, rate = np.full(count, most), None, 0.0
         rates: list[float] = []
         known, quiet, events = np.zeros(count, bool), 0, 0
         for _ in range(_MOST_STAGES):
             cost = self.segment_cost(particles)
             held = max(wanted[np.unique(particles.bins)].sum(), wanted.sum() / 4)
-            segments = int(np.clip(_WARM_UP_WORK / 4 / (cost * held), 2, STAGE_SEGMENTS))
+            segments = int(np.clip(_WARM_UP_WORK / 4 / (cost * held), 2, longest))
             particles, flows, made = self.run(particles, wanted, rate, [segments], stream)
             work += segments * cost * len(particles.rows) + _SOLVING * count**2
             if ensemble is not None:

@@ -4,8 +4,9 @@ Each pass lays bins out from the particles of the last, and some way beyond them
 arm that could matter has grown. The final bins cover only what does, and more closely.
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,14 +23,17 @@ from flemingviot.methods.stratified.tuning import better_steps, particles_needed
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Model
 
-_FIRST_PARTICLES, _MOST_PASSES, _MOST_TRIES, _MOST_WORK = 32, 16, 6, 6e8
+_FIRST_PARTICLES, _MOST_PASSES, _MOST_TRIES, _MOST_WORK = 16, 16, 6, 6e8
 # How far neighbours differ in log weight, and the most bins: while exploring, and in the end.
-_FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 400
+_FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 240
 _MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD = 800_000, 100, 8
 _DEPTH_WITHOUT_EXITS = 30.0
 # A bin of this importance matters; and it leads somewhere if that is so many times its weight.
 _MATTERS, _LEADS = 2e-3, 1000.0
-_LOOKS, _LOOK_WORK, _KEPT_WORDS, _STARTS_PER_BIN = 12, 1e7, 1 << 22, 8
+_LOOKS, _LOOK_WORK, _MOST_SEEN = 12, 1e7, 40_000
+# A well is tried with so many particles, for the longer of these times.
+_TRIED, _TRIED_RELAXATIONS, _TRIED_SEGMENTS = 32, 3.0, 16
+_KEPT_WORDS, _STARTS_PER_BIN = 1 << 22, 8
 
 
 class BinLayout(NamedTuple):
@@ -115,33 +119,30 @@ class BinSurvey:
         """With at most so many bins."""
         matrix, room = self._directions.matrix, _MOST_WORDS // self._model.width
         ahead = max(_BINS_AHEAD // (4 * len(matrix)), _FEWEST_AHEAD)
-        reached: dict[Label, float] = {}
+        earlier: list[Basin] = []
         everyone = np.array([len(self._particles.rows)])
         alone = self.stratifier.run(self._particles, everyone, 0.0, [8], self._stream)
         self.ensemble = Ensemble.balanced(*alone[:2])
         self._look(everyone)
         has_gaps, labels = True, [Label(())]
         for number in range(_MOST_PASSES + 1):
-            well = Basin(self._sample, self._lightest(has_gaps))
-            has_gaps, fronts = well.has_gaps(), well.fronts()
-            growing = [
-                k
-                for k, (end, length) in fronts.items()
-                if end > reached.get(k, -np.inf) + length / 50
-            ]
+            well = Basin(self._sample, self._lightest(has_gaps), self._trial)
+            has_gaps, growing = well.has_gaps(), list(well.growing(earlier))
             if not growing and number:
                 break
             if self._work <= 0 or number == _MOST_PASSES:
-                self.unfinished = self._route([growing[0].arm])
+                self.unfinished = self._route(growing[:1])
                 break
-            reached |= {k: fronts[k][0] for k in growing}
+            earlier.append(well)
             star = _fitted(
                 partial(well.laid_out, matrix, ahead=ahead), _FIRST_RISE, min(_FIRST_BINS, room)
             )
             bins, labels = self._tabulated(star)
             self._settle(bins, 3, True)
-        sample = self._sample._replace(matters=self._wanted(labels))
-        well = Basin(sample, self._lightest(has_gaps), min(most or MOST_WELLS, MOST_WELLS))
+        sample = self._wanted(labels)
+        well = Basin(
+            sample, self._lightest(has_gaps), self._trial, min(most or MOST_WELLS, MOST_WELLS)
+        )
         least = _RISE / 8 if most else _RISE
         star = _fitted(
             partial(well.laid_out, matrix, ahead=0), least, most or min(_USUAL_BINS, room)
@@ -151,35 +152,52 @@ class BinSurvey:
         routes = [self._route([*well.turns_from(home, one.path), one.arm]) for one in labels]
         return self._layout(bins, 1)._replace(routes=tuple(routes))
 
-    def _route(self, turns: list[Turn | None]) -> str:
+    def _trial(self, sample: Sample, direction: int) -> np.ndarray:
+        """A `Trial`. Only the particles of the last look are at hand, and they count from 0."""
+        model, sample = self._model, sample.part(sample.numbers >= 0)
+        later = np.full(_TRIED, np.nan)
+        if len(sample.numbers):
+            steps = _TRIED_RELAXATIONS * self._directions.relaxations[direction]
+            alone = Stratifier(
+                model, one_bin(), max(steps, _TRIED_SEGMENTS * self.stratifier.steps)
+            )
+            starts = alone.placed(self._particles.rows[sample.numbers], sample.weights)
+            ends = alone.run(starts, np.array([_TRIED]), 0.0, [1], self._stream)
+            if ends[1].moves.sum():
+                later[: len(ends[0].rows)] = self._directions.of(model, ends[0].rows)[:, direction]
+        return later
+
+    def _route(self, turns: Sequence[Turn | None]) -> str:
         names = self._directions.names
         words = (
             f"{names[k]} {'rises' if sign > 0 else 'falls'}" for k, sign in filter(None, turns)
         )
         return ", then ".join(dict.fromkeys(words)) or "from the well itself"
 
-    def _wanted(self, labels: list[Label]) -> np.ndarray:
-        """For each particle of the sample, and each direction: whether an arm should reach it."""
+    def _wanted(self, labels: list[Label]) -> Sample:
+        """The sample, with the arms that should reach each particle, and what is at stake there."""
         solution, history = self.ensemble.solution, self.ensemble.history
         matters, count = self._mattering(), len(self._directions.names)
-        leads = solution.importance > _LEADS * solution.weights
+        wells = np.unique([str(one.path) for one in labels], return_inverse=True)[1]
+        gains = solution.importance / (solution.weights + 1e-300)
+        # A well's own gain is that of its heaviest bin. An arm leads where the gain is another.
+        own = np.zeros(wells.max() + 1)
+        order = np.argsort(solution.weights)
+        own[wells[order]] = gains[order]
+        changes = np.abs(gains - own[wells])
+        leads = changes > np.maximum(_LEADS, own[wells] / 3)
         leads |= history.by_bin[KILLS] > _MATTERS * history.by_bin[KILLS].sum()
         leads[self.stratifier.rare[:, 1]] = True
         leads |= count <= 2 or (solution.rate == 0 and self._model.can_be_killed)
-        used = {
-            (one.path, one.arm[0])
-            for one, does in zip(labels, leads & matters, strict=True)
-            if does and one.arm
-        }
-        wanted = np.zeros((len(labels), count), bool)
+        used = {one[:2] for one, does in zip(labels, leads & matters, strict=True) if does}
+        wanted = np.zeros((len(labels), count, 2), bool)
+        every = list(itertools.product(range(count), (-1, 1)))
         for place, (path, arm, _) in enumerate(labels):
-            own = [
-                k
-                for k in ([arm[0]] if arm else range(count))
-                if (path, k) in used or k in dict(path)
-            ]
-            wanted[place, own] = matters[place]
-        return wanted[self._sample_bins]
+            for k, sign in [arm] if arm else every:
+                is_used = (path, (k, sign)) in used or k in dict(path)
+                wanted[place, k, int(sign > 0)] = is_used and matters[place]
+        stakes = (changes * solution.weights)[self._sample_bins]
+        return self._sample._replace(matters=wanted[self._sample_bins], stakes=stakes)
 
     def _mattering(self) -> np.ndarray:
         """Which bins do. Until an exit is found, all of them may."""
@@ -216,10 +234,15 @@ class BinSurvey:
             stratifier = Stratifier(model, bins, steps, rare)
             rare = rare_pairs(stratifier, Particles.joined([particles, seen]), stream)
             self.stratifier = stratifier = stratifier._replace(rare=rare)
-            self.ensemble, _, work = stratifier.warm_up(particles, self.per_bin, stream, explores)
+            self.ensemble, _, work = stratifier.warm_up(
+                particles, self.per_bin, stream, explores, self._directions.relaxation
+            )
             particles, before = self.ensemble.particles, self.per_bin
             steps = better_steps(stratifier, self.ensemble, self._fewest_steps)
-            self.per_bin, self._work = particles_needed(self.ensemble, before), self._work - work
+            self._work -= work
+            # Longer segments will climb more often anyway.
+            most = before if steps > 2 * stratifier.steps else 4 * before
+            self.per_bin = min(particles_needed(self.ensemble, explores), most)
             is_apt = 2 / 3 < steps / stratifier.steps < 2 and self.per_bin < 2 * before
             if is_apt or self._work <= 0:
                 break
@@ -229,9 +252,10 @@ class BinSurvey:
         """The bins nearest an exit are often empty, so one look would miss them."""
         model, (particles, _, solution) = self._model, self.ensemble
         going = Iterations(self.stratifier, particles, wanted, solution.rate, self._stream)
-        work = 2 * self.stratifier.segment_cost(particles) * wanted[solution.weights > 0].sum()
+        count = wanted[solution.weights > 0].sum()
+        work = 2 * self.stratifier.segment_cost(particles) * count
         matters, parts, seen = self._mattering(), [], list[Particles]()
-        for _ in range(int(np.clip(_LOOK_WORK / work, 3, _LOOKS))):
+        for _ in range(int(np.clip(min(_LOOK_WORK / work, _MOST_SEEN / count), 3, _LOOKS))):
             going.advance(1)
             before = self._directions.of(model, going.particles.rows)
             going.advance(1)
@@ -242,6 +266,13 @@ class BinSurvey:
                 seen.append(going.snapshot.part(matters[bins] | ~matters[bins].any()))
             self._work -= work
         before, after, weights, self._sample_bins = map(np.concatenate, zip(*parts, strict=True))
-        self._sample = Sample(before, after, weights / weights.sum(), np.ones(after.shape, bool))
+        self._sample = Sample(
+            before,
+            after,
+            weights / weights.sum(),
+            np.ones((*after.shape, 2), bool),
+            np.ones(len(after)),
+            np.arange(len(after)) - len(after) + going.count,
+        )
         self._particles, self.seen = going.particles.copy(), Particles.joined(seen)
         self.everyone = Particles.joined([self._particles, self.seen])

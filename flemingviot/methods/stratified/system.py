@@ -35,7 +35,9 @@ _STARTS = 16
 # Fewer particles would mix sooner, but with far more variance for the work.
 _FIRST_ROWS = 64
 # With many bins or dear steps, a run begins with fewer particles in each, and shorter batches.
-_FEWEST_ROWS, _FIRST_WORK, _BATCH_WORK, _SEGMENTS_PER_BATCH = 24, 5e4, 5e5, (6, 32)
+_FEW_ROWS, _FIRST_WORK, _BATCH_WORK, _SEGMENTS_PER_BATCH = 24, 5e4, 5e5, (6, 32)
+# And with fewer still if a replica would take too long to forget its start.
+_FEWEST_ROWS, _RELAXATION_WORK = 12, 1.5e6
 # The law within bins comes from snapshots, and is noisier than the rate.
 _LUMPING_TOLERANCE, _LIGHT = 0.05, 0.01
 _FADING_POWER = 3
@@ -88,7 +90,7 @@ class StratifiedSystem(ParticleSystem):
 
     estimator: BinnedEstimator
     # Even spreading makes noise fall as fast as bias, so a bias of no account could stay plain.
-    resolution, links_wells = 0.002, True
+    resolution, links_wells, outgrows_bias = 0.002, True, True
     alternative = "give --features that follow the ways out more closely"
 
     def __init__(self, prepared: Prepared, chosen_because: str | None = None) -> None:
@@ -107,9 +109,9 @@ class StratifiedSystem(ParticleSystem):
         self.attempt_rate, self._duration = strata.attempt_rate, strata.layouts[0].duration
         self.row_bytes = count * (4 * model.width + 12) // 2
         cheap = int(_FIRST_WORK / (self.attempt_rate * self._duration))
-        self.first_rows = max(
-            min(cheap, _FIRST_ROWS), min(strata.particles, 8 * cheap), _FEWEST_ROWS
-        )
+        usual = max(min(cheap, _FIRST_ROWS), min(strata.particles, 8 * cheap), _FEW_ROWS)
+        mixing = _RELAXATION_WORK / (strata.full_bins * strata.relaxation * model.step_cost + 1)
+        self.first_rows = min(usual, max(int(mixing), _FEWEST_ROWS))
         longest = max(layout.duration for layout in strata.layouts)
         segments = _BATCH_WORK / (self.attempt_rate * self.first_rows * longest)
         self.shortest_batch = round(np.clip(segments, *_SEGMENTS_PER_BATCH)) * longest
@@ -245,7 +247,7 @@ class StratifiedSystem(ParticleSystem):
             doubt = unexplored(model.chain, model.tables.killing, law, groups, claim)
         elif tally[STRANDED] > tally[MASS] / 2:
             doubt = "Some bins hold an exit, but no particle ever reached them from the well."
-        elif self.strata.unfinished:
+        if self.strata.unfinished and not doubt:
             doubt = f"The search for ways out ran out of time where {self.strata.unfinished}."
         return self.missed_ways(tally, error, rows) or self.remedied(doubt)
 

@@ -12,7 +12,7 @@ _FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 16, 2048, 4
 _CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.45, 0.5, 0.25
 # At the least a segment has one step, and now and then none, which breaks a period of 2.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 4000.0
-_LONGEST_SLIDE = 10.0
+_STEEPEST_SLIDE, _LONGEST_SLIDE = 2.0, 10.0
 
 
 def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> float:
@@ -28,16 +28,18 @@ def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> f
     care /= care.sum()
     slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
     slides = np.maximum(np.bincount(origin, chance * slides, len(care)), 0)
-    crossed, slide = care[origin] @ chance, math.sqrt(care @ slides**2)
+    usual, steepest = np.quantile(slides, [0.8, 0.97], weights=care, method="inverted_cdf")
+    crossed, slide = care[origin] @ chance, max(usual / _SLIDE, steepest / _STEEPEST_SLIDE)
     killed = history.by_bin[KILLS].sum() / launched.sum()
     wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(stratifier.model.segment_overhead(particles.rows)))
-    wanted = min(wanted, steps / max(slide / _SLIDE, killed / _KILLED_SHARE, 1e-9))
+    wanted = min(wanted, steps / max(slide, killed / _KILLED_SHARE, 1e-9))
     wanted = min(max(wanted, steps / 4, fewest), steps * 4, _MOST_STEPS)
     return _FEWEST_STEPS if wanted < 1.1 else float(wanted)
 
 
-def particles_needed(ensemble: Ensemble, present: int) -> int:
+def particles_needed(ensemble: Ensemble, explores: bool) -> int:
+    """A run that only `explores` can bear more noise."""
     climbs = ensemble.climbs()[ensemble.within_reach() & (ensemble.solution.importance > 0.3)]
     rare = np.quantile(climbs[climbs > 0], 0.2) if climbs.any() else 1.0
-    return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, min(4 * present, _MOST_PARTICLES)))
+    return int(np.clip(_CLIMBERS / rare, _FEWEST_PARTICLES, _MOST_PARTICLES)) // (1 + explores)

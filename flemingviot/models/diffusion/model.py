@@ -121,6 +121,10 @@ class DiffusionModel(JumpModel):
     def energies(self, rows: np.ndarray) -> np.ndarray | None:
         return self.chain.energies(self.chain.points(rows))
 
+    @property
+    def step_cost(self) -> float:
+        return max(self.width / 3, 1.0)
+
     def segment_overhead(self, rows: np.ndarray) -> float:
         return 2.0 + self.width / 4
 

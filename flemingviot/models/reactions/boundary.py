@@ -15,6 +15,7 @@ class Boundary:
     def __init__(self, absorbing: Formula) -> None:
         self._names: dict[Weights, str] = {}
         self.condition = self._gauged(joined(absorbing))
+        self._ways = self.condition.alternatives()
         self.gauges = {name: dict(weights) for weights, name in self._names.items()}
         """The weights of the counts in each gauge, whose name is that of no species."""
 
@@ -42,9 +43,10 @@ class Boundary:
         return tuple(shift for shift in shifts if shift[1])
 
     def after(self, shift: Weights) -> Formula | None:
-        """The condition that this shift is fatal, or None if it never is."""
+        """The condition that this shift is fatal to a live state, or None if it never is."""
         shifts = dict(shift)
-        return _shifted(self.condition, shifts) if self._may_turn(self.condition, shifts) else None
+        ways = [way for way in self._ways if self._may_turn(way, shifts)]
+        return _shifted(fold("or", ways), shifts) if ways else None
 
     def _may_turn(self, formula: Formula, shifts: Mapping[str, int]) -> bool:
         """Whether a false condition can become true."""

@@ -58,6 +58,10 @@ class ReactionModel(ExploredModel):
         counts = self.network.counts(rows.astype(float))
         return counts | {name: part.evaluate(counts) for name, part in self._observables.items()}
 
+    @property
+    def step_cost(self) -> float:
+        return max(self.channels / 10, 1.0) if self._unrolled else 1.0
+
     def segment_overhead(self, rows: np.ndarray) -> float:
         return 6.0 if self._unrolled else 2 + (self.channels + self.width) / 20
 

@@ -53,6 +53,10 @@ def has_factor(formula: Formula, name: str) -> bool:
     if formula.operation in ("*", "/"):
         above = formula.arguments[: 2 if formula.operation == "*" else 1]
         return any(has_factor(side, name) for side in above)
+    if formula.operation == "+":
+        return all(has_factor(side, name) for side in formula.arguments)
+    if formula.operation == "**" and (power := formula.arguments[1]).operation == "number":
+        return power.value > 0 and has_factor(formula.arguments[0], name)
     return formula == variable(name)
 
 

@@ -36,21 +36,51 @@ def walk(stream, energy, count):
     before = stream.uniform(-3, 3, (40_000, count))
     after = before + 0.1 * stream.normal(size=before.shape)
     weights = np.exp(-energy(after[:, 0]) - 2 * (after[:, 1:] ** 2).sum(axis=1))
-    return Sample(before, after, weights / weights.sum(), np.ones(after.shape, bool))
+    matters, numbers = np.ones((*after.shape, 2), bool), np.arange(len(after))
+    return Sample(before, after, weights / weights.sum(), matters, np.ones(len(after)), numbers)
+
+
+def staying(sample, direction):
+    return sample.after[:, direction]
+
+
+def sliding_back(sample, direction):
+    return -sample.after[:, direction]
 
 
 def test_a_state_belongs_to_the_arm_on_which_it_is_most_surprising():
-    well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0)
+    well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
     mapper, labels = well.laid_out(np.eye(2), 0.8, 0).flattened()
     found = mapper.at(np.array([[0, 0], [2.5, 0.5], [2, -2], [-2.8, 1]]))
     assert [labels[k].arm for k in found] == [None, (0, 1), (1, -1), (0, -1)]
 
 
-@pytest.mark.parametrize(("barrier", "wells"), [(1, 1), (6, 2)])
-def test_only_a_real_barrier_parts_two_wells(barrier, wells):
-    well = Basin(walk(generator(0), lambda x: barrier * (x**2 / 4 - 1) ** 2, 2), 0.0)
+def test_an_arm_with_more_at_stake_outranks_a_more_surprising_one():
+    sample = walk(generator(0), lambda x: x**2 / 2, 2)
+    is_along_first = np.abs(sample.after[:, 0]) > np.abs(sample.after[:, 1])
+    sample.matters[:, 0], sample.matters[:, 1] = is_along_first[:, None], ~is_along_first[:, None]
+    for stake, arm in (1.0, (1, 1)), (100.0, (0, 1)):
+        well = Basin(sample._replace(stakes=np.where(is_along_first, stake, 1.0)), 0.0, staying)
+        mapper, labels = well.laid_out(np.eye(2), 0.8, 0).flattened()
+        assert labels[mapper.at(np.array([[1.5, 1.2]]))[0]].arm == arm
+
+
+@pytest.mark.parametrize(
+    ("barrier", "trial", "wells"), [(1, staying, 1), (6, staying, 2), (6, sliding_back, 1)]
+)
+def test_only_a_real_barrier_parts_two_wells(barrier, trial, wells):
+    well = Basin(walk(generator(0), lambda x: barrier * (x**2 / 4 - 1) ** 2, 2), 0.0, trial)
     assert len(list(well.stars())) == wells
     assert wells == 1 or (well.direction == 0 and abs(well.edge) < 0.5)
+
+
+def test_an_arm_grows_until_it_gets_no_further():
+    sample = walk(generator(0), lambda x: x**2 / 2, 1)
+    short = Basin(sample.part(sample.after[:, 0] < 2), 0.0, staying)
+    long = Basin(sample, 0.0, staying)
+    assert list(long.growing([])) == [(0, -1), (0, 1)]
+    assert list(long.growing([short])) == [(0, 1)]
+    assert not list(short.growing([long]))
 
 
 @pytest.mark.slow
