@@ -135,6 +135,12 @@ class FormulaDescription(Description):
     def feature_formulas(self, scope: Scope) -> dict[str, Formula]:
         """The user's, by their text."""
         key, texts = self.given_features()
+        for text in texts:
+            require(
+                "," not in str(text).partition("(")[0],
+                f"{key} has several formulas in one, {text!r:.60}. Give each its own --features, "
+                "or in a model file, its own entry of a list.",
+            )
         return {str(text): scope.formula(text, key) for text in texts}
 
 

@@ -14,6 +14,7 @@ from flemingviot.wording import shortened
 
 # Bins so light matter to nothing, and would squash the barrier.
 _DECADES_BELOW_THE_EXIT = 8
+_ANY = -np.inf, np.inf
 _POSSIBLE_RATES = {"rates": (0.0, np.inf), "transition": (0.0, 1.0)}
 
 
@@ -25,7 +26,7 @@ def draw(result: Result, figure: Figure) -> None:
         panels.append(partial(_bin_weights, result))
     if len(main_routes(result)) > 1:
         panels.append(partial(_routes, result))
-    if "batch_decay_rate" in result.variables and (result.time > result.burn_in).any():
+    if "time" in result.variables and (result.time > result.burn_in).any():
         panels.append(partial(_running_estimates, result))
     lay_out(figure, panels)
     title = f"{result.method}, {result.verdict}: decay rate {result.quoted_rate}"
@@ -84,15 +85,18 @@ def _routes(result: Result, axes: Axes) -> None:
 
 def _running_estimates(result: Result, axes: Axes) -> None:
     kept = result.time > result.burn_in * (1 + 1e-9)
-    rates = result.batch_decay_rate[:, kept]
-    running = rates.cumsum(axis=1) / np.arange(1, kept.sum() + 1)
+    if name := result.summary.get("monitor"):
+        batches, bounds = result.batch_monitored, _ANY
+        mean, error = result.observables[name]["mean"], result.observables[name]["se"]
+    else:
+        batches, bounds = result.batch_decay_rate, _POSSIBLE_RATES.get(result.kind, _ANY)
+        name, mean, error = "decay rate", result.decay_rate, result.decay_rate_se
+    running = batches[:, kept].cumsum(axis=1) / np.arange(1, kept.sum() + 1)
     lines = axes.plot(result.time[kept], running.T, linewidth=0.9)
     lines[0].set_label("each replica")
-    axes.axhline(result.decay_rate, color="black", linewidth=1.2, label="all, ± 2 standard errors")
-    if result.decay_rate_se:
-        reach = 2 * result.decay_rate_se
-        least, most = _POSSIBLE_RATES.get(result.kind, (-np.inf, np.inf))
-        low, high = np.clip([result.decay_rate - reach, result.decay_rate + reach], least, most)
-        axes.axhspan(low, high, color="0.85")
-    axes.set(xlabel="model time", ylabel="decay rate, averaged since the burn-in")
+    if mean is not None:
+        axes.axhline(mean, color="black", linewidth=1.2, label="all, ± 2 standard errors")
+    if error and mean is not None:
+        axes.axhspan(*np.clip([mean - 2 * error, mean + 2 * error], *bounds), color="0.85")
+    axes.set(xlabel="model time", ylabel=f"{shortened(name)}, averaged since the burn-in")
     axes.legend(frameon=False)

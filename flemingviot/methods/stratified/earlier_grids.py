@@ -5,6 +5,7 @@ model is given those coordinates as its features, by the rules that chose them.
 """
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,15 @@ import numpy as np
 from flemingviot.formulas.tree import Formula, fold, variable
 from flemingviot.methods.stratified import bins as mapping
 from flemingviot.models import kinds
+from flemingviot.models.custom.program import QUANTITIES
 from flemingviot.models.diffusion.earlier_coordinates import earlier_coordinates
 from flemingviot.models.jumps import HAZARD
 from flemingviot.models.matrix.model import MatrixModel
+from flemingviot.models.model import Features
 from flemingviot.models.reactions.directions import formula_text
 from flemingviot.models.reactions.network import Network
+
+_CLEARLY_BETTER = 0.15
 
 
 def _of_network(network: Network) -> list[Formula]:
@@ -39,32 +44,34 @@ def _of_network(network: Network) -> list[Formula]:
     return [*gauges, fold("+", list(map(variable, others)))][:2] if others else gauges
 
 
-def _of_own_model(model: Any) -> np.ndarray:
-    """The observable, or the state's sum, that best told where killing is."""
-    model = copy.copy(model)
-    model.wells = None
-    rows, own = model.dispersed(32, np.random.default_rng(0)), len(model.features.names)
-    hazards, values = (
-        model.rates(rows)[:, HAZARD],
-        np.vstack([model.measure(rows).T, rows.sum(axis=1)]),
-    )
+def _along_own_coordinate(model: Any) -> Any:
+    """With one feature: the observable, energy or sum that best told where killing is."""
+    trial = copy.copy(model)
+    trial.wells = None
+    rows = trial.dispersed(32, np.random.default_rng(0))
+    choices = [(slot,) for slot in range(QUANTITIES, len(model.code.roles))]
+    values = np.vstack([trial.evaluate(np.array(choices, int).ravel(), rows), rows.sum(axis=1)])
+    hazards = trial.rates(rows)[:, HAZARD]
     with np.errstate(all="ignore"):
         scores = np.abs(np.corrcoef(hazards > hazards.mean(), values)[0, 1:])
         varies = np.isfinite(values).all(axis=1) & (np.ptp(values, axis=1) > 0)
     scores = np.where(varies, np.nan_to_num(scores), -1.0)
-    chosen = np.arange(own + 1) == np.argmax(scores >= scores.max() - 0.15)
-    return np.append(chosen[:own], np.full(model.width, chosen[own]))[None].astype(float)
+    best = int(np.argmax(scores >= scores.max() - _CLEARLY_BETTER))
+    code = replace(model.code, features=[*choices, ()][best])
+    along = type(model)(model.description, lambda: code)
+    along.wells, along.features = model.wells, Features(("progress",), are_given=True)
+    return along
 
 
 def earlier_bins(model: Any, grid: dict[str, Any]) -> tuple[Any, mapping.Bins]:
     """The model to run, and its bins."""
     count = 1 + (grid["bins"].shape[1] > 1)
-    lows, widths, directions = grid["lows"][:count], grid["widths"][:count], np.eye(count)
+    lows, widths = grid["lows"][:count], grid["widths"][:count]
     edges = [lows[k] + widths[k] * np.arange(1, grid["bins"].shape[k]) for k in range(count)]
     if not isinstance(model, MatrixModel) and not model.features.are_given:
         kind = model.description["kind"]
         if kind == "custom":
-            directions = _of_own_model(model)
+            model = _along_own_coordinate(model)
         elif kind != "sis":
             old = (
                 _of_network(model.network)
@@ -77,7 +84,7 @@ def earlier_bins(model: Any, grid: dict[str, Any]) -> tuple[Any, mapping.Bins]:
                 kinds.restored(model.description | {"features": texts[:count]}, None),
             )
             model.wells = wells
-    bins = mapping.grid(directions, edges).flattened()[0]
+    bins = mapping.grid(np.eye(count), edges).flattened()[0]
     if isinstance(model, MatrixModel):
         bins = bins._replace(by_state=bins.at(grid["positions"]))
     return model, bins

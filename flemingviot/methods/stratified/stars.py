@@ -19,10 +19,10 @@ _CELLS, MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
 # each point of a slow lattice would be a well.
 _BARRIER, _FLOW_BONUS = 2.5, 10.0
 # The weights beyond the first cuts of a star add up to this. They overlap, so some core is left.
-_BEYOND, _BEYOND_WHILE_EXPLORING = 3.0, 0.7
+_BEYOND = 3.0
 # In log weight: the least fall that an arm is cut for, and the most that its stake adds to a rank.
 _LEAST_FALL, _LARGEST_PRECEDENCE = 8.0, 4.5
-_MOST_TRIALS, _STAYING = 24, 0.5
+_MOST_TRIALS, _STAYING = 24, 0.6
 _UNSEEN_RANK = 30.0
 # An arm within this of the deepest that matters would creep on by noise alone.
 _NEARLY = 2.0
@@ -96,7 +96,8 @@ class _Arm(NamedTuple):
         """Rows of an edge and its rank, with some more `ahead` of what was seen."""
         values, surprises = self.values, self.surprises
         known = int(np.searchsorted(values[: self.known], self.end, "right"))
-        known = min(known, int(np.searchsorted(surprises, deepest)) + 1)
+        if not (known := min(known, int(np.searchsorted(surprises, deepest)) + 1)):
+            return np.empty((0, 2))
         at, cuts = max(int(np.searchsorted(surprises, first)), 1), []
         widest = (values[known - 1] - values[min(at, known) - 1]) * rise / _LEAST_FALL
         while at < known:
@@ -160,8 +161,13 @@ def _barrier(
     return heights.max(), cells.low + cells.width * (tops[len(tops) // 2] + 1)
 
 
+def _holds(sample: Sample, trial: Trial, direction: int, edge: float, above: bool) -> bool:
+    later = trial(sample.part((sample.after[:, direction] >= edge) == above), direction)
+    return bool(np.mean(later >= edge if above else later < edge) > _STAYING)
+
+
 def _parting(sample: Sample, lightest: float, trial: Trial) -> tuple[float, float, int] | None:
-    """The height, place and direction of the highest barrier whose lighter side holds particles.
+    """The height, place and direction of the highest barrier whose two sides hold their particles.
 
     A few copies of one particle, far up an arm, look like a well too, but they do not stay.
     """
@@ -173,8 +179,7 @@ def _parting(sample: Sample, lightest: float, trial: Trial) -> tuple[float, floa
             break
         is_above = sample.after[:, k] >= edge
         side = sample.weights @ is_above < sample.weights.sum() / 2
-        later = trial(sample.part(is_above == side), k)
-        if np.mean(later >= edge if side else later < edge) > _STAYING:
+        if all(_holds(sample, trial, k, edge, one) for one in (side, not side)):
             return height, edge, k
         counted &= is_above != side
         barriers[k] = *_barrier(sample, k, lightest, counted), k
@@ -262,8 +267,7 @@ class Basin:
             )
         used = {turn: arm for turn, arm in self._arms.items() if arm.end > -np.inf}
         varied = sum(len(arm.values) > 1 for arm in used.values())
-        beyond = _BEYOND_WHILE_EXPLORING if ahead else _BEYOND
-        first, star = max(math.log(max(varied, 1) / beyond), rise), Star()
+        first, star = max(math.log(max(varied, 1) / _BEYOND), rise), Star()
         least = max((arm.stake for arm in used.values()), default=0.0) - _LARGEST_PRECEDENCE
         for k in sorted({k for k, _ in used}):
             down, up = (

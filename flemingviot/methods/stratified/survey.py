@@ -29,8 +29,8 @@ _FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 240
 _MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD = 800_000, 100, 8
 _DEPTH_WITHOUT_EXITS = 30.0
 # A bin of this importance matters; and it leads somewhere if that is so many times its weight.
-_MATTERS, _LEADS = 2e-3, 1000.0
-_LOOKS, _LOOK_WORK, _MOST_SEEN = 12, 1e7, 40_000
+_MATTERS, _LEADS, _DEADLIER = 2e-3, 1000.0, 3.0
+_LOOKS, _LOOK_WORK, _MOST_SEEN, _LONG_LOOK = 12, 1e7, 60_000, 8.0
 # A well is tried with so many particles, for the longer of these times.
 _TRIED, _TRIED_RELAXATIONS, _TRIED_SEGMENTS = 32, 3.0, 16
 _KEPT_WORDS, _STARTS_PER_BIN = 1 << 22, 8
@@ -139,15 +139,15 @@ class BinSurvey:
             )
             bins, labels = self._tabulated(star)
             self._settle(bins, 3, True)
-        sample = self._wanted(labels)
-        well = Basin(
-            sample, self._lightest(has_gaps), self._trial, min(most or MOST_WELLS, MOST_WELLS)
-        )
-        least = _RISE / 8 if most else _RISE
-        star = _fitted(
-            partial(well.laid_out, matrix, ahead=0), least, most or min(_USUAL_BINS, room)
-        )
-        bins, labels = self._tabulated(star)
+        # The first such bins come from a rough sample, and serve to take a good one.
+        for ahead in _FEWEST_AHEAD // 4, 0:
+            wells = min(most or MOST_WELLS, MOST_WELLS)
+            well = Basin(self._wanted(labels), self._lightest(has_gaps), self._trial, wells)
+            least = _RISE / 8 if most else _RISE
+            lay_out = partial(well.laid_out, matrix, ahead=ahead)
+            bins, labels = self._tabulated(_fitted(lay_out, least, most or min(_USUAL_BINS, room)))
+            if ahead:
+                self._settle(bins, 2, False, _LONG_LOOK)
         home = max((star for _, star in well.stars()), key=lambda star: star.weight).centre
         routes = [self._route([*well.turns_from(home, one.path), one.arm]) for one in labels]
         return self._layout(bins, 1)._replace(routes=tuple(routes))
@@ -186,7 +186,13 @@ class BinSurvey:
         own[wells[order]] = gains[order]
         changes = np.abs(gains - own[wells])
         leads = changes > np.maximum(_LEADS, own[wells] / 3)
-        leads |= history.by_bin[KILLS] > _MATTERS * history.by_bin[KILLS].sum()
+        kills, time = history.by_bin[[KILLS, TIME]]
+        usual = np.bincount(wells, kills) / (np.bincount(wells, time) + 1e-300)
+        # A rough estimate can be far too low, so an arm that has met an exit is kept whole.
+        deadly = zip(labels, kills > _DEADLIER * usual[wells] * time, strict=True)
+        ends = {one[:2] for one, is_deadly in deadly if is_deadly and one.arm}
+        is_way_out = np.array([one[:2] in ends for one in labels])
+        leads, matters = leads | is_way_out, matters | is_way_out
         leads[self.stratifier.rare[:, 1]] = True
         leads |= count <= 2 or (solution.rate == 0 and self._model.can_be_killed)
         used = {one[:2] for one, does in zip(labels, leads & matters, strict=True) if does}
@@ -224,8 +230,8 @@ class BinSurvey:
         particles = self.stratifier.run(self._particles, few, solution.rate, [1], self._stream)[0]
         return BinLayout(bins, steps, self._duration, rare, (), particles, history)
 
-    def _settle(self, bins: Bins, tries: int, explores: bool) -> None:
-        """Warm up until segments are about as long as they should be, and take a sample."""
+    def _settle(self, bins: Bins, tries: int, explores: bool, span: float = 1.0) -> None:
+        """Warm up until segments are about as long as they should be, and `_look` for a `span`."""
         model, stream, steps = self._model, self._stream, self.stratifier.steps
         stratifier = Stratifier(model, bins, steps)
         particles, seen = (stratifier.placed(*one[:2]) for one in (self._particles, self.seen))
@@ -246,17 +252,22 @@ class BinSurvey:
             is_apt = 2 / 3 < steps / stratifier.steps < 2 and self.per_bin < 2 * before
             if is_apt or self._work <= 0:
                 break
-        self._look(self.ensemble.quotas(model.can_be_killed, 2 * self.per_bin, explores))
+        self._look(self.ensemble.quotas(model.can_be_killed, 2 * self.per_bin, explores), span)
 
-    def _look(self, wanted: np.ndarray) -> None:
-        """The bins nearest an exit are often empty, so one look would miss them."""
-        model, (particles, _, solution) = self._model, self.ensemble
+    def _look(self, wanted: np.ndarray, span: float = 1.0) -> None:
+        """Take a sample, over so many relaxations. One look would miss the bins nearest an exit."""
+        model, (particles, history, solution) = self._model, self.ensemble
         going = Iterations(self.stratifier, particles, wanted, solution.rate, self._stream)
-        count = wanted[solution.weights > 0].sum()
-        work = 2 * self.stratifier.segment_cost(particles) * count
+        count, steps = wanted[solution.weights > 0].sum(), self.stratifier.steps
+        work = self.stratifier.segment_cost(particles) * count
+        segments = span * min(
+            max(self._directions.relaxation / steps, 2 * _LOOKS), _LOOK_WORK / work
+        )
+        looks = int(np.clip(min(segments / 2, _MOST_SEEN / count), 3, span * _LOOKS))
+        apart = max(int(segments / looks), 2)
         matters, parts, seen = self._mattering(), [], list[Particles]()
-        for _ in range(int(np.clip(min(_LOOK_WORK / work, _MOST_SEEN / count), 3, _LOOKS))):
-            going.advance(1)
+        for _ in range(looks):
+            going.advance(apart - 1)
             before = self._directions.of(model, going.particles.rows)
             going.advance(1)
             rows, weights, bins = going.particles
@@ -264,15 +275,13 @@ class BinSurvey:
             parts.append((before, self._directions.of(model, rows), weights.copy(), bins.copy()))
             if sum(one.rows.size for one in seen) < _KEPT_WORDS:
                 seen.append(going.snapshot.part(matters[bins] | ~matters[bins].any()))
-            self._work -= work
+        self._work -= work * looks * apart
         before, after, weights, self._sample_bins = map(np.concatenate, zip(*parts, strict=True))
-        self._sample = Sample(
-            before,
-            after,
-            weights / weights.sum(),
-            np.ones((*after.shape, 2), bool),
-            np.ones(len(after)),
-            np.arange(len(after)) - len(after) + going.count,
-        )
+        if span > 1:
+            self.ensemble = Ensemble.balanced(going.particles, going.flows.plus(history))
+            weights *= np.clip(self.ensemble.solution.factors, 1e-4, 1e4)[self._sample_bins]
+        numbers = np.arange(len(after)) - len(after) + going.count
+        unjudged = np.ones((*after.shape, 2), bool), np.ones(len(after))
+        self._sample = Sample(before, after, weights / weights.sum(), *unjudged, numbers)
         self._particles, self.seen = going.particles.copy(), Particles.joined(seen)
         self.everyone = Particles.joined([self._particles, self.seen])

@@ -12,7 +12,7 @@ _FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 16, 2048, 4
 _CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.45, 0.5, 0.25
 # At the least a segment has one step, and now and then none, which breaks a period of 2.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 4000.0
-_STEEPEST_SLIDE, _LONGEST_SLIDE = 2.0, 10.0
+_STEEPEST_SLIDE, _LONGEST_SLIDE, _MINOR = 1.5, 10.0, 3e-3
 
 
 def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> float:
@@ -28,7 +28,10 @@ def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> f
     care /= care.sum()
     slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
     slides = np.maximum(np.bincount(origin, chance * slides, len(care)), 0)
-    usual, steepest = np.quantile(slides, [0.8, 0.97], weights=care, method="inverted_cdf")
+    usual = np.quantile(slides, 0.8, weights=care, method="inverted_cdf")
+    # A minor way out that long segments have broken would seem ever less worth any care.
+    counted = np.minimum(solution.importance, _MINOR) + 1e-300
+    steepest = np.quantile(slides, 0.9, weights=counted, method="inverted_cdf")
     crossed, slide = care[origin] @ chance, max(usual / _SLIDE, steepest / _STEEPEST_SLIDE)
     killed = history.by_bin[KILLS].sum() / launched.sum()
     wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)

@@ -72,7 +72,7 @@ class CustomModel(ExploredModel):
         """Refuse what can be seen to be wrong around the initial state."""
         if self.code.roles[own.ABSORBING].function is not None:
             require(
-                not self._evaluate(np.array([own.ABSORBING]), self.home[None]).any(),
+                not self.evaluate(np.array([own.ABSORBING]), self.home[None]).any(),
                 "initial is absorbing. Start from a state at which the process is alive.",
             )
         moves = np.unique(np.linspace(0, self.channels - 1, _TRIED_MOVES).astype(int))
@@ -119,7 +119,7 @@ class CustomModel(ExploredModel):
             states = [process.state, process.trial]
             raise InputError(self.code.complaint(slot, move, states, error)) from None
 
-    def _evaluate(self, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def evaluate(self, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
         found = np.empty((len(slots), len(rows)))
         if found.size:
             self.call(self._module.evaluate, slots, for_kernel(rows, np.int32), found)
@@ -127,7 +127,7 @@ class CustomModel(ExploredModel):
 
     def observables(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         names = self.description["observables"]
-        values = self._evaluate(QUANTITIES + np.arange(len(names)), rows)
+        values = self.evaluate(QUANTITIES + np.arange(len(names)), rows)
         return dict(zip(names, values, strict=True))
 
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
@@ -136,7 +136,7 @@ class CustomModel(ExploredModel):
     def energies(self, rows: np.ndarray) -> np.ndarray | None:
         last = len(self.code.roles) - 1
         is_given = self.code.roles[last].name == "energy"
-        return self._evaluate(np.array([last]), rows)[0] if is_given else None
+        return self.evaluate(np.array([last]), rows)[0] if is_given else None
 
     @property
     def step_cost(self) -> float:

@@ -45,6 +45,7 @@ def test_a_monitored_run_resumes(tmp_path):
     first = fv.qsd(QUEUE, **options)
     longer = fv.resume(tmp_path / "run", rtol=first.observables["X"]["se"] / 80)
     assert longer.monitor == "X"
+    assert longer.plot().axes[-1].get_ylabel().startswith("X, averaged")
     assert longer.observables["X"]["se"] < first.observables["X"]["se"]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import linalg, sparse
 
 import flemingviot as fv
 from cluster.streams import generator
@@ -44,8 +44,8 @@ def staying(sample, direction):
     return sample.after[:, direction]
 
 
-def sliding_back(sample, direction):
-    return -sample.after[:, direction]
+def dying(sample, direction):
+    return np.full(32, np.nan)
 
 
 def test_a_state_belongs_to_the_arm_on_which_it_is_most_surprising():
@@ -66,7 +66,7 @@ def test_an_arm_with_more_at_stake_outranks_a_more_surprising_one():
 
 
 @pytest.mark.parametrize(
-    ("barrier", "trial", "wells"), [(1, staying, 1), (6, staying, 2), (6, sliding_back, 1)]
+    ("barrier", "trial", "wells"), [(1, staying, 1), (6, staying, 2), (6, dying, 1)]
 )
 def test_only_a_real_barrier_parts_two_wells(barrier, trial, wells):
     well = Basin(walk(generator(0), lambda x: barrier * (x**2 / 4 - 1) ** 2, 2), 0.0, trial)
@@ -100,7 +100,7 @@ def test_a_fast_count_gives_way_to_the_slow_total():
 def test_towns_and_hubs_are_communities_and_a_mixed_graph_has_none():
     town, spokes = np.full((20, 20), 0.15), np.zeros((41, 41))
     spokes[0, 1:] = spokes[1:, 0] = 0.5
-    graph = sparse.block_diag([town, town, spokes]).toarray() + 1e-4
+    graph = linalg.block_diag(town, town, spokes) + 1e-4
     np.fill_diagonal(graph, 0)
     found = communities(sparse.csr_array(graph))
     assert [len(set(part)) for part in np.split(found, [20, 40])] == [1, 1, 1]
