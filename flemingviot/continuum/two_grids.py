@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from cluster.program import Keyed, Plan, Program, Unit
 from cluster.progress import Status
-from cluster.rounds import Job, Stop
+from cluster.rounds import Stop
 from flemingviot.continuum.extrapolation import UNCHECKED_SHARE, last_share
 from flemingviot.continuum.planning import GridPlan
 from flemingviot.continuum.refinement import WIDEST_ERROR
@@ -18,6 +18,7 @@ from flemingviot.methods.run import MethodRun, restored_run
 from flemingviot.models.diffusion.chain import MOST_CELLS, cells_text
 from flemingviot.models.diffusion.description import Diffusion
 from flemingviot.runs.execution import Run
+from flemingviot.runs.job import TunedJob
 from flemingviot.runs.prepared import Prepared, Setup
 from flemingviot.runs.result import Result
 from flemingviot.runs.verdict import STOPPED_FIRST, UNCHECKED, WIDER_THAN_ASKED, verdict
@@ -35,12 +36,15 @@ def _advance(programs: Sequence[Program], state: Any, order: Any, *rest: Any) ->
 class _Jobs:
     """A `Job` whose units are those of each grid's job, behind the number of the grid."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[TunedJob]) -> None:
         self._jobs = jobs
         self._units: list[list[Unit]] = [[] for _ in jobs]
 
     def plan(self) -> Plan:
         plans, both = [job.plan() for job in self._jobs], {}
+        # The coarser grid is cheaper and counts for less, so it would take more than its due.
+        if plans[-1] and self._jobs[0].progress > self._jobs[-1].progress:
+            plans[0] = dict.fromkeys(plans[0])
         for grid, plan in enumerate(plans):
             # A job that is done keeps its units waiting, as the run may be lengthened.
             self._units[grid] = list(plan) or self._units[grid]

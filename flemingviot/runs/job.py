@@ -17,6 +17,8 @@ from flemingviot.runs.verdict import STOPPED_FIRST, WIDER_THAN_ASKED, verdict
 class TunedJob(abc.ABC):
     def __init__(self, budget: Budget) -> None:
         self.budget, self._done = budget, False
+        self.progress = 0.0
+        """Its share of the way to its target, when it was last judged; 0 if it failed a check."""
 
     @abc.abstractmethod
     def orders(self) -> Plan:
@@ -46,15 +48,16 @@ class TunedJob(abc.ABC):
         return {} if self._done else self.orders()
 
     def decide(self) -> None:
-        self._done = self.budget.length is None and self._judge()
+        if self.budget.length is None:
+            self._done, self.progress = self._judge(), self.status()[0]
 
     def snapshot(self) -> dict[str, Any]:
         """A subclass adds its own state, and restores that before it calls `restore` here."""
-        return {"done": self._done}
+        return {"done": self._done, "progress": self.progress}
 
     def restore(self, state: dict[str, Any]) -> None:
         """A run that was done decides again, as it may since have been asked for more."""
-        self._done = False
+        self._done, self.progress = False, state.get("progress", 0.0)
         if state["done"]:
             self.decide()
 

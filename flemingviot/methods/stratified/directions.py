@@ -181,6 +181,6 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
         for one in ladder
     ]
     lag = int(np.argmax(np.array(moved) > _MOVED))
-    steps = _FIRST_LAG * _LAG_RATIO**lag * _MOVED / max(moved[lag], _MOVED)
+    steps = _FIRST_LAG * _LAG_RATIO**lag * _MOVED / max(float(moved[lag]), _MOVED)
     named = [combination(dict(zip(names, one, strict=False))) for one in matrix]
     return Directions(matrix, named, steps, _relaxations(ladder, matrix))

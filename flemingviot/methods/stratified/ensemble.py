@@ -12,6 +12,8 @@ _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 _FOR_THE_LAW = 3
 # So many should climb from a bin in each segment; and this share of them if it adds little noise.
 _CLIMBERS, _LEAST_CLIMBING = 2.0, 0.3
+CROSSING_SHARE, _MOST_SEGMENTS = 0.45, 8.0
+"""The share of segments that should end in another bin."""
 RIVAL_FLOW = 3e-3
 """Where less than this share of λ flows, no way out can matter."""
 _LARGEST_FACTOR = 1e4
@@ -53,12 +55,19 @@ class Ensemble(NamedTuple):
     def climbs(self) -> np.ndarray:
         """For each bin, the chance that a segment ends in a lighter one, times how many those are.
 
-        Where there are several ways up, no one of them needs to be taken at every segment.
+        Where there are several ways up, no one of them needs to be taken at every segment. Nor does
+        any in a slow bin, so there it is the chance in several.
         """
         launched, moves = self.history.by_bin[LAUNCHED], self.history.moves.tocoo()
-        is_up = launched[moves.col] < launched[moves.row]
-        chances = np.bincount(moves.row, moves.data * is_up, len(launched)) / (launched + 1e-300)
-        return chances * np.bincount(moves.row, is_up, len(launched))
+        is_up, chances = (
+            launched[moves.col] < launched[moves.row],
+            moves.data / (launched[moves.row] + 1e-300),
+        )
+        up, leaving, ways = (
+            np.bincount(moves.row, one, len(launched))
+            for one in (chances * is_up, chances * (moves.row != moves.col), is_up)
+        )
+        return up * ways * np.clip(CROSSING_SHARE / (leaving + 1e-300), 1, _MOST_SEGMENTS)
 
     def within_reach(self) -> np.ndarray:
         """The bins through which enough flows to rival the exit, if they should lead anywhere."""

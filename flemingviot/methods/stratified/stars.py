@@ -2,7 +2,7 @@
 
 Wells are parted where little weight flows. An arm is cut where the weight beyond has fallen by
 another factor, and a cell's rank is −log of that weight: a state goes where it surprises most.
-Arms with more at stake rank higher, or the flicker of fast ones would scramble a slow one.
+Slow directions rank higher, or the flicker of fast ones would scramble them.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flemingviot.methods.stratified.bins import Star, StarLine
+from flemingviot.methods.stratified.directions import Directions
 from flemingviot.models.ranges import cover
 
 _CELLS, MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
@@ -20,8 +21,8 @@ _CELLS, MOST_WELLS, _FEWEST_SAMPLES = 96, 48, 16
 _BARRIER, _FLOW_BONUS = 2.5, 10.0
 # The weights beyond the first cuts of a star add up to this. They overlap, so some core is left.
 _BEYOND = 3.0
-# In log weight: the least fall that an arm is cut for, and the most that its stake adds to a rank.
-_LEAST_FALL, _LARGEST_PRECEDENCE = 8.0, 4.5
+# In log weight: the least fall that an arm is cut for, and the most that slowness adds to a rank.
+_LEAST_FALL, _LARGEST_PRECEDENCE = 8.0, 4.0
 _MOST_TRIALS, _STAYING = 24, 0.6
 _UNSEEN_RANK = 30.0
 # An arm within this of the deepest that matters would creep on by noise alone.
@@ -40,8 +41,6 @@ class Sample(NamedTuple):
     weights: np.ndarray
     matters: np.ndarray
     """As (particle, direction, down or up): whether that arm should reach this far."""
-    stakes: np.ndarray
-    """How much each one's bin adds to the exits, or to the time spent away from its well."""
     numbers: np.ndarray
     """By which a `Trial` knows them."""
 
@@ -71,8 +70,6 @@ class _Arm(NamedTuple):
     """So many have enough samples beyond them."""
     end: float
     """The furthest that matters."""
-    stake: float
-    """The log of its bins' median."""
 
     @property
     def front(self) -> float:
@@ -128,9 +125,7 @@ def _arms(sample: Sample, direction: int) -> Iterator[_Arm]:
         tails, beyond = (one[::-sign].cumsum()[::-1] for one in (masses, counts))
         end = np.max(sign * rounded[matters], initial=-np.inf)
         known = max(int(np.count_nonzero(beyond >= _FEWEST_SAMPLES)), 1)
-        stake = np.median(sample.stakes[matters]) if matters.any() else 0.0
-        surprises = np.log(tails[0]) - np.log(tails)
-        yield _Arm(sign * seen[::sign], surprises, known, end, math.log(stake + 1e-300))
+        yield _Arm(sign * seen[::sign], np.log(tails[0]) - np.log(tails), known, end)
 
 
 def _barrier(
@@ -255,30 +250,29 @@ class Basin:
             yield from self.sides[path[0][1] > 0].turns_from(home, path[1:])
 
     def laid_out(
-        self, matrix: np.ndarray, rise: float, ahead: int, path: tuple[Turn, ...] = ()
+        self, along: Directions, rise: float, ahead: int, path: tuple[Turn, ...] = ()
     ) -> Star:
         """With neighbours that differ by the `rise` in log weight. Its cells hold each `Label`."""
+        matrix = along.matrix
         if self.sides:
             paths = [(*path, (self.direction, sign)) for sign in (-1, 1)]
             parts = zip(self.sides, paths, strict=True)
-            stars = [side.laid_out(matrix, rise, ahead, own) for side, own in parts]
+            stars = [side.laid_out(along, rise, ahead, own) for side, own in parts]
             return Star(
                 [StarLine(matrix[self.direction], np.array([self.edge]), np.zeros(2), stars)]
             )
         used = {turn: arm for turn, arm in self._arms.items() if arm.end > -np.inf}
         varied = sum(len(arm.values) > 1 for arm in used.values())
         first, star = max(math.log(max(varied, 1) / _BEYOND), rise), Star()
-        least = max((arm.stake for arm in used.values()), default=0.0) - _LARGEST_PRECEDENCE
+        slowness = np.log(np.where(along.relaxations, along.relaxations, along.relaxation + 1))
+        precedences = np.minimum(slowness - slowness.min(), _LARGEST_PRECEDENCE)
         for k in sorted({k for k, _ in used}):
-            down, up = (
-                arm.cuts(first, rise, self._deepest, ahead)
-                + np.array([0, max(arm.stake - least, 0)])
-                for arm in (self._arms[k, -1], self._arms[k, 1])
-            )
+            arms = (self._arms[k, sign] for sign in (-1, 1))
+            down, up = (arm.cuts(first, rise, self._deepest, ahead) for arm in arms)
             up = up[up[:, 0] > -down[0, 0]] if len(down) else up
             cells = [Label(path, (k, -1), level) for level in range(len(down), 0, -1)]
             cells += [Label(path), *(Label(path, (k, 1), level + 1) for level in range(len(up)))]
             edges = np.concatenate([-down[::-1, 0], up[:, 0]])
-            ranks = np.concatenate([down[::-1, 1], [0], up[:, 1]])
+            ranks = np.concatenate([down[::-1, 1] + precedences[k], [0], up[:, 1] + precedences[k]])
             star += [StarLine(matrix[k], edges, ranks, cells)] * (len(cells) > 1)
         return star or Star([StarLine(0 * matrix[0], np.empty(0), np.zeros(1), [Label(path)])])

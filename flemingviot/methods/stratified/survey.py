@@ -117,8 +117,8 @@ class BinSurvey:
 
     def learn(self, most: int | None) -> BinLayout:
         """With at most so many bins."""
-        matrix, room = self._directions.matrix, _MOST_WORDS // self._model.width
-        ahead = max(_BINS_AHEAD // (4 * len(matrix)), _FEWEST_AHEAD)
+        along, room = self._directions, _MOST_WORDS // self._model.width
+        ahead = max(_BINS_AHEAD // (4 * len(along.names)), _FEWEST_AHEAD)
         earlier: list[Basin] = []
         everyone = np.array([len(self._particles.rows)])
         alone = self.stratifier.run(self._particles, everyone, 0.0, [8], self._stream)
@@ -135,7 +135,7 @@ class BinSurvey:
                 break
             earlier.append(well)
             star = _fitted(
-                partial(well.laid_out, matrix, ahead=ahead), _FIRST_RISE, min(_FIRST_BINS, room)
+                partial(well.laid_out, along, ahead=ahead), _FIRST_RISE, min(_FIRST_BINS, room)
             )
             bins, labels = self._tabulated(star)
             self._settle(bins, 3, True)
@@ -144,7 +144,7 @@ class BinSurvey:
             wells = min(most or MOST_WELLS, MOST_WELLS)
             well = Basin(self._wanted(labels), self._lightest(has_gaps), self._trial, wells)
             least = _RISE / 8 if most else _RISE
-            lay_out = partial(well.laid_out, matrix, ahead=ahead)
+            lay_out = partial(well.laid_out, along, ahead=ahead)
             bins, labels = self._tabulated(_fitted(lay_out, least, most or min(_USUAL_BINS, room)))
             if ahead:
                 self._settle(bins, 2, False, _LONG_LOOK)
@@ -175,7 +175,7 @@ class BinSurvey:
         return ", then ".join(dict.fromkeys(words)) or "from the well itself"
 
     def _wanted(self, labels: list[Label]) -> Sample:
-        """The sample, with the arms that should reach each particle, and what is at stake there."""
+        """The sample, with the arms that should reach each particle."""
         solution, history = self.ensemble.solution, self.ensemble.history
         matters, count = self._mattering(), len(self._directions.names)
         wells = np.unique([str(one.path) for one in labels], return_inverse=True)[1]
@@ -202,8 +202,7 @@ class BinSurvey:
             for k, sign in [arm] if arm else every:
                 is_used = (path, (k, sign)) in used or k in dict(path)
                 wanted[place, k, int(sign > 0)] = is_used and matters[place]
-        stakes = (changes * solution.weights)[self._sample_bins]
-        return self._sample._replace(matters=wanted[self._sample_bins], stakes=stakes)
+        return self._sample._replace(matters=wanted[self._sample_bins])
 
     def _mattering(self) -> np.ndarray:
         """Which bins do. Until an exit is found, all of them may."""
@@ -252,7 +251,8 @@ class BinSurvey:
             is_apt = 2 / 3 < steps / stratifier.steps < 2 and self.per_bin < 2 * before
             if is_apt or self._work <= 0:
                 break
-        self._look(self.ensemble.quotas(model.can_be_killed, 2 * self.per_bin, explores), span)
+        most = self.per_bin * (1 + explores)
+        self._look(self.ensemble.quotas(model.can_be_killed, most, explores), span)
 
     def _look(self, wanted: np.ndarray, span: float = 1.0) -> None:
         """Take a sample, over so many relaxations. One look would miss the bins nearest an exit."""
@@ -281,7 +281,7 @@ class BinSurvey:
             self.ensemble = Ensemble.balanced(going.particles, going.flows.plus(history))
             weights *= np.clip(self.ensemble.solution.factors, 1e-4, 1e4)[self._sample_bins]
         numbers = np.arange(len(after)) - len(after) + going.count
-        unjudged = np.ones((*after.shape, 2), bool), np.ones(len(after))
-        self._sample = Sample(before, after, weights / weights.sum(), *unjudged, numbers)
+        everywhere = np.ones((*after.shape, 2), bool)
+        self._sample = Sample(before, after, weights / weights.sum(), everywhere, numbers)
         self._particles, self.seen = going.particles.copy(), Particles.joined(seen)
         self.everyone = Particles.joined([self._particles, self.seen])

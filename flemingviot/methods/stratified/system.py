@@ -34,10 +34,9 @@ from flemingviot.runs.report import Findings
 _STARTS = 16
 # Fewer particles would mix sooner, but with far more variance for the work.
 _FIRST_ROWS = 64
-# With many bins or dear steps, a run begins with fewer particles in each, and shorter batches.
-_FEW_ROWS, _FIRST_WORK, _BATCH_WORK, _SEGMENTS_PER_BATCH = 24, 5e4, 5e5, (6, 32)
-# And with fewer still if a replica would take too long to forget its start.
-_FEWEST_ROWS, _RELAXATION_WORK = 12, 1.5e6
+# A run begins with fewer if a segment, or the time to forget a start, would take more work than this.
+_FEWEST_ROWS, _SEGMENT_WORK, _RELAXATION_WORK = 20, 2.5e5, 3e6
+_BATCH_WORK, _SEGMENTS_PER_BATCH = 5e5, (3, 32)
 # The law within bins comes from snapshots, and is noisier than the rate.
 _LUMPING_TOLERANCE, _LIGHT = 0.05, 0.01
 _FADING_POWER = 3
@@ -108,10 +107,10 @@ class StratifiedSystem(ParticleSystem):
         self.estimator = BinnedEstimator(prepared.estimator(), count, ways, self._route_count)
         self.attempt_rate, self._duration = strata.attempt_rate, strata.layouts[0].duration
         self.row_bytes = count * (4 * model.width + 12) // 2
-        cheap = int(_FIRST_WORK / (self.attempt_rate * self._duration))
-        usual = max(min(cheap, _FIRST_ROWS), min(strata.particles, 8 * cheap), _FEW_ROWS)
+        cheap = _SEGMENT_WORK / (self.attempt_rate * self._duration)
         mixing = _RELAXATION_WORK / (strata.full_bins * strata.relaxation * model.step_cost + 1)
-        self.first_rows = min(usual, max(int(mixing), _FEWEST_ROWS))
+        wanted = max(strata.particles, _FIRST_ROWS)
+        self.first_rows = max(int(min(wanted, cheap, mixing)), _FEWEST_ROWS)
         longest = max(layout.duration for layout in strata.layouts)
         segments = _BATCH_WORK / (self.attempt_rate * self.first_rows * longest)
         self.shortest_batch = round(np.clip(segments, *_SEGMENTS_PER_BATCH)) * longest

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from flemingviot.methods.stratified.ensemble import Ensemble
+from flemingviot.methods.stratified.ensemble import CROSSING_SHARE, Ensemble
 from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED
 from flemingviot.methods.stratified.stratifier import Stratifier
 
 _FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 16, 2048, 4
-_CROSSING_SHARE, _SLIDE, _KILLED_SHARE = 0.45, 0.5, 0.25
+_SLIDE, _KILLED_SHARE = 0.5, 0.25
 # At the least a segment has one step, and now and then none, which breaks a period of 2.
 _FEWEST_STEPS, _MOST_STEPS = 0.95, 4000.0
-_STEEPEST_SLIDE, _LONGEST_SLIDE, _MINOR = 1.5, 10.0, 3e-3
+_STEEPEST_SLIDE, _LONGEST_SLIDE, _MINOR = 2.5, 10.0, 3e-3
 
 
 def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> float:
@@ -34,7 +34,7 @@ def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> f
     steepest = np.quantile(slides, 0.9, weights=counted, method="inverted_cdf")
     crossed, slide = care[origin] @ chance, max(usual / _SLIDE, steepest / _STEEPEST_SLIDE)
     killed = history.by_bin[KILLS].sum() / launched.sum()
-    wanted = steps * ((_CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
+    wanted = steps * ((CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(stratifier.model.segment_overhead(particles.rows)))
     wanted = min(wanted, steps / max(slide, killed / _KILLED_SHARE, 1e-9))
     wanted = min(max(wanted, steps / 4, fewest), steps * 4, _MOST_STEPS)

@@ -10,7 +10,7 @@ import flemingviot as fv
 from cluster.streams import generator
 from flemingviot.methods.particles import assessment
 from flemingviot.methods.stratified import bins, stratifier
-from flemingviot.methods.stratified.directions import directions
+from flemingviot.methods.stratified.directions import Directions, directions
 from flemingviot.methods.stratified.stars import Basin, Sample
 from flemingviot.methods.stratified.system import StratifiedSystem
 from flemingviot.models.epidemic.communities import communities
@@ -37,7 +37,11 @@ def walk(stream, energy, count):
     after = before + 0.1 * stream.normal(size=before.shape)
     weights = np.exp(-energy(after[:, 0]) - 2 * (after[:, 1:] ** 2).sum(axis=1))
     matters, numbers = np.ones((*after.shape, 2), bool), np.arange(len(after))
-    return Sample(before, after, weights / weights.sum(), matters, np.ones(len(after)), numbers)
+    return Sample(before, after, weights / weights.sum(), matters, numbers)
+
+
+def axes(*relaxations):
+    return Directions(np.eye(2), ["x", "y"], 0.0, np.array(relaxations, float))
 
 
 def staying(sample, direction):
@@ -50,19 +54,16 @@ def dying(sample, direction):
 
 def test_a_state_belongs_to_the_arm_on_which_it_is_most_surprising():
     well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
-    mapper, labels = well.laid_out(np.eye(2), 0.8, 0).flattened()
+    mapper, labels = well.laid_out(axes(1, 1), 0.8, 0).flattened()
     found = mapper.at(np.array([[0, 0], [2.5, 0.5], [2, -2], [-2.8, 1]]))
     assert [labels[k].arm for k in found] == [None, (0, 1), (1, -1), (0, -1)]
 
 
-def test_an_arm_with_more_at_stake_outranks_a_more_surprising_one():
-    sample = walk(generator(0), lambda x: x**2 / 2, 2)
-    is_along_first = np.abs(sample.after[:, 0]) > np.abs(sample.after[:, 1])
-    sample.matters[:, 0], sample.matters[:, 1] = is_along_first[:, None], ~is_along_first[:, None]
-    for stake, arm in (1.0, (1, 1)), (100.0, (0, 1)):
-        well = Basin(sample._replace(stakes=np.where(is_along_first, stake, 1.0)), 0.0, staying)
-        mapper, labels = well.laid_out(np.eye(2), 0.8, 0).flattened()
-        assert labels[mapper.at(np.array([[1.5, 1.2]]))[0]].arm == arm
+@pytest.mark.parametrize(("relaxation", "arm"), [(1, (1, 1)), (30, (0, 1))])
+def test_a_slow_arm_outranks_a_more_surprising_one(relaxation, arm):
+    well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
+    mapper, labels = well.laid_out(axes(relaxation, 1), 0.8, 0).flattened()
+    assert labels[mapper.at(np.array([[1.5, 1.2]]))[0]].arm == arm
 
 
 @pytest.mark.parametrize(
