@@ -85,9 +85,10 @@ def check_mixing(series: np.ndarray, who: str, remedy: str) -> tuple[float, floa
     rhats, sizes, _ = diagnose(slow)
     rhat, ess = float(np.fmax.reduce(rhats)), float(np.fmin.reduce(sizes))
     if rhat > BATCHES_MIXED.rhat:
+        shown = math.ceil(min(rhat, 1e6) * 100) / 100  # Never the limit itself.
         fault = (
-            f"{who} from different starts disagree (R-hat {math.ceil(min(rhat, 1e6) * 100) / 100:g}, "
-            f"above {BATCHES_MIXED.rhat}): they are stuck, or still settling."
+            f"{who} from different starts disagree (R-hat {shown:g}, above {BATCHES_MIXED.rhat}): "
+            "they are stuck, or still settling."
         )
     elif ess < BATCHES_MIXED.ess:
         fault = f"The effective sample size is {ess:.0f}, below {BATCHES_MIXED.ess}."

@@ -101,7 +101,8 @@ class ParticleJob(TunedJob):
         if self.effort.time is not None:
             return self._burning_in(level) or level.history.clock < self.effort.time * (1 - 1e-9)
         # A check that was once the main level starts out ahead, and waits.
-        return level is self.main or level.history.clock <= self.main.history.clock
+        share = 0.5 if self.system.outgrows_bias else 1.0
+        return level is self.main or level.history.clock <= share * self.main.history.clock
 
     def orders(self) -> Plan:
         if not any(map(self._needs_round, self.levels)):

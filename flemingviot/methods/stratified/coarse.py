@@ -18,7 +18,7 @@ _LEAK = 1e-250
 _LIGHTEST = 1e-200
 NEGLIGIBLE = 1e-150
 """A weight below this, or such a share of the fastest rate, comes from those bins alone."""
-_MOST_ITERATIONS = 100
+_MOST_ITERATIONS, _LARGEST_FACTOR = 100, 1e4
 _FEWEST_SEGMENTS = 12
 # A bin is heavy if it has more than one part in so many of the weight.
 _HEAVY = 50
@@ -34,6 +34,11 @@ class Solution(NamedTuple):
     """Near 1 or above for a bin that is heavy, or on the way to an exit or to another well."""
     noise: np.ndarray
     """The relative error that one segment from each bin, made with all its weight, would cause."""
+
+    @property
+    def bounded_factors(self) -> np.ndarray:
+        """With these, a part that seems cut off for a while keeps the proportions within it."""
+        return np.clip(self.factors, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
 
 
 @tight_kernel

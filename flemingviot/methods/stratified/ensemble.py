@@ -12,11 +12,11 @@ _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 _FOR_THE_LAW = 3
 # So many should climb from a bin in each segment; and this share of them if it adds little noise.
 _CLIMBERS, _LEAST_CLIMBING = 2.0, 0.3
-CROSSING_SHARE, _MOST_SEGMENTS = 0.45, 8.0
+CROSSING_SHARE = 0.45
 """The share of segments that should end in another bin."""
+_MOST_SEGMENTS = 8.0
 RIVAL_FLOW = 3e-3
 """Where less than this share of λ flows, no way out can matter."""
-_LARGEST_FACTOR = 1e4
 
 
 class Particles(NamedTuple):
@@ -46,8 +46,7 @@ class Ensemble(NamedTuple):
     def balanced(cls, particles: Particles, history: Flows) -> "Ensemble":
         """Give each bin the weight that the coarse chain finds for it."""
         solution, launched = solve(history), history.by_bin[LAUNCHED]
-        # A part that seems cut off for a while thus keeps the proportions within it.
-        factors = np.clip(solution.factors, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
+        factors = solution.bounded_factors
         factors *= launched.sum() / (launched @ factors)
         weights = np.maximum(particles.weights * factors[particles.bins], 1e-290)
         return cls(particles._replace(weights=weights), history.reweighted(factors), solution)

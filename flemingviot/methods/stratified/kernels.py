@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cluster.compiling import cold, inline, tight_kernel
+from cluster.compiling import cold, inline, likely, tight_kernel
 from cluster.streams import Stream, next_bits, signed, steered, uniform
 from flemingviot.methods.stratified.bins import Bins, descend
 from flemingviot.models.process import IDLE, KILLED, Process, Walker
@@ -180,6 +180,9 @@ def run_segment(
     state stands for, which is NaN at a fault of the model.
     """
     (time, kills, events), gain, left = sums, 1.0, steps
+    # It grows as the gain does, and a step stays put if it passes 1. That spares a draw a step.
+    bits, stream = next_bits(stream)
+    level = uniform(bits)
     while True:
         hold = 1 / process.rate_bound(walker)
         if not 0 < hold < np.inf:
@@ -190,9 +193,11 @@ def run_segment(
         time += gain * hold
         kills += gain * hold * process.hazard(walker)
         extra = min(rebirth * hold, 1.0)
-        gain = min(gain * (1 + extra), _LARGEST_GAIN)
-        bits, stream = next_bits(stream)
-        if uniform(bits) * (1 + extra) > extra:
+        gain, level = min(gain * (1 + extra), _LARGEST_GAIN), level * (1 + extra)
+        if not likely(level <= 1):
+            bits, stream = next_bits(stream)
+            level = uniform(bits)
+        else:
             if left == steps - 1:
                 stream = steered(stream, dial)
             walker, outcome, stream = process.step(walker, stream)

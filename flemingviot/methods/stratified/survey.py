@@ -1,23 +1,26 @@
 """A short run that learns bins, the length of a segment and the particles that a bin needs.
 
 Each pass lays bins out from the particles of the last, and some way beyond them. It ends when no
-arm that could matter has grown. The final bins cover only what does, and more closely.
+arm that could matter has grown. The final bins cover only what does, more closely, and are cut
+from a sample that spans several relaxations.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from flemingviot.methods.stratified.barriers import Sample
 from flemingviot.methods.stratified.bins import Bins, Star, one_bin
 from flemingviot.methods.stratified.directions import Directions
 from flemingviot.methods.stratified.ensemble import RIVAL_FLOW, Ensemble, Particles
-from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Flows
+from flemingviot.methods.stratified.kernels import LAUNCHED, TIME, Flows
+from flemingviot.methods.stratified.pruning import mattering, wanted_arms
 from flemingviot.methods.stratified.rare_jumps import rare_pairs
-from flemingviot.methods.stratified.stars import MOST_WELLS, Basin, Label, Sample, Turn
+from flemingviot.methods.stratified.stars import MOST_WELLS, Basin, Label, Turn
 from flemingviot.methods.stratified.stratifier import Iterations, Stratifier
 from flemingviot.methods.stratified.tuning import better_steps, particles_needed
 from flemingviot.models.matrix.model import MatrixModel
@@ -26,10 +29,8 @@ from flemingviot.models.model import Model
 _FIRST_PARTICLES, _MOST_PASSES, _MOST_TRIES, _MOST_WORK = 16, 16, 6, 6e8
 # How far neighbours differ in log weight, and the most bins: while exploring, and in the end.
 _FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 240
-_MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD = 800_000, 100, 8
+_MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD, _LAST_AHEAD = 800_000, 100, 8, 2
 _DEPTH_WITHOUT_EXITS = 30.0
-# A bin of this importance matters; and it leads somewhere if that is so many times its weight.
-_MATTERS, _LEADS, _DEADLIER = 2e-3, 1000.0, 3.0
 _LOOKS, _LOOK_WORK, _MOST_SEEN, _LONG_LOOK = 12, 1e7, 60_000, 8.0
 # A well is tried with so many particles, for the longer of these times.
 _TRIED, _TRIED_RELAXATIONS, _TRIED_SEGMENTS = 32, 3.0, 16
@@ -79,6 +80,7 @@ class BinSurvey:
         """The `starts` have settled."""
         self._model, self._directions, self._stream = model, directions, stream
         self._work, self.per_bin = _MOST_WORK, _FIRST_PARTICLES
+        self._room, self._is_abandoned = _MOST_WORDS // model.width, False
         self._fewest_steps = max(model.sweep / 2, directions.steps)
         self.stratifier = Stratifier(model, one_bin(), max(4.0, 2 * self._fewest_steps))
         self._particles = self.stratifier.placed(starts, np.ones(len(starts)))
@@ -88,7 +90,12 @@ class BinSurvey:
         """An arm that was still growing when the work ran out."""
 
     def abandon(self) -> None:
-        self._work = 0.0
+        self._is_abandoned = True
+
+    def _spend(self, work: float) -> None:
+        if self._is_abandoned:
+            raise CancelledError
+        self._work -= work
 
     @property
     def sizes(self) -> tuple[float, float]:
@@ -117,40 +124,43 @@ class BinSurvey:
 
     def learn(self, most: int | None) -> BinLayout:
         """With at most so many bins."""
-        along, room = self._directions, _MOST_WORDS // self._model.width
-        ahead = max(_BINS_AHEAD // (4 * len(along.names)), _FEWEST_AHEAD)
-        earlier: list[Basin] = []
-        everyone = np.array([len(self._particles.rows)])
-        alone = self.stratifier.run(self._particles, everyone, 0.0, [8], self._stream)
-        self.ensemble = Ensemble.balanced(*alone[:2])
-        self._look(everyone)
-        has_gaps, labels = True, [Label(())]
-        for number in range(_MOST_PASSES + 1):
-            well = Basin(self._sample, self._lightest(has_gaps), self._trial)
-            has_gaps, growing = well.has_gaps(), list(well.growing(earlier))
-            if not growing and number:
-                break
-            if self._work <= 0 or number == _MOST_PASSES:
-                self.unfinished = self._route(growing[:1])
-                break
-            earlier.append(well)
-            star = _fitted(
-                partial(well.laid_out, along, ahead=ahead), _FIRST_RISE, min(_FIRST_BINS, room)
-            )
-            bins, labels = self._tabulated(star)
-            self._settle(bins, 3, True)
+        labels, has_gaps = self._explore()
+        along, room = self._directions, min(most or MOST_WELLS, MOST_WELLS)
+        rise, most = (_RISE / 8, most) if most else (_RISE, min(_USUAL_BINS, self._room))
         # The first such bins come from a rough sample, and serve to take a good one.
-        for ahead in _FEWEST_AHEAD // 4, 0:
-            wells = min(most or MOST_WELLS, MOST_WELLS)
-            well = Basin(self._wanted(labels), self._lightest(has_gaps), self._trial, wells)
-            least = _RISE / 8 if most else _RISE
-            lay_out = partial(well.laid_out, along, ahead=ahead)
-            bins, labels = self._tabulated(_fitted(lay_out, least, most or min(_USUAL_BINS, room)))
+        for ahead in _LAST_AHEAD, 0:
+            wanted = wanted_arms(self.stratifier, self.ensemble, labels, len(along.names))
+            sample = self._sample._replace(matters=wanted[self._sample_bins])
+            well = Basin(sample, self._lightest(has_gaps), self._trial, room)
+            star = _fitted(partial(well.laid_out, along, ahead=ahead), rise, most)
+            bins, labels = self._tabulated(star)
             if ahead:
                 self._settle(bins, 2, False, _LONG_LOOK)
         home = max((star for _, star in well.stars()), key=lambda star: star.weight).centre
         routes = [self._route([*well.turns_from(home, one.path), one.arm]) for one in labels]
         return self._layout(bins, 1)._replace(routes=tuple(routes))
+
+    def _explore(self) -> tuple[list[Label], bool]:
+        """The labels of the last pass's bins, and whether some wells are still not joined."""
+        everyone = np.array([len(self._particles.rows)])
+        alone = self.stratifier.run(self._particles, everyone, 0.0, [8], self._stream)
+        self.ensemble = Ensemble.balanced(*alone[:2])
+        self._look(everyone)
+        ahead = max(_BINS_AHEAD // (4 * len(self._directions.names)), _FEWEST_AHEAD)
+        has_gaps, labels, earlier = True, [Label(())], list[Basin]()
+        while True:
+            well = Basin(self._sample, self._lightest(has_gaps), self._trial)
+            has_gaps, growing = well.has_gaps(), list(well.growing(earlier))
+            if earlier and not growing:
+                return labels, has_gaps
+            if self._work <= 0 or len(earlier) == _MOST_PASSES:
+                self.unfinished = self._route(growing[:1])
+                return labels, has_gaps
+            earlier.append(well)
+            lay_out = partial(well.laid_out, self._directions, ahead=ahead)
+            star = _fitted(lay_out, _FIRST_RISE, min(_FIRST_BINS, self._room))
+            bins, labels = self._tabulated(star)
+            self._settle(bins, 3, True)
 
     def _trial(self, sample: Sample, direction: int) -> np.ndarray:
         """A `Trial`. Only the particles of the last look are at hand, and they count from 0."""
@@ -173,45 +183,6 @@ class BinSurvey:
             f"{names[k]} {'rises' if sign > 0 else 'falls'}" for k, sign in filter(None, turns)
         )
         return ", then ".join(dict.fromkeys(words)) or "from the well itself"
-
-    def _wanted(self, labels: list[Label]) -> Sample:
-        """The sample, with the arms that should reach each particle."""
-        solution, history = self.ensemble.solution, self.ensemble.history
-        matters, count = self._mattering(), len(self._directions.names)
-        wells = np.unique([str(one.path) for one in labels], return_inverse=True)[1]
-        gains = solution.importance / (solution.weights + 1e-300)
-        # A well's own gain is that of its heaviest bin. An arm leads where the gain is another.
-        own = np.zeros(wells.max() + 1)
-        order = np.argsort(solution.weights)
-        own[wells[order]] = gains[order]
-        changes = np.abs(gains - own[wells])
-        leads = changes > np.maximum(_LEADS, own[wells] / 3)
-        kills, time = history.by_bin[[KILLS, TIME]]
-        usual = np.bincount(wells, kills) / (np.bincount(wells, time) + 1e-300)
-        # A rough estimate can be far too low, so an arm that has met an exit is kept whole.
-        deadly = zip(labels, kills > _DEADLIER * usual[wells] * time, strict=True)
-        ends = {one[:2] for one, is_deadly in deadly if is_deadly and one.arm}
-        is_way_out = np.array([one[:2] in ends for one in labels])
-        leads, matters = leads | is_way_out, matters | is_way_out
-        leads[self.stratifier.rare[:, 1]] = True
-        leads |= count <= 2 or (solution.rate == 0 and self._model.can_be_killed)
-        used = {one[:2] for one, does in zip(labels, leads & matters, strict=True) if does}
-        wanted = np.zeros((len(labels), count, 2), bool)
-        every = list(itertools.product(range(count), (-1, 1)))
-        for place, (path, arm, _) in enumerate(labels):
-            for k, sign in [arm] if arm else every:
-                is_used = (path, (k, sign)) in used or k in dict(path)
-                wanted[place, k, int(sign > 0)] = is_used and matters[place]
-        return self._sample._replace(matters=wanted[self._sample_bins])
-
-    def _mattering(self) -> np.ndarray:
-        """Which bins do. Until an exit is found, all of them may."""
-        solution = self.ensemble.solution
-        if solution.rate == 0 and self._model.can_be_killed:
-            return solution.weights > 0
-        matters, ends = solution.importance > _MATTERS, self.stratifier.rare[:, 1]
-        matters[ends] |= self.ensemble.within_reach()[ends]
-        return matters
 
     def tune(self, star: Star | Bins) -> BinLayout:
         """For bins that are given."""
@@ -244,7 +215,7 @@ class BinSurvey:
             )
             particles, before = self.ensemble.particles, self.per_bin
             steps = better_steps(stratifier, self.ensemble, self._fewest_steps)
-            self._work -= work
+            self._spend(work)
             # Longer segments will climb more often anyway.
             most = before if steps > 2 * stratifier.steps else 4 * before
             self.per_bin = min(particles_needed(self.ensemble, explores), most)
@@ -265,7 +236,7 @@ class BinSurvey:
         )
         looks = int(np.clip(min(segments / 2, _MOST_SEEN / count), 3, span * _LOOKS))
         apart = max(int(segments / looks), 2)
-        matters, parts, seen = self._mattering(), [], list[Particles]()
+        matters, parts, seen = mattering(self.stratifier, self.ensemble), [], list[Particles]()
         for _ in range(looks):
             going.advance(apart - 1)
             before = self._directions.of(model, going.particles.rows)
@@ -275,11 +246,11 @@ class BinSurvey:
             parts.append((before, self._directions.of(model, rows), weights.copy(), bins.copy()))
             if sum(one.rows.size for one in seen) < _KEPT_WORDS:
                 seen.append(going.snapshot.part(matters[bins] | ~matters[bins].any()))
-        self._work -= work * looks * apart
+            self._spend(work * apart)
         before, after, weights, self._sample_bins = map(np.concatenate, zip(*parts, strict=True))
         if span > 1:
             self.ensemble = Ensemble.balanced(going.particles, going.flows.plus(history))
-            weights *= np.clip(self.ensemble.solution.factors, 1e-4, 1e4)[self._sample_bins]
+            weights *= self.ensemble.solution.bounded_factors[self._sample_bins]
         numbers = np.arange(len(after)) - len(after) + going.count
         everywhere = np.ones((*after.shape, 2), bool)
         self._sample = Sample(before, after, weights / weights.sum(), everywhere, numbers)

@@ -34,7 +34,7 @@ from flemingviot.runs.report import Findings
 _STARTS = 16
 # Fewer particles would mix sooner, but with far more variance for the work.
 _FIRST_ROWS = 64
-# A run begins with fewer if a segment, or the time to forget a start, would take more work than this.
+# A run begins with fewer if a segment, or a relaxation, would take more work than this.
 _FEWEST_ROWS, _SEGMENT_WORK, _RELAXATION_WORK = 20, 2.5e5, 3e6
 _BATCH_WORK, _SEGMENTS_PER_BATCH = 5e5, (3, 32)
 # The law within bins comes from snapshots, and is noisier than the rate.

@@ -10,8 +10,10 @@ import flemingviot as fv
 from cluster.streams import generator
 from flemingviot.methods.particles import assessment
 from flemingviot.methods.stratified import bins, stratifier
+from flemingviot.methods.stratified.barriers import Sample
 from flemingviot.methods.stratified.directions import Directions, directions
-from flemingviot.methods.stratified.stars import Basin, Sample
+from flemingviot.methods.stratified.stars import Basin
+from flemingviot.methods.stratified.survey import BinSurvey
 from flemingviot.methods.stratified.system import StratifiedSystem
 from flemingviot.models.epidemic.communities import communities
 from tests.support import exit_cases
@@ -177,3 +179,18 @@ def test_wells_on_the_way_are_right_in_shards_and_wrong_if_children_are_too_ligh
         stratifier.Iterations, "_plan_shedding", lambda *given: right(*given)._replace(channels=7)
     )
     assert score(fv.qsd(known.model, method="stratified", seed=1, effort=effort), known.rate) > 4
+
+
+@pytest.mark.slow
+def test_a_survey_that_is_cut_short_fails_the_run_of_a_table_too(monkeypatch):
+    matrix, options = fv.examples.single_well(8), {"method": "stratified", "seed": 1}
+    options |= {"progress": np.arange(41.0), "effort": fv.Effort(rtol=0.05, seconds=5)}
+    assert fv.qsd(matrix, **options).verdict == "converged"
+    explore = BinSurvey._explore
+
+    def cut_short(self):
+        self.unfinished = "x rises"
+        return explore(self)
+
+    monkeypatch.setattr(BinSurvey, "_explore", cut_short)
+    assert "ran out of time where x rises" in fv.qsd(matrix, **options).reasons[0]
