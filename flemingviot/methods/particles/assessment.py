@@ -41,7 +41,7 @@ _NO_MEAN = "The monitored observable is infinite or undefined at some states. Bo
 _LARGER = "Use more --particles, or leave them to the run and give it more --seconds."
 
 
-def beyond_noise(difference: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def beyond_noise(difference: np.ndarray | float, noise: np.ndarray | float) -> np.ndarray:
     """The share of a difference that this noise does not account for."""
     return np.sqrt(1 - np.fmin(noise / (np.abs(difference) + np.finfo(float).tiny), 1) ** 2)
 
@@ -157,7 +157,8 @@ def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessme
         found.reasons.append(f"The run at {check.rows:,} particles was too short. {longer}")
     elif check:
         other = _measure(system, check.history)
-        other = other._replace(errors=np.hypot(other.errors, system.resolution * other.features))
+        scales = np.append(other.features[0], np.ones(len(other.features) - 1))
+        other = other._replace(errors=np.hypot(other.errors, system.resolution * scales))
         _check_bias(system, measured, other, main, check, found)
     return found
 
@@ -210,10 +211,12 @@ def _allow_for_hidden_bias(
 ) -> None:
     """For what the sizes cannot show, given the `noise` of the difference between their rates."""
     difference, bias = found.check_rate - found.rate, found.bias
-    real = float(beyond_noise(np.array(difference), _NOTICEABLE_BIAS_SCORE * np.array(noise)))
-    if system.outgrows_bias and not main.earlier_rates:
-        found.bias, found.noticeable = (bias := bias * real), LARGEST_BIAS_SCORE
-    if not (system.is_plain or main.earlier_rates):  # Two sizes cannot tell how slowly it falls.
+    if not (system.is_plain or main.earlier_rates):
+        real = float(beyond_noise(difference, _NOTICEABLE_BIAS_SCORE * noise))
+        if system.outgrows_bias:
+            found.noticeable, bias = LARGEST_BIAS_SCORE, bias * real
+            real = float(beyond_noise(difference, LARGEST_BIAS_SCORE * noise))
+        # Two sizes cannot tell how slowly it falls.
         found.slowness = 1 + (_LARGEST_SLOWNESS - 1) * real
         found.bias = bias = bias * found.slowness
     time = np.prod(main.history.kept_batches().shape[1:]) * main.history.span

@@ -54,7 +54,8 @@ class ParticleSystem(abc.ABC):
     """The size at which a run that tunes itself begins."""
     shortest_batch = 0.0
     resolution = 0.0
-    """A relative difference between two sizes that is too small to count against the verdict."""
+    """A difference between two sizes that is too small to count against the verdict: as a share
+    of the rate, or of the whole law."""
     links_wells = False
     """Whether wells are weighed by the flow between them, and not by rebirth."""
     monitored: int | None = None
