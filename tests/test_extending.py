@@ -52,6 +52,7 @@ def scores(result, model):
     return abs(result.decay_rate - rate) / result.decay_rate_se, abs(x["mean"] - mean) / x["se"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", ["auto", "plain", "redraw", pytest.param("stratified", marks=pytest.mark.slow)]
 )
@@ -143,6 +144,7 @@ def test_the_new_method_runs_on_every_kind(kind):
     assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.1 * truth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "stratified", "redraw"])
 def test_a_crashed_run_resumes_to_the_same_result(method, monkeypatch, tmp_path):
     options = {"method": method, "seed": 1, "effort": fv.Effort(particles=32, time=60, replicas=2)}

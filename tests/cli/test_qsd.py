@@ -98,6 +98,7 @@ def test_a_store_that_lost_a_chunk_is_not_read_as_zeros(tmp_path):
         fv.load(tmp_path / "run.zarr")
 
 
+@pytest.mark.slow
 def test_on_a_terminal_a_bar_shows_and_ctrl_c_keeps_what_there_is(tmp_path):
     screen, terminal = pty.openpty()
     words = "qsd egg-crate --method plain --rtol 1e-9 --seconds 250 --json --out run.zarr"

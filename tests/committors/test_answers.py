@@ -86,6 +86,7 @@ def test_dirichlet_is_calibrated():
     assert calibration.calibration_p_value(experiment, overconfident) < calibration.SIGNIFICANCE
 
 
+@pytest.mark.slow
 @given(st.integers(3, 9), st.integers(0, 1000))
 def test_point_estimates_agree_with_deeptime(size, seed):
     counts = np.random.default_rng(seed).poisson(3, (size, size)) + np.roll(np.eye(size), 1, 1)
@@ -138,6 +139,7 @@ def test_paths_and_functions_come_from_the_same_draws():
     assert result.functions["back"]["mle"] == pytest.approx(2 / 9)
 
 
+@pytest.mark.slow
 def test_a_known_stationary_law_holds_in_every_draw():
     law = np.array([0.2, 0.3, 0.5])
     method, extras = fv.Reversible(10 * law), fv.Extras(keep_draws=20)
@@ -208,6 +210,7 @@ def test_intervals_cover_the_truth(name):
     assert coverage(chain, steps, 10, 40, reading=fv.Reading("effective"), **QUICK)[0] > 0.85
 
 
+@pytest.mark.slow
 def test_wrong_rules_do_not_cover():
     chain, steps = CHAINS["metastable, 21 states"]
     assert coverage(chain, steps, 1, 20, prior="flat", **QUICK)[0] < 0.5

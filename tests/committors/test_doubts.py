@@ -62,6 +62,7 @@ def test_a_rate_that_rests_on_few_crossings_is_noted(crossed):
     assert any("few crossings" in warning for warning in warnings) == (crossed == 1)
 
 
+@pytest.mark.slow
 def test_equilibrium_data_do_not_contradict_detailed_balance(shared_data):
     path = shared_data / "hp35" / "microstates.txt"
     result = run(path, 6, 1, lag=50, sampler="reversible", draws=40)

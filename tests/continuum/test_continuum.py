@@ -49,6 +49,7 @@ VARIANCE = oscillator(1, 1, 1)
 GAUSSIAN = stats.norm(0, math.sqrt(VARIANCE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REPORTED)
 def test_a_coarse_grid_gives_the_rate_of_the_continuum(name):
     model, truth, _ = REPORTED[name]

@@ -296,6 +296,7 @@ def test_consistency_takes_a_described_model():
     assert solved.decay_rate == pytest.approx(np.pi**2, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "rate"), [("swap", 3.0), ("ins", None)])
 def test_the_watched_members_of_pairs_are_the_forward_ones(method, rate):
     solved, pairs = solve({"model": DRIFTING_WALK}, ("", None), "tiny"), 5000

@@ -62,6 +62,7 @@ def test_particles_find_the_answer(way, monkeypatch):
     assert (abs(arrays["mean"].values - means) < 4 * arrays["mean_se"].values).all()
 
 
+@pytest.mark.slow
 @given(st.integers(1, 40), st.integers(0, 40), st.sampled_from([None, 50.0]))
 def test_channels_and_hazard_are_those_of_the_functions(first, second, bound):
     model = populations(floor=0, rate_bound=bound).build()
@@ -259,6 +260,7 @@ def test_show_and_resume_run_no_file_that_the_user_has_not_named(run, model_file
     assert_same(fv.load(store), unbroken)
 
 
+@pytest.mark.slow
 def test_under_another_python_a_run_resumes_only_on_the_users_word(tmp_path, monkeypatch):
     store = tmp_path / "run.zarr"
     with monkeypatch.context() as other_python:

@@ -100,6 +100,7 @@ def test_particles_agree_with_exact_and_not_with_a_wrong_rule(weights):
         assert misfit(found, fv.qsd(model(weights.T))) > 6
 
 
+@pytest.mark.slow
 def test_a_star_whose_hub_holds_many_tokens():
     found = plain(fv.Epidemic(graph=oracles.star_edges(80), infection=0.2))
     assert_agrees(found, *lumped_answer(oracles.star(80, 0.2)))
@@ -128,6 +129,7 @@ def test_the_longest_lived_part_of_a_graph_prevails():
     assert any("32 parts" in warning for warning in found.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [uneven(True), with_strong_edges()])
 def test_thousands_of_infected_nodes_follow_the_master_equation(weights):
     """So many tokens are drawn in batches. The graph is many copies of a small one."""

@@ -73,6 +73,7 @@ def test_options_for_matrices_are_not_ignored():
         fv.qsd(RING, absorbing=[3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "stratified"])
 def test_observables_histograms_marginals_and_samples_follow_the_exact_law(method):
     truth = fv.qsd(RING, method="exact")
@@ -140,6 +141,7 @@ def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
     assert "too rare to have been sampled" in " ".join(hidden.reasons)
 
 
+@pytest.mark.slow
 def test_a_population_that_grows_for_ever_ends_in_time_and_is_told_so(clock):
     clock.tick = 0.05
     reactions = [{"equation": "X -> 2 X", "rate": 1.3}, {"equation": "X -> 0", "rate": 1}]

@@ -359,6 +359,7 @@ def test_the_summary_lists_the_states_that_a_file_gave(saved):
     assert result.read.endswith("target: 40, 50")
 
 
+@pytest.mark.slow
 def test_the_summary_says_what_was_read_and_a_store_keeps_it(saved, tmp_path):
     path = saved("Measured in May//note,k,from,to/x,1,a,b/y,2,b,a/z,3,b,c")
     killing = saved("state,rate/a,0.5", "killing.csv")

@@ -49,6 +49,7 @@ RUNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path, monkeypatch):
     unbroken, store = RUNS[name](), tmp_path / "run.zarr"
@@ -71,6 +72,7 @@ def test_a_lost_worker_costs_only_the_work_since_the_checkpoint(resources, tmp_p
         RUNS["dirichlet"](out=tmp_path / "again.zarr", resources=resources)
 
 
+@pytest.mark.slow
 def test_a_finished_run_can_be_lengthened(tmp_path):
     short = RUNS["plain"](out=tmp_path / "a")
     longer = fv.resume(tmp_path / "a", time=200)
@@ -141,6 +143,7 @@ def test_a_live_store_can_be_shown_but_not_written_by_another(command, tmp_path)
         assert crashes.kill_after(process, 0)
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_a_message_and_spares_the_checkpoint(tmp_path):
     private = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
     mount = "mkdir -p disk && mount -t tmpfs -o size=600k none disk"

@@ -44,8 +44,7 @@ def estimate(
         other = estimator.estimates(other_tally)
         # Only what is not noise is scaled up for a bias that falls slowly.
         noise = errors * np.sqrt(1 + estimator.mass(tally) / estimator.mass(other_tally))
-        real = assessment.beyond_noise(other - laws, noise)
-        slowness = (1 + (found.slowness - 1) * real) * (real if system.outgrows_bias else 1)
+        slowness = 1 + (found.slowness - 1) * assessment.beyond_noise(other - laws, noise)
         errors = np.hypot(errors, slowness * assessment.bias_of(laws, other, main, check))
     rates = history.batches[:, :, :1].reshape(-1, len(history.remaining)).T
     times = history.origin + history.span * np.arange(1, len(history.batches) + 1)

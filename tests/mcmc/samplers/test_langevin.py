@@ -78,6 +78,7 @@ def test_self_tuning_sampler_is_calibrated(make, right):
     assert (calibration_p_value(dirichlet_rows(prior, 15), make, thin=3) > SIGNIFICANCE) == right
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "right"), [(BoxedLangevin, True), (AsPrinted, False)])
 def test_algorithm_9_is_calibrated_only_once_corrected(kind, right):
     def experiment(stream):

@@ -53,6 +53,7 @@ def test_the_answer_is_right_with_no_energy_and_no_parallel_moves(no_energy):
     assert max(scores("ins", CASE | {"birth": 0.0})) < 4
 
 
+@pytest.mark.slow
 def test_weights_that_favour_the_wrong_member_fail(monkeypatch):
     right = slots.forward_shares
     monkeypatch.setattr(slots, "forward_shares", lambda laws, tilt: right(laws, -tilt))

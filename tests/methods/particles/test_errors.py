@@ -51,6 +51,7 @@ def test_a_fixed_size_owns_up_to_a_bias_that_falls_slowly(monkeypatch):
     assert scores().mean() > 3
 
 
+@pytest.mark.slow
 def test_an_event_that_no_particle_met_is_not_known_to_be_impossible():
     model = network({"X": 10}, None, ("0 -> X", 10.0), ("X -> 0", 1.0), observables={"a": "X > 34"})
     effort = fv.Effort(particles=64, time=100, check=False)

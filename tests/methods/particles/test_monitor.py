@@ -21,6 +21,7 @@ def test_an_exact_answer_has_variances():
     assert fv.qsd(QUEUE, monitor="X").variances["X"]["mean"] == pytest.approx(40, rel=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", pytest.param("stratified", marks=pytest.mark.slow)])
 def test_the_verdict_is_about_the_observable_and_the_rate_is_a_bound(method):
     result = fv.qsd(QUEUE, method=method, monitor="excess", seed=1)
@@ -40,6 +41,7 @@ def test_without_it_no_exit_means_no_verdict_and_a_mean_square_is_no_variance(mo
     assert score(result.variances["X"], 40) > 4
 
 
+@pytest.mark.slow
 def test_a_monitored_run_resumes(tmp_path):
     options = {"method": "plain", "monitor": "X", "seed": 1, "out": tmp_path / "run"}
     first = fv.qsd(QUEUE, **options)

@@ -93,6 +93,7 @@ def test_threads_do_not_change_the_numbers():
     assert np.array_equal(one.qsd, two.qsd)
 
 
+@pytest.mark.slow
 def test_traffic_does_not_grow_with_the_particles():
     shard = system_of(read_chain(examples.sis()), "ins").sharded(1)
 

@@ -67,6 +67,7 @@ def test_weights_are_those_of_where_time_is_spent_and_not_of_where_flights_begin
     assert abs(result.bin_weight.max() - 10 / 11) < 4 * result.bin_weight_se.max() < 0.01
 
 
+@pytest.mark.slow
 def test_every_short_run_keeps_all_three_wells_connected():
     """Slopes that few particles climb can break, and leave λ wrong by powers of ten."""
     effort = fv.Effort(particles=100, time=1000, replicas=1, check=False)
@@ -75,6 +76,7 @@ def test_every_short_run_keeps_all_three_wells_connected():
         assert 0.7 < result.decay_rate / 1.56984772e-10 < 1.4
 
 
+@pytest.mark.slow
 def test_without_reweighting_the_wells_keep_the_weights_that_they_began_with(monkeypatch):
     solve = coarse.solve
 
@@ -98,6 +100,7 @@ def test_without_making_up_for_killed_weight_the_rate_is_wrong(monkeypatch):
     assert score(stratified(matrix, effort, bins=1), truth) > 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"progress": lambda state: state % 15}, {"bins": 2}],
@@ -142,6 +145,7 @@ def test_bias_in_the_particles_per_bin_is_noticed():
     assert "biased" in " ".join(result.reasons)
 
 
+@pytest.mark.slow
 def test_shards_pool_their_flows_and_threads_change_nothing():
     matrix = examples.three_wells(0.2)
     effort = fv.Effort(particles=96, time=3000, shards=3, replicas=2, check=False)

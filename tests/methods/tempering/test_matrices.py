@@ -46,6 +46,7 @@ def worst_score(result, law):
     return np.max(np.abs(result.law - law) / result.law_se)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "rungs"), [("metropolis", None), ("tempering", 5), ("infinite", 3), ("infinite", 7)]
 )

@@ -82,6 +82,7 @@ def test_channels_that_make_the_same_jump_are_summed(unlisted):
     assert result.observables["total"]["se"] < 0.06
 
 
+@pytest.mark.slow
 def test_tempering_exposes_metropolis_chains_that_are_stuck_alike(unlisted, monkeypatch):
     def in_one_well(self, chain, rungs, stream):
         return self._starts.taken(np.full(rungs, self._starts.rows.sum(axis=1).argmax()))
@@ -183,6 +184,7 @@ def test_a_far_well_is_found_without_a_list(short_lists):
     assert result.observables["X"]["se"] < 30
 
 
+@pytest.mark.slow
 def test_far_wells_of_like_weight_do_not_converge(short_lists):
     model, law = switch(2000, 547.5, "YZ")
     assert 0.01 < law[:500].sum() < 0.99
