@@ -53,11 +53,13 @@ class TunedJob(abc.ABC):
 
     def snapshot(self) -> dict[str, Any]:
         """A subclass adds its own state, and restores that before it calls `restore` here."""
-        return {"done": self._done, "progress": self.progress}
+        return {"done": self._done, "progress": self.progress, "rtol": self.budget.rtol}
 
     def restore(self, state: dict[str, Any]) -> None:
         """A run that was done decides again, as it may since have been asked for more."""
-        self._done, self.progress = False, state.get("progress", 0.0)
+        self._done, rtol = False, self.budget.rtol
+        if self.budget.length is None and "progress" in state:
+            self.progress = state["progress"] * (rtol / state["rtol"]) ** 2
         if state["done"]:
             self.decide()
 

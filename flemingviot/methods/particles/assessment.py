@@ -75,6 +75,8 @@ class Assessment:
     """The standard deviation of a monitored observable, whose mean is then the `rate`."""
     noticeable: float = _NOTICEABLE_BIAS_SCORE
     """The `bias_score` that calls for more particles."""
+    likely_bias: float = 0.0
+    """Where `bias` holds only what is plain: its size, less once its noise and not twice."""
 
     @property
     def scale(self) -> float:
@@ -96,7 +98,7 @@ class Assessment:
     @property
     def grossly_biased(self) -> bool:
         """Whether the two sizes are too far apart for the bias to be falling as 1/N yet."""
-        return abs(self.bias) / self.slowness > _WIDEST_BIAS * self.scale
+        return max(abs(self.bias) / self.slowness, self.likely_bias) > _WIDEST_BIAS * self.scale
 
     @property
     def mixed(self) -> bool:
@@ -156,10 +158,7 @@ def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessme
     if check and (not can_judge(check) or history.has_burnt_in > check.history.has_burnt_in):
         found.reasons.append(f"The run at {check.rows:,} particles was too short. {longer}")
     elif check:
-        other = _measure(system, check.history)
-        scales = np.append(other.features[0], np.ones(len(other.features) - 1))
-        other = other._replace(errors=np.hypot(other.errors, system.resolution * scales))
-        _check_bias(system, measured, other, main, check, found)
+        _check_bias(system, measured, _measure(system, check.history), main, check, found)
     return found
 
 
@@ -214,6 +213,7 @@ def _allow_for_hidden_bias(
     if not (system.is_plain or main.earlier_rates):
         real = float(beyond_noise(difference, _NOTICEABLE_BIAS_SCORE * noise))
         if system.outgrows_bias:
+            found.likely_bias = abs(bias) * float(beyond_noise(difference, noise))
             found.noticeable, bias = LARGEST_BIAS_SCORE, bias * real
             real = float(beyond_noise(difference, LARGEST_BIAS_SCORE * noise))
         # Two sizes cannot tell how slowly it falls.
@@ -238,6 +238,8 @@ def _check_bias(
     errors = np.hypot(measured.errors, other.errors)
     # A region that is seldom visited has an error too skewed to score.
     seen = errors < WIDEST_SAMPLING_ERROR * measured.features
+    scales = np.append(other.features[0], np.ones(len(errors) - 1))
+    errors = np.hypot(errors, system.resolution * scales)
     rate_score = largest_score(differences[:1], errors[:1])
     law_score = largest_score(differences[seen], errors[seen]) / _REGION_ALLOWANCE
     found.bias_score = max(rate_score, law_score)

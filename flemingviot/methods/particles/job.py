@@ -101,7 +101,7 @@ class ParticleJob(TunedJob):
         if self.effort.time is not None:
             return self._burning_in(level) or level.history.clock < self.effort.time * (1 - 1e-9)
         # A check that was once the main level starts out ahead, and waits.
-        share = 0.5 if self.system.outgrows_bias else 1.0
+        share = 0.5 if self.system.outgrows_bias and level.history.has_burnt_in else 1.0
         return level is self.main or level.history.clock <= share * self.main.history.clock
 
     def orders(self) -> Plan:

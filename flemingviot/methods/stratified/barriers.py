@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
 
 Trial = Callable[[Sample, int], np.ndarray]
-"""Where along a direction some of these get to, left alone for a while. NaN if they are killed."""
+"""Where along a direction some of these get to, left alone for a while; NaN if killed there."""
 
 
 def _barrier(

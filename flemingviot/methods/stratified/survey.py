@@ -165,17 +165,21 @@ class BinSurvey:
     def _trial(self, sample: Sample, direction: int) -> np.ndarray:
         """A `Trial`. Only the particles of the last look are at hand, and they count from 0."""
         model, sample = self._model, sample.part(sample.numbers >= 0)
-        later = np.full(_TRIED, np.nan)
-        if len(sample.numbers):
-            steps = _TRIED_RELAXATIONS * self._directions.relaxations[direction]
-            alone = Stratifier(
-                model, one_bin(), max(steps, _TRIED_SEGMENTS * self.stratifier.steps)
-            )
-            starts = alone.placed(self._particles.rows[sample.numbers], sample.weights)
-            ends = alone.run(starts, np.array([_TRIED]), 0.0, [1], self._stream)
-            if ends[1].moves.sum():
-                later[: len(ends[0].rows)] = self._directions.of(model, ends[0].rows)[:, direction]
-        return later
+        if not len(sample.numbers):
+            return np.array([np.nan])
+        usual = self.stratifier.steps
+        steps = max(
+            _TRIED_RELAXATIONS * self._directions.relaxations[direction], _TRIED_SEGMENTS * usual
+        )
+        # Kills at the rate of the whole do not count against a well, and so must be few.
+        deaths = self.ensemble.solution.rate * self._duration * steps / usual
+        alone = Stratifier(model, one_bin(), steps / max(deaths, 1))
+        starts = alone.placed(self._particles.rows[sample.numbers], sample.weights)
+        ends, flows, _ = alone.run(starts, np.array([_TRIED]), 0.0, [1], self._stream)
+        self._spend(_TRIED * alone.segment_cost(starts))
+        later = self._directions.of(model, ends.rows)[: None if flows.moves.sum() else 0, direction]
+        lost = round(_TRIED * math.exp(-min(deaths, 1))) - len(later)
+        return np.append(later, np.full(max(lost, 0), np.nan))
 
     def _route(self, turns: Sequence[Turn | None]) -> str:
         names = self._directions.names
