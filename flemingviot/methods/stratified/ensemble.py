@@ -10,8 +10,9 @@ from flemingviot.methods.stratified.kernels import LAUNCHED, TIME, Flows
 _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 # So many full bins are spread as φ is, for the sake of the observables.
 _FOR_THE_LAW = 3
-# So many should climb from a bin in each segment; and this share of them if it adds little noise.
-_CLIMBERS, _LEAST_CLIMBING = 2.0, 0.3
+# So many should climb from a bin in each segment; fewer if it adds little noise, and a full bin
+# has less than plenty.
+_CLIMBERS, _PLENTY = 2.0, 64
 CROSSING_SHARE = 0.45
 """The share of segments that should end in another bin."""
 _MOST_SEGMENTS = 8.0
@@ -87,7 +88,7 @@ class Ensemble(NamedTuple):
         safe = _SAFE_SHARE * np.minimum(solution.importance, 1) + _FOR_THE_LAW * solution.weights
         # With too few to send one up at every segment, the way over a barrier would break.
         steep = np.where(climbs > 0, _CLIMBERS / (most * climbs + 1e-300), _SAFE_SHARE)
-        steep *= 1 if explores else np.clip(np.sqrt(best), _LEAST_CLIMBING, 1)
+        steep *= 1 if explores else np.minimum(np.maximum(np.sqrt(best), most / _PLENTY), 1)
         shares = np.max([best, safe, steep * self.within_reach()], axis=0)
         shares[explores & (self.within_reach() | (solution.weights == 0))] = 1
         return np.maximum(np.ceil(most * np.clip(shares, _SMALLEST_SHARE, 1)), 2).astype(np.int64)
