@@ -286,3 +286,12 @@ def test_a_chain_of_2000_species_runs_or_is_refused(monkeypatch):
     effort = fv.Effort(particles=16, time=30, replicas=4, check=False)
     first = fv.qsd(model, seed=1, effort=effort).observables["X0"]
     assert abs(first["mean"] - 1) < 4 * first["se"] < 0.5
+
+
+@pytest.mark.parametrize(
+    ("propensity", "is_guarded"), [("X + X^2 / 5", False), ("X + 1", True), ("X^0", True)]
+)
+def test_only_a_loss_that_could_happen_at_zero_is_guarded(propensity, is_guarded):
+    steps = [{"equation": "0 -> X", "rate": 1}, {"equation": "X -> 0", "propensity": propensity}]
+    model = fv.Reactions(initial={"X": 3}, reactions=steps, absorbing="X > 9").build()
+    assert any(channel.faults for channel in model.network.channels) == is_guarded
