@@ -19,6 +19,8 @@ from tests.support.own_model import populations
 from tests.support.ray_network import private_network
 from tests.support.toy_model import Autoregression, AutoregressionModel
 
+pytestmark = pytest.mark.slow
+
 COMMON, RARE = (
     Autoregression(left=-2.0, right=2.5),
     Autoregression(left=-9.0, right=6.0, memory=0.97),
@@ -52,10 +54,7 @@ def scores(result, model):
     return abs(result.decay_rate - rate) / result.decay_rate_se, abs(x["mean"] - mean) / x["se"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "method", ["auto", "plain", "redraw", pytest.param("stratified", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("method", ["auto", "plain", "redraw", "stratified"])
 def test_the_new_kind_needs_no_tuning(method):
     result = fv.qsd(COMMON, method=method, seed=1)
     assert (result.verdict, result.method) == ("converged", method.replace("auto", "plain"))
@@ -64,7 +63,6 @@ def test_the_new_kind_needs_no_tuning(method):
     assert result.x_histogram.sum() == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.slow
 def test_a_rare_exit_of_the_new_kind_is_found_by_bins():
     result = fv.qsd(RARE, seed=1, effort=fv.Effort(rtol=0.03, replicas=4))
     assert (result.verdict, result.method) == ("converged", "stratified")
@@ -88,7 +86,6 @@ class Hopping(AutoregressionModel):
         return Segments(states, steps * self.time_step, exits, int(steps.sum()))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("method", "module"), [("plain", segments), ("stratified", stratifier)])
 def test_a_chain_of_period_two_is_not_kept_in_lockstep(method, module, monkeypatch):
     def worst_score():
@@ -118,7 +115,6 @@ def as_if_in_continuous_time(model):
     return SimpleNamespace(advance=model.advance, time_step=0.0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "wrong"),
     [("plain", without_the_step_of_an_exit), ("stratified", as_if_in_continuous_time)],
@@ -134,7 +130,6 @@ def test_in_shards_too_the_rate_is_one_over_the_mean_life(method, wrong, monkeyp
     assert rate_score() > 4
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_new_method_runs_on_every_kind(kind):
     model = KINDS[kind]()
@@ -144,7 +139,6 @@ def test_the_new_method_runs_on_every_kind(kind):
     assert abs(result.decay_rate - truth) < 4 * result.decay_rate_se < 0.1 * truth
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "stratified", "redraw"])
 def test_a_crashed_run_resumes_to_the_same_result(method, monkeypatch, tmp_path):
     options = {"method": method, "seed": 1, "effort": fv.Effort(particles=32, time=60, replicas=2)}
@@ -178,7 +172,6 @@ def test_a_method_that_needs_more_of_a_model_says_so(call, method, message):
         call(COMMON, method=method)
 
 
-@pytest.mark.slow
 def test_ray_changes_none_of_their_numbers(tmp_path):
     with private_network(tmp_path) as network:
         ran = network.run(sys.executable, "-m", toy_runs.__name__)

@@ -29,6 +29,8 @@ from tests.support import ROOT
 from tests.support.crashes import EVERY_ROUND, Crash, assert_same, fail_in_round
 from tests.support.own_model import populations, truth
 
+pytestmark = pytest.mark.slow
+
 ONE_THREAD = fv.Resources(threads=1)
 CASE = {"birth": 0.3, "floor": 0, "hunting": 0.05, "cap": 8, "kinds": 4}
 SHORT = fv.Effort(particles=16, time=20, replicas=2, check=False)
@@ -38,7 +40,6 @@ def plain(model, effort=SHORT, **options):
     return fv.qsd(model, method="plain", seed=1, effort=effort, resources=ONE_THREAD, **options)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", [{"kinds": 1, "birth": 0.3}, CASE | {"kinds": 2}])
 def test_exact_lists_or_truncates_the_states(case):
     result, (decay, means) = fv.qsd(populations(**case), method="exact"), truth(**case)
@@ -46,7 +47,6 @@ def test_exact_lists_or_truncates_the_states(case):
     assert result.to_xarray()["mean"].values == pytest.approx(means, rel=1e-6)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["every rate", "bound", "bound, counting absorptions"])
 def test_particles_find_the_answer(way, monkeypatch):
     description = populations(rate_bound=None if way == "every rate" else 8.0, **CASE)
@@ -62,7 +62,6 @@ def test_particles_find_the_answer(way, monkeypatch):
     assert (abs(arrays["mean"].values - means) < 4 * arrays["mean_se"].values).all()
 
 
-@pytest.mark.slow
 @given(st.integers(1, 40), st.integers(0, 40), st.sampled_from([None, 50.0]))
 def test_channels_and_hazard_are_those_of_the_functions(first, second, bound):
     model = populations(floor=0, rate_bound=bound).build()
@@ -225,7 +224,6 @@ def test_a_stored_model_has_its_code_only_from_the_file_that_the_user_names(mode
         restored(description, f"{moved}:populations")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "run",
     [
@@ -260,7 +258,6 @@ def test_show_and_resume_run_no_file_that_the_user_has_not_named(run, model_file
     assert_same(fv.load(store), unbroken)
 
 
-@pytest.mark.slow
 def test_under_another_python_a_run_resumes_only_on_the_users_word(tmp_path, monkeypatch):
     store = tmp_path / "run.zarr"
     with monkeypatch.context() as other_python:

@@ -19,6 +19,8 @@ from flemingviot.models.jumps import FEATURES, HAZARD, RATE_BOUND
 from flemingviot.models.process import KILLED, MOVED
 from tests.support.diffusion_cases import axis
 
+pytestmark = pytest.mark.slow
+
 SHARED = {
     "axes": {
         "x": axis(-1, 1, "n + 4", ["absorbing", "reflecting"]),
@@ -84,7 +86,6 @@ def ranks(model, chain, rows):
     return np.searchsorted(chain.live, np.ravel_multi_index(rows.T, model.chain.shape))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("force", FORCES)
 def test_every_rate_is_that_of_the_listing(force):
     model = described_by(force).build()
@@ -101,7 +102,6 @@ def test_every_rate_is_that_of_the_listing(force):
     np.testing.assert_allclose(found[:, FEATURES], model.measure(rows), atol=1e-12)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("force", FORCES)
 @pytest.mark.parametrize("table", ["rates", "intervals", "tracked"])
 def test_steps_follow_the_rates(force, table, monkeypatch):
@@ -134,7 +134,6 @@ def test_steps_follow_the_rates(force, table, monkeypatch):
         assert min(worst_score(held[..., 0]), worst_score(held[..., 1])) > 4
 
 
-@pytest.mark.slow
 def test_particles_on_the_process_agree_with_exact(monkeypatch):
     truth = fv.qsd(described_by("potential"), method="exact")
     monkeypatch.setattr(DiffusionModel, "most_tabulated_states", 0)

@@ -20,6 +20,8 @@ from flemingviot.models.kinds import restored
 from flemingviot.runs.migrations import reader
 from tests.support import epidemic_oracles as oracles
 
+pytestmark = pytest.mark.slow
+
 ONE_THREAD = fv.Resources(threads=1)
 
 
@@ -86,7 +88,6 @@ def test_exact_agrees_with_the_lumped_chains(edges, lumped):
     assert found == pytest.approx(lumped_answer(lumped), rel=1e-9)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("weights", [uneven(False), uneven(True), with_strong_edges()])
 def test_particles_agree_with_exact_and_not_with_a_wrong_rule(weights):
     def model(graph):
@@ -100,7 +101,6 @@ def test_particles_agree_with_exact_and_not_with_a_wrong_rule(weights):
         assert misfit(found, fv.qsd(model(weights.T))) > 6
 
 
-@pytest.mark.slow
 def test_a_star_whose_hub_holds_many_tokens():
     found = plain(fv.Epidemic(graph=oracles.star_edges(80), infection=0.2))
     assert_agrees(found, *lumped_answer(oracles.star(80, 0.2)))
@@ -129,7 +129,6 @@ def test_the_longest_lived_part_of_a_graph_prevails():
     assert any("32 parts" in warning for warning in found.warnings)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("weights", [uneven(True), with_strong_edges()])
 def test_thousands_of_infected_nodes_follow_the_master_equation(weights):
     """So many tokens are drawn in batches. The graph is many copies of a small one."""

@@ -11,6 +11,8 @@ from benchmarks.rare_problems import problems
 from tests.support import epidemic_oracles
 from tests.support.crashes import EVERY_ROUND, Crash, assert_same, fail_in_round
 
+pytestmark = pytest.mark.slow
+
 WELL = """\
 kind = "diffusion"
 potential = "x**2 / 2"
@@ -73,7 +75,6 @@ def test_options_for_matrices_are_not_ignored():
         fv.qsd(RING, absorbing=[3])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "stratified"])
 def test_observables_histograms_marginals_and_samples_follow_the_exact_law(method):
     truth = fv.qsd(RING, method="exact")
@@ -105,7 +106,6 @@ def test_a_histogram_can_be_given_and_what_it_misses_is_reported(tmp_path):
     assert f"{1 - inside:.0%} of the law lies outside" in " ".join(result.warnings)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "time"),
     [("SIS, star of 101", 20), ("`toggle-switch`", 10), ("`double-well`, 5 dimensions", 1)],
@@ -119,7 +119,6 @@ def test_stratified_finds_its_own_bins_for_a_rare_exit(name, time):
     assert result.decay_rate_se < 0.15 * truth.decay_rate
 
 
-@pytest.mark.slow
 def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
     reactions = [
         {"equation": "X -> 2 X", "propensity": "max(0, 2 * X * (1 - X / 100))"},
@@ -141,7 +140,6 @@ def test_an_exit_behind_a_rare_mutation_is_never_passed_over():
     assert "too rare to have been sampled" in " ".join(hidden.reasons)
 
 
-@pytest.mark.slow
 def test_a_population_that_grows_for_ever_ends_in_time_and_is_told_so(clock):
     clock.tick = 0.05
     reactions = [{"equation": "X -> 2 X", "rate": 1.3}, {"equation": "X -> 0", "rate": 1}]
@@ -177,7 +175,6 @@ def test_a_model_resumes_without_its_files_to_the_same_numbers(
     assert_same(fv.resume(store), unbroken)
 
 
-@pytest.mark.slow
 def test_one_command_gives_each_nodes_probability_with_a_store_and_a_plot(command, tmp_path):
     options = "--rtol", 0.05, "--seed", 1, "--out", "run.zarr", "--plot", "run.png", "--json"
     ran = command("qsd", "epidemic", *options)

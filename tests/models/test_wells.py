@@ -12,6 +12,8 @@ from flemingviot.models.well_search import WellSearch
 from tests.support.crashes import EVERY_ROUND, Crash, assert_same, fail_in_round
 from tests.support.reaction_cases import cubic, network, refuge, seir, switch
 
+pytestmark = pytest.mark.slow
+
 BRIEF = fv.Effort(particles=64, time=80, replicas=4, check=False)
 
 
@@ -29,7 +31,6 @@ def assert_right(result, case):
     assert abs(found["mean"] - case.means["X"]) < 4 * found["se"] < 0.1 * case.means["X"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("near", "far"), [(2, 0.2), (0.2, 2), (2, 1), (1, 2)])
 def test_rebirth_finds_the_well_that_lasts_longest(near, far):
     case = refuge(near, far)
@@ -45,7 +46,6 @@ def test_without_the_search_the_same_run_is_confidently_wrong(monkeypatch):
     assert result.decay_rate == pytest.approx(2 / 1.2, rel=0.05)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["stratified", "swap", "ins"])
 def test_the_other_methods_answer_the_same_question(method, monkeypatch):
     monkeypatch.setattr("flemingviot.methods.fleming_viot.method._MOST_PAIRED_STATES", 1000)
@@ -53,7 +53,6 @@ def test_the_other_methods_answer_the_same_question(method, monkeypatch):
     assert_right(fv.qsd(case.model, method=method, seed=1, effort=BRIEF), case)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 4])
 @pytest.mark.parametrize(("high", "threshold"), [(3000, 1000), (300, 100)])
 def test_a_well_that_cannot_be_weighed_is_named(high, threshold, replicas):
@@ -63,7 +62,6 @@ def test_a_well_that_cannot_be_weighed_is_named(high, threshold, replicas):
     assert named(result) == pytest.approx([10, high + 10], rel=0.03, abs=3)
 
 
-@pytest.mark.slow
 def test_a_well_is_found_180_000_jumps_away():
     model, _, means = cubic()
     effort = fv.Effort(particles=8, time=0.05, replicas=2, check=False)
@@ -72,7 +70,6 @@ def test_a_well_is_found_180_000_jumps_away():
     assert named(result)[-1] == pytest.approx(means["X"], rel=0.02)
 
 
-@pytest.mark.slow
 def test_own_models_are_searched_too_though_no_observable_shows_the_wells():
     def rate(state, move):
         return 1.0 * state[0] if move else 900.0 if state[0] > 400 else 10.0
@@ -100,7 +97,6 @@ def test_bins_must_hold_a_well_unless_it_is_seen_to_die_sooner():
     assert Weighing(doomed, np.array([0.0, 1.0]), 1e-45, str).reasons(True, False) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("was_searched", [True, False])
 def test_wells_are_known_after_a_resume(was_searched, tmp_path, monkeypatch):
     case, store = refuge(2, 0.2), tmp_path / "run.zarr"
@@ -132,7 +128,6 @@ def test_ordinary_models_have_one_well_and_do_not_grow():
     assert [model.build().find_wells() for model in models] == [()] * len(models)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("births", [("X -> 2 X", 1.02), ("X -> 2 X", "where(X > 500, 2, 0.5) * X")])
 def test_growth_is_caught_however_slow_and_wherever_it_begins(births):
     model = network({"X": 5}, "X == 0", births, ("X -> 0", 1.0))
@@ -152,14 +147,12 @@ def test_a_well_is_found_millions_of_jumps_away_unless_it_is_walled_off(absorbin
 FAR_BIRTHS, FAR_DEATHS = "1 + 0.5*X + X^2/1e6", ("X -> 0", "X + X^3/1e13")
 
 
-@pytest.mark.slow
 def test_a_far_well_is_found_though_its_reaction_cannot_fire_at_first():
     reactions = ("0 -> X", f"G * ({FAR_BIRTHS})"), FAR_DEATHS, ("0 -> G", "G == 0")
     wells = network({"X": 2, "G": 0}, None, *reactions).build().find_wells()
     assert [well.row[0] for well in wells[1:]] == pytest.approx([9_472_132], rel=1e-3)
 
 
-@pytest.mark.slow
 def test_a_far_well_is_found_among_800_other_reactions():
     others = [f"Y{k}" for k in range(400)]
     reactions = [(equation, 0.01) for y in others for equation in (f"0 -> {y}", f"{y} -> 0")]
@@ -168,7 +161,6 @@ def test_a_far_well_is_found_among_800_other_reactions():
     assert model.find_wells()[1].row[0] == pytest.approx(3010, rel=0.1)
 
 
-@pytest.mark.slow
 def test_gibbs_names_a_well_that_no_probe_could_reach(tmp_path):
     model = network({"X": 2}, None, ("0 -> X", FAR_BIRTHS), FAR_DEATHS)
     result = fv.gibbs(model, seed=1, out=tmp_path / "run")

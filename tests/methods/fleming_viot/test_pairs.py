@@ -14,6 +14,8 @@ from flemingviot.models.custom.model import CustomModel
 from flemingviot.runs.prepared import Prepared
 from tests.support.own_model import populations, truth
 
+pytestmark = pytest.mark.slow
+
 CASE = {"birth": 0.3, "floor": 0, "hunting": 0.05}
 
 
@@ -42,18 +44,15 @@ def scores(method, case=CASE, **effort):
     ) / total["se"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("method", "shards"), [("ins", 1), ("swap", 1), ("ins", 4)])
 def test_the_answer_is_right(method, shards):
     assert max(scores(method, shards=shards)) < 4
 
 
-@pytest.mark.slow
 def test_the_answer_is_right_with_no_energy_and_no_parallel_moves(no_energy):
     assert max(scores("ins", CASE | {"birth": 0.0})) < 4
 
 
-@pytest.mark.slow
 def test_weights_that_favour_the_wrong_member_fail(monkeypatch):
     right = slots.forward_shares
     monkeypatch.setattr(slots, "forward_shares", lambda laws, tilt: right(laws, -tilt))

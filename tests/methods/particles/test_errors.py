@@ -89,6 +89,7 @@ def test_a_run_that_has_not_settled_stays_within_its_ranges(monkeypatch):
         assert_within_ranges(run())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["matrix", "strata", "epidemic"])
 def test_error_bands_stay_within_their_ranges(kind):
     ring = fv.Epidemic(graph=[(0, 1), (1, 2), (2, 0)], infection=1)

@@ -6,6 +6,8 @@ import pytest
 import flemingviot as fv
 from flemingviot.models.measures import Measures
 
+pytestmark = pytest.mark.slow
+
 STEPS = [{"equation": "0 -> X", "rate": 40}, {"equation": "X -> 0", "rate": 1}]
 # Its law is Poisson's, and it dies out at a rate of about 1e-16.
 QUEUE = fv.Reactions(
@@ -21,8 +23,7 @@ def test_an_exact_answer_has_variances():
     assert fv.qsd(QUEUE, monitor="X").variances["X"]["mean"] == pytest.approx(40, rel=1e-7)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["plain", pytest.param("stratified", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["plain", "stratified"])
 def test_the_verdict_is_about_the_observable_and_the_rate_is_a_bound(method):
     result = fv.qsd(QUEUE, method=method, monitor="excess", seed=1)
     assert result.verdict == "converged"
@@ -41,7 +42,6 @@ def test_without_it_no_exit_means_no_verdict_and_a_mean_square_is_no_variance(mo
     assert score(result.variances["X"], 40) > 4
 
 
-@pytest.mark.slow
 def test_a_monitored_run_resumes(tmp_path):
     options = {"method": "plain", "monitor": "X", "seed": 1, "out": tmp_path / "run"}
     first = fv.qsd(QUEUE, **options)
@@ -64,7 +64,6 @@ def test_an_observable_with_no_mean_does_not_converge():
     assert "infinite or undefined" in result.reasons[0]
 
 
-@pytest.mark.slow
 def test_a_diffusion_is_monitored_in_the_continuum():
     axes = {"x": {"from": -5, "to": 5}}
     keys = {"potential": "x^2", "noise": 1, "absorbing": "x > 4.5", "observables": {"place": "x"}}

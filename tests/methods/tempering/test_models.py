@@ -13,6 +13,8 @@ from flemingviot.models.jumps import JumpModel
 from flemingviot.runs.execution import execute
 from tests.support.gibbs_runs import ONE_THREAD, run
 
+pytestmark = pytest.mark.slow
+
 SPINS = 16
 
 
@@ -62,7 +64,6 @@ def unlisted(monkeypatch):
     monkeypatch.setattr(probes, "WORK", 1e7)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["tempering", "infinite"])
 def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method):
     result = run(magnet(), method, draws=30_000)
@@ -74,7 +75,6 @@ def test_a_cold_magnet_is_weighed_without_a_list(unlisted, method):
     assert set(np.diff(result.total_bin)) == {2}
 
 
-@pytest.mark.slow
 def test_channels_that_make_the_same_jump_are_summed(unlisted):
     result = run(magnet(0.5, -0.2, spins=4, ways=3), "metropolis", draws=10_000)
     assert result.verdict == "converged"
@@ -82,7 +82,6 @@ def test_channels_that_make_the_same_jump_are_summed(unlisted):
     assert result.observables["total"]["se"] < 0.06
 
 
-@pytest.mark.slow
 def test_tempering_exposes_metropolis_chains_that_are_stuck_alike(unlisted, monkeypatch):
     def in_one_well(self, chain, rungs, stream):
         return self._starts.taken(np.full(rungs, self._starts.rows.sum(axis=1).argmax()))
@@ -162,7 +161,6 @@ def short_lists(monkeypatch):
     monkeypatch.setattr(probes, "WORK", 2e7)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("height", "threshold"), [(3, 1), (8000, 1500)], ids=["near", "far"])
 def test_endless_states_are_truncated_around_the_well_that_has_the_weight(
     short_lists, height, threshold
@@ -175,7 +173,6 @@ def test_endless_states_are_truncated_around_the_well_that_has_the_weight(
     assert score(result, "X", law @ np.arange(len(law))) < 4
 
 
-@pytest.mark.slow
 def test_a_far_well_is_found_without_a_list(short_lists):
     model, law = switch(2000, 400, "YZ")
     result = run(model, draws=20_000, rungs=2, hottest=0.5)
@@ -184,7 +181,6 @@ def test_a_far_well_is_found_without_a_list(short_lists):
     assert result.observables["X"]["se"] < 30
 
 
-@pytest.mark.slow
 def test_far_wells_of_like_weight_do_not_converge(short_lists):
     model, law = switch(2000, 547.5, "YZ")
     assert 0.01 < law[:500].sum() < 0.99
