@@ -127,15 +127,27 @@ def _slowed(ladder: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The slow part of each value, as a row of weights; and the lags for which that lasts."""
     count = ladder[0].shape[2]
     slowed, lags, is_fast = np.eye(count), np.zeros(count, int), np.zeros(count, bool)
+    is_followed = np.ones(count, bool)
     for lag, (before, after) in enumerate(ladder, 1):
         shares = _explained(_standard(before), _standard(after))
         own = (_standard(before) * _standard(after)).sum(axis=0) ** 2
-        lasts = (lags == lag - 1) & ((shares > _PREDICTABLE) | (before == after).all(axis=0))
+        # One that dips just below the limit, by noise, is not yet given up.
+        is_still = (before == after).all(axis=0)
+        is_followed &= (shares > _PREDICTABLE / 2) | is_still
+        lasts = is_followed & ((shares > _PREDICTABLE) | is_still)
         lags[lasts], is_fast[lasts] = lag, ((own < shares / 2) & (shares > _PREDICTABLE))[lasts]
     for k in np.flatnonzero(is_fast):
         before, after = ladder[lags[k] - 1]
         slowed[k] = weights if (weights := _predictor(before, after[:, k])).any() else slowed[k]
     return slowed, lags
+
+
+def _name(names: list[str], weights: np.ndarray) -> str:
+    """A count may be both a feature and one of a state's numbers."""
+    terms = dict.fromkeys(names, 0.0)
+    for name, weight in zip(names, weights, strict=False):
+        terms[name] += weight
+    return combination(terms)
 
 
 def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> Directions:
@@ -182,5 +194,5 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
     ]
     lag = int(np.argmax(np.array(moved) > _MOVED))
     steps = _FIRST_LAG * _LAG_RATIO**lag * _MOVED / max(float(moved[lag]), _MOVED)
-    named = [combination(dict(zip(names, one, strict=False))) for one in matrix]
+    named = [_name(names, one) for one in matrix]
     return Directions(matrix, named, steps, _relaxations(ladder, matrix))

@@ -95,7 +95,10 @@ def test_a_fast_count_gives_way_to_the_slow_total():
     ).build()
     alone = stratifier.Stratifier(model, bins.one_bin(), 1.0)
     rows = alone.settled(np.tile(model.home, (64, 1)), stream := generator(0))[0].rows
-    exit_, slow = directions(model, rows, stream).matrix[:2]
+    found = directions(model, rows, stream)
+    exit_, slow = found.matrix[:2]
+    assert found.names[0] == "X"
+    assert "X + " in found.names[1]
     assert exit_.tolist() == [1, 0, 0]
     np.testing.assert_allclose([slow[0] + slow[1], slow[2]], 1, atol=0.25)
 
@@ -184,7 +187,7 @@ def test_wells_on_the_way_are_right_in_shards_and_wrong_if_children_are_too_ligh
 @pytest.mark.slow
 def test_a_survey_that_is_cut_short_fails_the_run_of_a_table_too(monkeypatch):
     matrix, options = fv.examples.single_well(8), {"method": "stratified", "seed": 1}
-    options |= {"progress": np.arange(41.0), "effort": fv.Effort(rtol=0.05, seconds=5)}
+    options |= {"progress": np.arange(41.0), "effort": fv.Effort(particles=64, time=2000)}
     assert fv.qsd(matrix, **options).verdict == "converged"
     explore = BinSurvey._explore
 

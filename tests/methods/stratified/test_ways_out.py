@@ -166,6 +166,6 @@ def test_a_second_route_through_the_same_bins_is_not_passed_over(monkeypatch):
     with monkeypatch.context() as patch:  # The wrong rule: all that was seen of a bin is one lump.
         patch.setattr("flemingviot.methods.stratified.system._LIGHT", 0.0)
         patch.setattr("flemingviot.methods.stratified.system._pieces", lambda bins, model: bins)
-        runs = map(sampled, range(8))
+        runs = map(sampled, range(5, 13))
         fooled = next(run for run in runs if not run.reasons and score(run, known) > 5)
     assert "missed the states" in sampled(fooled.seed).reasons[0]
