@@ -29,7 +29,8 @@ _UNWRAPPED = NO_ALLOCATION | {"no_cpython_wrapper": True, "no_cfunc_wrapper": Tr
 
 def for_kernel(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """Contiguous and writable. Numba compiles again for any other, such as Ray's read-only ones."""
-    return np.require(array, dtype, ["C", "W"])
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:

@@ -1,11 +1,16 @@
-"""The `Route` of a diffusion, whose answer is the limit of its grids' answers."""
+"""The `Route` of a diffusion: to the limit of its grids' answers, or to an integrator."""
+
+import math
+from functools import cached_property
 
 from flemingviot.continuum.exactly import solved_continuum
 from flemingviot.continuum.lines import Goal
 from flemingviot.continuum.planes import with_corners
-from flemingviot.continuum.planning import plan_grids
+from flemingviot.continuum.planning import GridPlan, plan_grids
 from flemingviot.continuum.two_grids import TwoGridRun
 from flemingviot.methods.method import Method, SamplingMethod
+from flemingviot.methods.run import MethodRun
+from flemingviot.models.diffusion.densities import MOST_ENUMERATED_CELLS, density_bins
 from flemingviot.models.diffusion.description import Diffusion
 from flemingviot.models.model import Model
 from flemingviot.runs.execution import Run
@@ -13,25 +18,52 @@ from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.result import Result
 
 
-class LimitOfGrids:
-    """What it prepares, and so what a pilot run sees, is the finer of two grids."""
+class Continuum:
+    """On grids, what it prepares, and so what a pilot run sees, is the finer of two."""
 
     def __init__(self, diffusion: Diffusion, method: Method) -> None:
         self._diffusion, self._goal = diffusion, Goal(method.budget.rtol, method.kind == "qsd")
-        self._plan = plan_grids(diffusion, self._goal)
-        self._fine: Model | None = None
+        self._equation, self._is_gridless = diffusion.equation(), bool(diffusion.beyond_grids())
+        self._model: Model | None = None
+
+    @cached_property
+    def _plan(self) -> GridPlan:
+        return plan_grids(self._diffusion, self._goal)
 
     def solve(self, method: Method, cheap_only: bool) -> Result | None:
+        fewest = math.prod(density_bins(axis.cells) for axis in self._equation.axes)
+        if cheap_only and (self._is_gridless or fewest > Model.most_cheap_states):
+            return None
         return solved_continuum(self._diffusion, self._plan, method, cheap_only)
 
+    def _takes_steps(self) -> bool:
+        """A grid is quicker while it is a table of rates."""
+        from flemingviot.models.diffusion.settling import has_jumps
+
+        equation, axes = self._equation, self._equation.axes
+        if self._is_gridless:
+            return True
+        # Only a grid is searched for the exits that the user's features do not lead to.
+        ways = len(equation.exit.alternatives() if equation.exit else ())
+        if len(axes) <= 2 or (ways > 1 and self._diffusion.given_features()[1]):
+            return False
+        is_large = math.prod(axis.cells for axis in axes) > MOST_ENUMERATED_CELLS
+        is_large = is_large or math.prod(self._plan.shown) > MOST_ENUMERATED_CELLS
+        return is_large and not has_jumps(equation, axes)
+
+    def _first_model(self, method: SamplingMethod) -> Model:
+        if not method.needs_jumps and self._takes_steps():
+            return self._diffusion.in_steps().build()
+        if self._goal.kills:
+            self._plan = with_corners(self._diffusion, self._plan, self._goal.rtol)
+        return self._diffusion.on_grid(self._plan.fine, self._plan.shown).build()
+
     def prepare(self, method: SamplingMethod) -> Prepared:
-        if self._fine is None:
-            if self._goal.kills:
-                self._plan = with_corners(self._diffusion, self._plan, self._goal.rtol)
-            self._fine = self._diffusion.on_grid(self._plan.fine, self._plan.shown).build()
-        prepared = method.prepare(self._fine)
-        self._fine = prepared.model
+        prepared = method.prepare(self._model or self._first_model(method))
+        self._model = prepared.model
         return prepared
 
     def run(self, method: SamplingMethod, prepared: Prepared) -> Run:
+        if prepared.model.integration_step:
+            return MethodRun(method, prepared)
         return TwoGridRun.new(method, self._diffusion, self._plan, prepared)

@@ -11,7 +11,7 @@ import sys
 import types
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from cluster.fingerprints import fingerprint
 from flemingviot.formulas.tree import COMPARISONS, Formula, numpy_name
@@ -40,6 +40,7 @@ _TEMPLATES = {
     **{symbol: f"{{}} {symbol} {{}}" for symbol in "+*/%"},
     "**": "power({}, {})",
     "negative": "-{}",
+    "number": "constants[{}]",
     "and": "np.float64(({} != 0) & ({} != 0))",
     "or": "np.float64(({} != 0) | ({} != 0))",
     "not": "np.float64({} == 0)",
@@ -50,6 +51,9 @@ _WHOLE_EXPONENTS = {repr(float(n)): n for n in range(1, 17)}
 
 class Body:
     """The lines of one function, in which the model's numbers are the float array `constants`."""
+
+    templates: ClassVar[Mapping[str, str]] = _TEMPLATES
+    """The code for each operation that is not NumPy's function."""
 
     def __init__(self, constants: list[Formula]) -> None:
         """All the bodies of a module share one list of `constants`, to which they add."""
@@ -67,14 +71,14 @@ class Body:
         if formula.operation == "number":
             if formula not in self._constants:
                 self._constants.append(formula)
-            return self._keep(f"constants[{self._constants.index(formula)}]")
+            return self._keep(self.templates["number"].format(self._constants.index(formula)))
         if formula.operation == "**" and formula.arguments[1].operation == "number":
             base, exponent = formula.arguments
             if exponent.name in _WHOLE_EXPONENTS:
                 return self._power(self.value(base, names), _WHOLE_EXPONENTS[exponent.name])
         arguments = [self.value(argument, names) for argument in formula.arguments]
         call = f"np.{numpy_name(formula.operation)}({', '.join(['{}'] * len(arguments))})"
-        return self._keep(_TEMPLATES.get(formula.operation, call).format(*arguments))
+        return self._keep(self.templates.get(formula.operation, call).format(*arguments))
 
     def fill(self, formulas: Iterable[Formula], names: Mapping[str, str]) -> None:
         """Add the lines that write these formulas to the array `values`."""

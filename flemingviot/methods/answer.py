@@ -43,9 +43,9 @@ def answer(
     """`source` is what `read_source` gives."""
     resources = resources or Resources()
     if source.is_continuous:
-        from flemingviot.continuum.route import LimitOfGrids
+        from flemingviot.continuum.route import Continuum
 
-        started = method.start(LimitOfGrids(source, method), resources)
+        started = method.start(Continuum(source, method), resources)
     else:
         started = method.start(Direct(source.build()), resources)
     if isinstance(started, Result):

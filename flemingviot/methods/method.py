@@ -81,6 +81,8 @@ class SamplingMethod(Method):
 
     records: ClassVar[Sequence[type]]
     """The classes that its layout and its checkpoints hold."""
+    needs_jumps: ClassVar[bool] = True
+    """Whether a `Propagator` would not do."""
 
     @abc.abstractmethod
     def prepare(self, model: Model) -> Prepared:

@@ -16,7 +16,7 @@ from flemingviot.wording import suggestion
 MOST_FEATURES = 256
 
 
-def _number_or_text(value: Any) -> float | str:
+def number_or_text(value: Any) -> float | str:
     if isinstance(value, str):
         return value
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
@@ -24,7 +24,7 @@ def _number_or_text(value: Any) -> float | str:
     return float(value)
 
 
-Expression = Annotated[float | str, pydantic.BeforeValidator(_number_or_text)]
+Expression = Annotated[float | str, pydantic.BeforeValidator(number_or_text)]
 """A number, or the text of a formula."""
 
 

@@ -12,6 +12,7 @@ from flemingviot.wording import suggestion
 KINDS = {
     "diffusion": "flemingviot.models.diffusion.description:Diffusion",
     "diffusion on a grid": "flemingviot.models.diffusion.description:DiffusionOnGrid",
+    "diffusion in steps": "flemingviot.models.diffusion.description:DiffusionInSteps",
     "reactions": "flemingviot.models.reactions.description:Reactions",
     "sis": "flemingviot.models.epidemic.description:Epidemic",
     "custom": "flemingviot.models.custom.stored:StoredCustom",
@@ -19,7 +20,7 @@ KINDS = {
 }
 """Each is imported only when it is needed."""
 
-_STORED_ONLY = "custom", "diffusion on a grid", "matrix"
+_STORED_ONLY = "custom", "diffusion in steps", "diffusion on a grid", "matrix"
 
 
 class Unchanged(NamedTuple):

@@ -1,14 +1,15 @@
 """What a model is, whatever its kind. A batch of states is an array with particles along axis 0."""
 
 import abc
-from typing import Any, ClassVar, Literal, NamedTuple
+import math
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from cluster.errors import require
 from flemingviot.matrices import exact
 from flemingviot.matrices.chain import KilledChain
-from flemingviot.models.propagator import Propagator
+from flemingviot.models.propagator import FINER, Propagator
 from flemingviot.models.wells import Well
 
 _NAMED_COMPONENTS = 12
@@ -66,6 +67,14 @@ class Model(abc.ABC):
     sweep: float = 0.0
     """The steps in which most parts of a wide state get a chance to change. Its features flicker
     long before that, but a slow change, such as a droplet's, has not begun."""
+    batch = 256
+    """The states that its `Propagator` is best given at once."""
+    integration_step = 0.0
+    """The longest time step, if such steps only approximate it."""
+    step_shrinking = 1 / FINER
+    """The most that a `FINER` step leaves of that error."""
+    unseen_killing = math.inf
+    """The most by which its killing rate anywhere can exceed that at the states that were seen."""
     marginal_layout: tuple[Marginal, ...] = ()
     read: str = ""
     """What was read, for the summary."""
@@ -96,6 +105,14 @@ class Model(abc.ABC):
     def observables(self, states: np.ndarray) -> dict[str, np.ndarray]:
         """Each observable at each state. It needs no compiling, and also takes an empty batch."""
 
+    def refined(self, times: int) -> Self:
+        """With a time step that is `FINER` so many times over; or for −1, coarser."""
+        return self
+
+    def covering(self, seen: np.ndarray) -> Self:
+        """With marginals that span these states, if its description leaves their range open."""
+        return self
+
     def measure(self, states: np.ndarray) -> np.ndarray:
         """The `features`, as (state, feature)."""
         return np.empty((len(states), 0))
@@ -116,9 +133,13 @@ class Model(abc.ABC):
         """So many starts of each of a few replicas, for a survey."""
         return np.concatenate([self.starts(each, k, stream) for k in range(replicas)])
 
+    def coordinates(self, states: np.ndarray) -> np.ndarray:
+        """As (state, number)."""
+        return states.reshape(len(states), self.width)
+
     def decode(self, states: np.ndarray) -> np.ndarray:
         """States in the user's terms, with a column for each of the `components`."""
-        return states.reshape(len(states), self.width)
+        return self.coordinates(states)
 
     def state_name(self, state: np.ndarray) -> str:
         """For messages: by the names of its components, if they have names and are few."""

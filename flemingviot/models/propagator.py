@@ -6,6 +6,8 @@ import numpy as np
 
 ALIVE = -1
 """In place of an exit's number."""
+FINER = 4
+"""The ratio of one time step to the next, where steps only approximate the dynamics."""
 
 
 class Segments(NamedTuple):
@@ -19,10 +21,17 @@ class Segments(NamedTuple):
     """The place in `Model.exits` of the one that each left by, or ALIVE."""
     events: int
     """The steps or jumps of them all."""
+    risks: np.ndarray | None = None
+    """If known: the sum of each one's chances of leaving, at the steps that it took."""
 
     @property
     def alive(self) -> np.ndarray:
         return self.exits == ALIVE
+
+    @property
+    def kills(self) -> np.ndarray:
+        """On average each one's chance of having left, with as little noise as can be had."""
+        return 1.0 * ~self.alive if self.risks is None else self.risks
 
 
 class Propagator(Protocol):
@@ -48,4 +57,6 @@ def staggered(
         return made
     last, times = propagator.advance(made.ends[more], step, stream), made.times + step * more
     made.ends[more], made.exits[more] = last.ends, last.exits
+    if made.risks is not None:
+        made.risks[more] += last.kills
     return made._replace(times=times, events=made.events + last.events)

@@ -30,7 +30,7 @@ _MOST_PAIRED_STATES = 1 << 18
 
 
 class Plain(ParticleMethod):
-    name = "plain"
+    name, needs_jumps = "plain", False
     records = *ParticleMethod.records, Inbox
 
     def survey(self, model: Model, stream: np.random.Generator) -> tuple[Any, np.ndarray]:
@@ -54,7 +54,7 @@ class Plain(ParticleMethod):
 class InfiniteSwap(Plain):
     """It has the survey of single particles."""
 
-    name = "ins"
+    name, needs_jumps = "ins", True
 
     def roles(self, prepared: Prepared) -> AnyRoles:
         return InfinitelySwappingPairs()

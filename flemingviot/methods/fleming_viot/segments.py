@@ -20,14 +20,16 @@ from flemingviot.methods.fleming_viot.sampled import Moves, SampledSystem, Scale
 from flemingviot.methods.particles.rebirth import Rebirth, from_survivors, reborn
 from flemingviot.methods.particles.system import ROUND_ATTEMPTS
 from flemingviot.models.model import Model
-from flemingviot.models.propagator import staggered
-from flemingviot.runs.estimators import KILLING
+from flemingviot.models.propagator import FINER, staggered
+from flemingviot.runs.estimators import KILLING, MASS
 from flemingviot.runs.prepared import Prepared
 
 _SURVEY_ROWS, _SURVEY_SEGMENTS = 64, 64
 # Longer segments spare calls, but survivors are then fewer, and snapshots too.
-_MOST_STEPS, _FEWEST_LOST, _MOST_LOST = 32, 0.05, 0.2
-_SEGMENTS_IN_A_BATCH = 8
+_MOST_STEPS, _FEWEST_LOST, _MOST_LOST = 32, 0.15, 0.4
+_SEGMENTS_IN_A_BATCH = 2
+# Python's share of a segment, in steps of a table.
+_CALL_COST = 10_000
 
 
 def survey_by_segments(model: Model, stream: np.random.Generator) -> tuple[Scale, np.ndarray]:
@@ -50,20 +52,35 @@ class SegmentSystem(SampledSystem):
         super().__init__(prepared, Singles())
         self._rebirth, self._duration = rebirth, self.scale.segment_steps / self.scale.rate_bound
         self.shortest_batch = _SEGMENTS_IN_A_BATCH * self._duration
+        self.first_rows = self.model.batch
+        self.attempt_rate = self._work(self.first_rows) / (self.first_rows * self._duration)
+
+    def _work(self, rows: int, fineness: int = 0) -> int:
+        """Of one segment."""
+        steps = self.scale.segment_steps * FINER ** max(fineness, 0) + self.scale.overhead
+        return int(rows * steps * self.scale.step_cost) + _CALL_COST
+
+    def unseen_rate(self, tally: np.ndarray) -> float:
+        """In a particle-time M, an exit of rate 1.5 / M is missed one time in four or five.
+
+        Killing too soft to end a particle within a hundred steps would be seen so much sooner.
+        """
+        softness = min(100 * self.model.unseen_killing / self.scale.rate_bound, 1.0)
+        return 1.5 * softness * self.model.can_be_killed / tally[MASS]
 
     def move(self, population: Population, span: float, stream: np.random.Generator) -> Moves:
-        (particles, tally, others), propagator = population, self.model.propagator()
+        particles, tally, others, fineness = population
+        propagator = self.model.refined(fineness).propagator()
         count = math.ceil(span / self._duration * (1 - 1e-9))
-        steps = self.scale.segment_steps + self.scale.overhead
-        work = int(len(particles) * steps * self.scale.step_cost)
+        work = self._work(len(particles), fineness)
         # The clock is the span's, though a segment is rounded to whole time steps.
         time, step = span / count, propagator.time_step
         duration = max(round(time / step), 1) * step if step else time
         for _ in range(min(count, 1 + ROUND_ATTEMPTS // 2 // work)):
             segments = staggered(propagator, particles, duration, stream)
             particles[:] = reborn(particles, segments, partial(self._donors, others), stream)
-            tally[KILLING] += np.count_nonzero(~segments.alive)
-            shares = np.broadcast_to(segments.times.mean() / time, (len(particles), 1))
+            tally[KILLING] += segments.kills.sum()
+            shares = np.full((len(particles), 1), segments.times.sum() / (len(particles) * time))
             yield Covered(time, segments.events, work), particles[:, None], shares
 
     def _donors(

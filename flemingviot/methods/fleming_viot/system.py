@@ -56,7 +56,7 @@ class FlemingViot(ParticleSystem):
     ) -> tuple[np.ndarray, Keyed]:
         if particles is None:
             particles = self.start(order, stream)
-        population = Population.alone(particles, self.estimator.tally_size)
+        population = Population.alone(particles, self.estimator.tally_size, order.fineness)
         tally = self.tally(population, self.simulate(population, order.span, stream), stream)
         return particles, Keyed({order.system: tally})
 
@@ -70,7 +70,7 @@ class FlemingViot(ParticleSystem):
         order = orders.order
         if particles is None:
             particles = self.start(order, stream)
-        population = Population.alone(particles, self.estimator.tally_size)
+        population = Population.alone(particles, self.estimator.tally_size, order.fineness)
         ring = np.empty((POOL_ROWS, *self.member_shape), np.int32)
         others = population.others._replace(sent=ring)
         if inbox is not None:

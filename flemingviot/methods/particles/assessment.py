@@ -17,6 +17,7 @@ import numpy as np
 
 from flemingviot.methods.particles.shards import Load
 from flemingviot.methods.particles.system import ParticleSystem
+from flemingviot.models.propagator import FINER
 from flemingviot.runs.batch_means import BatchMeans
 from flemingviot.runs.verdict import (
     BATCHES_MIXED,
@@ -30,7 +31,7 @@ from flemingviot.runs.verdict import (
 WIDEST_SAMPLING_ERROR = 0.1
 LARGEST_BIAS_SCORE = 3.0
 _NOTICEABLE_BIAS_SCORE, _LARGEST_LAYOUT_SCORE = 2.0, 3.5
-_WIDEST_BIAS = 0.2
+_WIDEST_BIAS, _WIDEST_STEP_BIAS, _NOTICEABLE_STEP_SCORE = 0.2, 0.1, 2.5
 _SLOWEST_SHRINKING = 0.6
 _LARGEST_SLOWNESS = 3 * _SLOWEST_SHRINKING / (1 - _SLOWEST_SHRINKING)
 # Dozens of regions are compared at once, so each is allowed more.
@@ -47,13 +48,22 @@ def beyond_noise(difference: np.ndarray | float, noise: np.ndarray | float) -> n
 
 
 class Level(NamedTuple):
-    """The replicas of one size."""
+    """The replicas of one size and one time step."""
 
     rows: int
     history: BatchMeans
     load: Load
     earlier_rates: tuple[float, ...] = ()
     """What the sizes below this one's check found, smallest first."""
+    fineness: int = 0
+    """Of its time step, as for `Model.refined`."""
+    earlier_change: float = math.nan
+    """What the refinement before the last did to the rate."""
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """How its units begin."""
+        return (self.rows, 2 + self.fineness) if self.fineness else (self.rows,)
 
 
 @dataclass
@@ -77,6 +87,12 @@ class Assessment:
     """The `bias_score` that calls for more particles."""
     likely_bias: float = 0.0
     """Where `bias` holds only what is plain: its size, less once its noise and not twice."""
+    step_change: float = 0.0
+    """The rate with a coarser time step, less this one."""
+    step_score: float = 0.0
+    step_share: float = 0.0
+    """The error of this step, over such a change."""
+    step_bias: float = 0.0
 
     @property
     def scale(self) -> float:
@@ -94,6 +110,11 @@ class Assessment:
             return True
         dominant = abs(self.bias) > 0.83 * self.error  # Half as large again as the sampling error.
         return self.mixed and (dominant or self.bias_score > self.noticeable)
+
+    def wants_finer_steps(self, target: float) -> bool:
+        """Whether the time step surely stands between it and this error."""
+        is_dominant = self.step_bias > 0.7 * max(self.error, target)
+        return is_dominant and self.step_score > _NOTICEABLE_STEP_SCORE and self.mixed
 
     @property
     def grossly_biased(self) -> bool:
@@ -134,8 +155,10 @@ def _measure(system: ParticleSystem, history: BatchMeans) -> _Measured:
     return _Measured(tally, system.summarise(tally), diagnose(history.kept_batches())[2])
 
 
-def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessment:
-    """Judge a run that has done some work. With no `check`, bias is not looked for."""
+def assess(
+    system: ParticleSystem, main: Level, check: Level | None, coarse: Level | None = None
+) -> Assessment:
+    """Judge a run that has done some work, by any `check` of its size and any `coarse` step."""
     history, longer = main.history, _longer(system)
     least = 0.0 if system.monitored is None else -math.inf
     if not can_judge(main):
@@ -144,6 +167,7 @@ def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessme
     measured = _measure(system, history)
     found = Assessment(max(measured.features[0], least), measured.errors[0])
     if system.monitored is None:
+        found.error = math.hypot(found.error, system.unseen_rate(measured.tally))
         _check_visits(system, measured, found)
     else:
         found.spread = system.spread(measured.tally)
@@ -155,10 +179,14 @@ def assess(system: ParticleSystem, main: Level, check: Level | None) -> Assessme
     if not system.is_populous(measured.tally, main.rows):
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
-    if check and (not can_judge(check) or history.has_burnt_in > check.history.has_burnt_in):
-        found.reasons.append(f"The run at {check.rows:,} particles was too short. {longer}")
-    elif check:
+    others = list(filter(None, [check, coarse]))
+    if not all(can_judge(one) and history.has_burnt_in <= one.history.has_burnt_in for one in others):
+        found.reasons.append(f"The run that checks it for bias was too short. {longer}")
+        return found
+    if check:
         _check_bias(system, measured, _measure(system, check.history), main, check, found)
+    if coarse:
+        _check_step(system, measured, _measure(system, coarse.history), main, found)
     return found
 
 
@@ -256,4 +284,28 @@ def _check_bias(
         found.reasons.append(
             f"The {what} differs between {main.rows:,} and {check.rows:,} particles, so it is "
             f"biased. {_LARGER}"
+        )
+
+
+def _check_step(
+    system: ParticleSystem, measured: _Measured, other: _Measured, main: Level, found: Assessment
+) -> None:
+    """Each finer step would change the rate by a `ratio` of what the last did, and those add up."""
+    change = found.step_change = other.features[0] - measured.features[0]
+    noise, least = math.hypot(measured.errors[0], other.errors[0]), 1 / FINER
+    found.step_score = abs(change) / noise if noise else 0.0
+    if math.isnan(main.earlier_change):
+        real = float(beyond_noise(change, _NOTICEABLE_BIAS_SCORE * noise))
+        ratio = least + (_SLOWEST_SHRINKING - least) * real
+    else:
+        ratio = (abs(change) + noise) / abs(main.earlier_change)
+    ratio = min(max(ratio, least), system.step_shrinking)
+    found.step_share = ratio / (1 - ratio)
+    found.step_bias = abs(change) * float(beyond_noise(change, noise)) * found.step_share
+    found.error = math.hypot(found.error, found.step_bias)
+    if found.step_bias > _WIDEST_STEP_BIAS * found.scale and not found.reasons:
+        found.reasons.append(
+            f"The answer has not settled as the time step shrinks: the last step changed it by "
+            f"{abs(change) / found.scale:.0%}. Give more --seconds and no --time, or move the exit "
+            "away from where the noise vanishes or the drift is infinite."
         )

@@ -1,4 +1,4 @@
-"""A particle run as a job of rounds. It adds particles where it sees bias."""
+"""A particle run as a job of rounds. Where it sees bias, it adds particles or refines the step."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.report import Findings, qsd_result
 from flemingviot.runs.verdict import STUCK_RHAT, verdict
 
-GROWTH = 4
+GROWTH, _FINEST = 4, 6
 _MOST_GROWN_BYTES = 1 << 25
 # Below this, Python's share of a batch is larger than the kernel's.
 _BATCH_ATTEMPTS = 100_000
@@ -45,7 +45,7 @@ def _refutes(larger: Estimate, earlier: Estimate) -> bool:
 
 
 class ParticleJob(TunedJob):
-    """Its units are (rows, replica), or (rows, replica, shard)."""
+    """Its units are a level's key and a replica, and then any shard."""
 
     def __init__(self, system: ParticleSystem, prepared: Prepared, effort: Effort) -> None:
         super().__init__(effort)
@@ -66,18 +66,26 @@ class ParticleJob(TunedJob):
         rows = int(effort.particles or max(usual, 2 * GROWTH * effort.shards))
         self._first_rows = rows
         self.main = self._new_level(rows)
-        other_rows = rows // GROWTH if rows >= 2 * GROWTH else rows * GROWTH
-        self.check = self._new_level(other_rows) if effort.check else None
+        self.check, self.coarse = self._new_check(), self._new_coarse()
         self._latest: Assessment | None = None
         self._fallback: Estimate | None = None
 
     @property
     def levels(self) -> list[Level]:
-        return [level for level in (self.main, self.check) if level is not None]
+        return list(filter(None, [self.main, self.check, self.coarse]))
 
-    def _new_level(self, rows: int) -> Level:
+    def _new_level(self, rows: int, fineness: int = 0, **earlier: Any) -> Level:
         burning = self._burn_in and BatchMeans.new(self.replicas, 0.0, self._burn_in, forgets=False)
-        return Level(rows, burning or self._new_history(rows), Load(self._top_rate, self._top_rate))
+        history, load = burning or self._new_history(rows), Load(self._top_rate, self._top_rate)
+        return Level(rows, history, load, fineness=fineness, **earlier)
+
+    def _new_check(self) -> Level | None:
+        rows = self.main.rows // GROWTH if self.main.rows >= 2 * GROWTH else self.main.rows * GROWTH
+        return self._new_level(rows, self.main.fineness) if self.effort.check else None
+
+    def _new_coarse(self) -> Level | None:
+        is_wanted = self.effort.check and self.prepared.model.integration_step
+        return self._new_level(self.main.rows, self.main.fineness - 1) if is_wanted else None
 
     def _batch_attempts(self, rows: int) -> float:
         """The first check keeps the main level's batches, and so discards the same burn-in."""
@@ -101,7 +109,8 @@ class ParticleJob(TunedJob):
         if self.effort.time is not None:
             return self._burning_in(level) or level.history.clock < self.effort.time * (1 - 1e-9)
         # A check that was once the main level starts out ahead, and waits.
-        share = 0.5 if self.system.outgrows_bias and level.history.has_burnt_in else 1.0
+        is_minor = self.system.outgrows_bias or level is self.coarse
+        share = 0.5 if is_minor and level.history.has_burnt_in else 1.0
         return level is self.main or level.history.clock <= share * self.main.history.clock
 
     def orders(self) -> Plan:
@@ -116,8 +125,8 @@ class ParticleJob(TunedJob):
         }
 
     def _orders(self, level: Level, replica: int) -> Plan:
-        unit, span = (level.rows, replica), float(level.history.remaining[replica])
-        whole, shards = Order(unit, replica, level.rows, span), self.effort.shards
+        unit, span = (*level.key, replica), float(level.history.remaining[replica])
+        whole, shards = Order(unit, replica, level.rows, span, level.fineness), self.effort.shards
         waits = span == 0 or not self._needs_round(level)
         if shards == 1:
             return {unit: None if waits else whole}
@@ -128,13 +137,13 @@ class ParticleJob(TunedJob):
 
     def absorb(self, statistics: Keyed) -> None:
         self.events += sum(tally.events for tally in statistics.values())
-        for (rows, replica), tally in statistics.items():
-            if rows == self.main.rows and tally.samples is not None:
-                self.samples[replica] = tally.samples
+        for system, tally in statistics.items():
+            if system[:-1] == self.main.key and tally.samples is not None:
+                self.samples[system[-1]] = tally.samples
             if tally.extremes is not None:
                 self._extremes = widened(self._extremes, tally.extremes)
-        if self.check is not None:
-            self.check = self._add(self.check, statistics)[0]
+        self.check = self.check and self._add(self.check, statistics)[0]
+        self.coarse = self.coarse and self._add(self.coarse, statistics)[0]
         self.main, finished_batch = self._add(self.main, statistics)
         if finished_batch and self.main.history.ends_block:
             self.decide()
@@ -142,11 +151,11 @@ class ParticleJob(TunedJob):
     def _add(self, level: Level, statistics: Keyed) -> tuple[Level, bool]:
         rows, history = level.rows, level.history
         own = {
-            replica: tally
+            system[-1]: tally
             if tally.features is not None and self.system.monitored is None
             else tally._replace(features=self.system.summarise(tally.occupation))
-            for (size, replica), tally in statistics.items()
-            if size == rows
+            for system, tally in statistics.items()
+            if system[:-1] == level.key
         }
         if not own:
             return level, False
@@ -170,36 +179,48 @@ class ParticleJob(TunedJob):
         return self.effort.rtol * max(abs(found.rate + self._shift), found.spread)
 
     def _judge(self) -> bool:
-        self._latest = found = assess(self.system, self.main, self.check)
+        self._latest = found = assess(self.system, self.main, self.check, self.coarse)
         if found.error <= self._target(found):
             look_for_blind_spots(self.system, self.main, found)
             if not found.reasons:
                 return True
         can_grow = self._grows and self.main.rows * self.system.row_bytes < _MOST_GROWN_BYTES
         if can_grow and found.wants_particles:
-            if not found.reasons:
-                self._fallback = self.best_estimate()
-            settled = found.populous and math.isfinite(found.check_rate)
-            earlier = (*self.main.earlier_rates, found.check_rate) if settled else ()
-            self.check = self.main if self.effort.check else None
-            self.main = self._new_level(self.main.rows * GROWTH)._replace(earlier_rates=earlier)
+            self._grow(found)
+        elif self.main.fineness < _FINEST and found.wants_finer_steps(self._target(found)):
+            self._fallback, self.coarse = self.best_estimate(), self.main
+            finer = self.main.rows, self.main.fineness + 1
+            self.main = self._new_level(*finer, earlier_change=found.step_change)
+            self.check = self._new_check()
         return found.hopeless and not (can_grow and math.isfinite(found.error))
+
+    def _grow(self, found: Assessment) -> None:
+        if not found.reasons:
+            self._fallback = self.best_estimate()
+        main, settled = self.main, found.populous and math.isfinite(found.check_rate)
+        rates = (*main.earlier_rates, found.check_rate) if settled else ()
+        earlier = {"earlier_rates": rates, "earlier_change": main.earlier_change}
+        self.main = self._new_level(main.rows * GROWTH, main.fineness, **earlier)
+        self.check, self.coarse = main if self.effort.check else None, self._new_coarse()
 
     def best_estimate(self) -> Estimate | None:
         """The run's answer as it stands: that of an earlier size, if it is the better one."""
         if not self.main.history.blocks:
             return self._fallback
         passed = self._latest if self._done and self._latest and not self._latest.reasons else None
-        current = estimate(self.system, self.main, self.check, passed)
+        current = estimate(self.system, self.main, self.check, self.coarse, passed)
         current = current._replace(laws=self.estimator.bounded(current.laws, self._extremes))
         if self._fallback is None or self._done or _refutes(current, self._fallback):
             return current
         trusted = [one for one in (current, self._fallback) if not one.found.reasons]
-        return min(trusted, key=lambda one: one.found.error, default=current)
+        is_early = self._fallback.found.reasons and not current.found.mixed
+        rest = self._fallback if is_early else current
+        return min(trusted, key=lambda one: one.found.error, default=rest)
 
     def snapshot(self) -> dict[str, Any]:
         return super().snapshot() | {
             "levels": (self.main, self.check),
+            "coarse": self.coarse,
             "events": self.events,
             "burn_in": self._burn_in,
             "grows": self._grows,
@@ -212,7 +233,7 @@ class ParticleJob(TunedJob):
         (self.main, self.check), self.events = state["levels"], state["events"]
         self._burn_in, self._grows = state["burn_in"], state["grows"]
         self._fallback, self._extremes = state["fallback"], state.get("extremes")
-        self.samples = state.get("samples", {})
+        self.samples, self.coarse = state.get("samples", {}), state.get("coarse")
         super().restore(state)
 
     def before_resuming(self) -> None:
@@ -271,6 +292,9 @@ class ParticleJob(TunedJob):
             "rhat_max": found.rhat,
             "ess_min": found.ess,
         }
+        if self.prepared.model.integration_step:
+            step = self.prepared.model.refined(best.fineness).integration_step
+            summary |= {"time_step": step, "time_step_bias": found.step_bias}
         history = {
             "time": Variable(("time",), best.times),
             "batch_decay_rate": Variable(("replica", "time"), best.rates + shift),

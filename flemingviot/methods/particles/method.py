@@ -40,11 +40,12 @@ class ParticleMethod(SamplingMethod):
             model.wells = model.find_wells()
         layout, seen = self.survey(model, generator(self.seed))
         seen = model.states if isinstance(model, MatrixModel) else seen
-        return Prepared.covering(model, seen, layout)
+        return Prepared.covering(model.covering(seen), seen, layout)
 
     def rounds(self, prepared: Prepared) -> tuple[ParticleJob, Program]:
         system = self.system(prepared)
         system.monitored = prepared.place_of(self.inputs.get("monitor"))
+        system.step_shrinking = prepared.model.step_shrinking
         is_whole = self.budget.shards == 1
         program = Program(system.advance, self.seed) if is_whole else system.sharded(self.seed)
         return ParticleJob(system, prepared, self.budget), program

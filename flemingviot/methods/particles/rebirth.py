@@ -12,7 +12,7 @@ Rebirth = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 
 def from_survivors(survivors: np.ndarray, count: int, stream: np.random.Generator) -> np.ndarray:
     """Fleming–Viot: the law tends to φ, and the rate of exits to λ."""
-    return survivors[stream.integers(len(survivors), size=count)]
+    return survivors.take(stream.integers(len(survivors), size=count), axis=0)
 
 
 def at_source(source: np.ndarray) -> Rebirth:
@@ -28,6 +28,7 @@ def reborn(
     If none is alive, the states that they started from stand in for the survivors.
     """
     ends, alive = segments.ends, segments.alive
-    if not alive.all():
-        ends[~alive] = rebirth(ends[alive] if alive.any() else starts, int((~alive).sum()), stream)
+    if len(lost := np.flatnonzero(~alive)):
+        survivors = ends.compress(alive, axis=0) if len(lost) < len(ends) else starts
+        ends[lost] = rebirth(survivors, len(lost), stream)
     return ends

@@ -7,6 +7,7 @@ import numpy as np
 
 from cluster.errors import InputError
 from cluster.program import Keyed, Program, Unit
+from flemingviot.models.propagator import FINER
 from flemingviot.runs.estimators import Estimator
 from flemingviot.runs.report import Findings
 
@@ -20,6 +21,8 @@ class Order(NamedTuple):
     replica: int
     rows: int
     span: float
+    fineness: int = 0
+    """As for `Model.refined`."""
 
 
 class ShardOrder(NamedTuple):
@@ -43,6 +46,8 @@ class ParticleSystem(abc.ABC):
     alternative: str
     """What to try if running longer does not help, as a clause in the imperative."""
     members = 1
+    step_shrinking = 1 / FINER
+    """As `Model.step_shrinking`."""
     layouts = 1
     """Replicas take turns among so many ways to sample, whose answers must agree."""
     is_plain = False
@@ -85,6 +90,10 @@ class ParticleSystem(abc.ABC):
     def is_populous(self, tally: np.ndarray, rows: int) -> bool:
         """Whether there are enough rows for the estimator to mean anything."""
         return True
+
+    def unseen_rate(self, tally: np.ndarray) -> float:
+        """The error for exits that may exist, though no particle has met them."""
+        return 0.0
 
     def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         """Those `blind_spots` that would also explain why a run fails the other checks."""

@@ -5,14 +5,15 @@ belongs to the one on which its cell has the highest rank. That cell names a bin
 So the bins of a star grow in number with its lines, and not as a power of them.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cluster.compiling import for_kernel, inline, tight_kernel
+from cluster.compiling import for_kernel, inline, likely, tight_kernel
 
-_ONE = np.uint64(1)
+_ONE, _HINTS_PER_CELL = np.uint64(1), 32
 
 
 class Bins(NamedTuple):
@@ -31,6 +32,10 @@ class Bins(NamedTuple):
     """Each cell's bin; or if negative, the complement of its star."""
     by_state: np.ndarray
     """For a table of rates, each state's bin, which takes the place of all the rest."""
+    guides: np.ndarray = np.empty((0, 0))
+    """For each line, the scale and the offset that turn a place along it into a number of a hint."""
+    hints: np.ndarray = np.empty(0, np.uint32)
+    """For many even steps along each line, a cell that is no further. `indexed` makes both."""
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """The bin of each row of values."""
@@ -39,7 +44,22 @@ class Bins(NamedTuple):
         return found
 
     def for_kernel(self) -> "Bins":
-        return Bins(int(self.number), *map(for_kernel, self[1:]))
+        return Bins(int(self.number), *map(for_kernel, self.indexed()[1:]))
+
+    def indexed(self) -> "Bins":
+        if len(self.guides):
+            return self
+        guides, hints, used = [], [], 0
+        for first, last in itertools.pairwise(self.first_cells.tolist()):
+            edges, count = self.edges[first + 1 : last], _HINTS_PER_CELL * (last - first)
+            low, high = (edges[0], edges[-1]) if len(edges) else (0.0, 0.0)
+            scale = (count - 3) / (high - low or max(abs(low), 1e-9) * 1e-3)
+            guides.append((scale, used + 1.5 - scale * low, used, used + count - 1))
+            # By the kernel's own arithmetic, which keeps places in order however it rounds.
+            places = (edges * scale + guides[-1][1]).clip(*guides[-1][2:]).astype(int)
+            hints.append(first + np.searchsorted(places, used + np.arange(count)))
+            used += count
+        return self._replace(guides=np.array(guides), hints=np.concatenate(hints).astype(np.uint32))
 
     @property
     def values_read(self) -> int:
@@ -82,7 +102,7 @@ class Star(list[StarLine]):
             np.array(entries, np.int32),
             np.empty(0, np.uint32),
         )
-        return bins, list(numbers)
+        return bins.indexed(), list(numbers)
 
 
 def _firsts(groups: Sequence[Sequence[object] | np.ndarray]) -> np.ndarray:
@@ -111,14 +131,14 @@ def descend(bins: Bins, values: np.ndarray) -> np.int64:
     while entry < 0:
         star, highest, chosen = np.uint64(~entry), -1.0, np.uint64(0)
         for line in range(bins.first_lines[star], bins.first_lines[star + _ONE]):
-            along, cell = 0.0, bins.first_cells[line]
+            along, guide = 0.0, bins.guides[line]
             for term in range(bins.first_terms[line], bins.first_terms[line + _ONE]):
                 along += bins.coefficients[term] * values[bins.columns[term]]
-            left = bins.first_cells[line + _ONE] - cell
-            while left > _ONE:  # Bisection, with no branch to mispredict.
-                half = left >> _ONE
-                cell += half * np.uint64(bins.edges[cell + half] <= along)
-                left -= half
+            place = along * guide[0] + guide[1]
+            place = min(place, guide[3]) if place > guide[2] else guide[2]
+            cell, end = np.uint64(bins.hints[np.uint32(place)]), bins.first_cells[line + _ONE]
+            while not likely(cell + _ONE == end or not bins.edges[cell + _ONE] <= along):
+                cell += _ONE
             chosen += (cell - chosen) * np.uint64(bins.ranks[cell] > highest)
             highest = max(highest, bins.ranks[cell])
         entry = np.int64(bins.entries[chosen])

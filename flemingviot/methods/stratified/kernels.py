@@ -8,6 +8,7 @@ The first steps of a bin's particles use evenly spread random numbers. Each is s
 the copies of one parent then divide among its jumps almost exactly as the rates do.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -162,6 +163,51 @@ def resample(workspace: Workspace, count: int, quotas: np.ndarray, stream: Strea
             filled += quota
         first, ends[b], masses[b] = last, filled, masses[b] / total
     return stream
+
+
+@tight_kernel
+def arrive(
+    workspace: Workspace,
+    quotas: np.ndarray,
+    times: np.ndarray,
+    kills: np.ndarray,
+    alive: np.ndarray,
+    places: np.ndarray,
+    growth: float,
+    rate: float,
+    flows: Flows,
+) -> None:
+    """Weigh and tally the `Segments` that a propagator made of the parents that `resample` drew.
+
+    The survivors, in their order, have come to these `places`. Their weights `growth` makes up.
+    """
+    first = count = 0
+    latest = gain = 0.0
+    for home in range(len(quotas)):
+        share, time, killed = workspace.masses[home] / quotas[home], 0.0, 0.0
+        for k in range(first, workspace.ends[home]):
+            if times[k] != latest:  # Most last alike.
+                latest, gain = times[k], min(math.expm1(growth * times[k]), _LARGEST_GAIN)
+            time += gain / rate if rate else latest
+            killed += kills[k] + gain * (not alive[k])
+            if alive[k]:
+                workspace.weights[count] = weight = share * (1 + gain)
+                workspace.bins[count], workspace.order[count] = places[count], workspace.parents[k]
+                flows.moves[home, places[count]] += weight
+                count += 1
+        if first < workspace.ends[home]:
+            _add_launches(flows, home, workspace.masses[home], share, time, killed)
+        first = workspace.ends[home]
+
+
+@inline
+def _add_launches(
+    flows: Flows, home: int, mass: float, share: float, time: float, kills: float
+) -> None:
+    flows.by_bin[LAUNCHED, home] += mass
+    flows.by_bin[TIME, home] += share * time
+    flows.by_bin[KILLS, home] += share * kills
+    flows.by_bin[PEAK, home] = max(flows.by_bin[PEAK, home], share)
 
 
 @inline
@@ -354,10 +400,7 @@ def run_segments(
                         process.leave(walker, workspace.rows[0, 0])
                         return 0, sums[2]
             (time, kills, events), first = sums, last
-            flows.by_bin[LAUNCHED, home] += workspace.masses[home]
-            flows.by_bin[TIME, home] += share * time
-            flows.by_bin[KILLS, home] += share * kills
-            flows.by_bin[PEAK, home] = max(flows.by_bin[PEAK, home], share)
+            _add_launches(flows, home, workspace.masses[home], share, time, kills)
         if alive:  # If all were killed, nothing has been overwritten, and they try again.
             side, count = 1 - side, alive
     for k in range(count * side):

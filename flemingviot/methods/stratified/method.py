@@ -26,7 +26,7 @@ MOST_BINNED_WORDS = 8192
 
 @dataclass(frozen=True)
 class Stratified(ParticleMethod):
-    name = "stratified"
+    name, needs_jumps = "stratified", False
     records = (
         *ParticleMethod.records,
         *(

@@ -12,11 +12,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
+from cluster.compiling import for_kernel
 from cluster.streams import kernel_stream
 from flemingviot.methods.stratified import kernels
 from flemingviot.methods.stratified.bins import Bins, one_bin
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
-from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, PEAK, TIME, Flows
+from flemingviot.methods.stratified.kernels import LAUNCHED, Flows
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.model import Model
 from flemingviot.models.propagator import staggered
@@ -26,7 +27,6 @@ _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
 _FEWEST_STAGES, _MOST_STAGES, _STEADY_RANGE = 4, 60, 1.7
 _NOTICEABLE_IMPORTANCE, _STRAY_SHARE = 0.02, 0.02
 _SETTLING_SEGMENTS, _SETTLING_STEPS, _SETTLING_WORK = 16, 1000.0, 1e8
-_LARGEST_EXPONENT = 30.0
 # The steps that take as long as to solve the chain of bins, over their number squared.
 _SOLVING = 3.0
 
@@ -37,7 +37,9 @@ def values_of(model: Model, rows: np.ndarray, count: int | None = None) -> np.nd
     measured = origin.measure(states)
     if not origin.rows_are_coordinates or (count is not None and count <= measured.shape[1]):
         return measured[:, :count]
-    return np.hstack([measured, states.reshape(len(states), origin.width)])[:, :count]
+    if not measured.size:
+        return origin.coordinates(states)[:, :count].astype(float, copy=False)
+    return np.hstack([measured, origin.coordinates(states)])[:, :count]
 
 
 class Stratifier(NamedTuple):
@@ -58,7 +60,7 @@ class Stratifier(NamedTuple):
     def bins_of(self, rows: np.ndarray) -> np.ndarray:
         if len(self.bins.by_state):
             return self.bins.by_state[rows[:, 0]]
-        if self.bins.number == 1:
+        if self.bins.number == 1 or not len(rows):
             return np.zeros(len(rows), np.uint32)
         return self.bins.at(values_of(self.model, rows, self.bins.values_read))
 
@@ -228,26 +230,18 @@ class Iterations:
     def _by_propagator(self, segments: int) -> None:
         model, space, wanted, stream = self.stratifier.model, self.space, self.wanted, self.stream
         propagator, step_rate = model.propagator(), model.step_rate(self.particles.rows)
-        step, rate, by_bin = propagator.time_step, min(self.rate, step_rate / 2), self._sums.by_bin
+        step, rate = propagator.time_step, float(min(self.rate, step_rate / 2))
         growth = -math.log1p(-rate * step) / step if step else rate
-        duration = max(int(self.stratifier.steps), 1) / step_rate
+        steps, scratch = self.stratifier.steps, space.without_rows()
+        duration = (max(int(steps), 1) if step else steps) / step_rate
         for _ in range(segments):
-            kernels.resample(space.without_rows(), self.count, wanted, kernel_stream(stream))
-            homes = np.repeat(np.arange(len(wanted)), np.diff(space.ends, prepend=0))
-            shares = (space.masses / wanted)[homes]
-            starts = space.rows[0, space.parents[: len(homes)]]
+            kernels.resample(scratch, self.count, wanted, kernel_stream(stream))
+            starts = space.rows[0].take(space.parents[: space.ends[-1]], axis=0)
             made = staggered(propagator, starts, duration, stream)
-            gains = np.expm1(np.minimum(growth * made.times, _LARGEST_EXPONENT))
-            weights, alive = shares * (1 + gains), made.alive
-            sums = shares, shares * (gains / rate if rate else made.times), weights * ~alive
-            for row, values in zip((LAUNCHED, TIME, KILLS), sums, strict=True):
-                by_bin[row] += np.bincount(homes, values, len(wanted))
-            np.maximum.at(by_bin[PEAK], homes, shares)
+            ends = made.ends if (alive := made.alive).all() else made.ends.compress(alive, axis=0)
+            fates = for_kernel(made.times, float), for_kernel(made.kills), alive
+            places = self.stratifier.bins_of(ends)
+            kernels.arrive(scratch, wanted, *fates, places, growth, rate, self._sums)
+            # If all were killed, nothing has been overwritten, and they try again.
+            space.rows[0, : len(ends)], self.count = ends, len(ends) or self.count
             self.events += made.events
-            if alive.any():  # If all were killed, nothing has been overwritten, and they try again.
-                self.count = int(alive.sum())
-                arrived = self.stratifier.placed(made.ends[alive], weights[alive])
-                for room, given in zip(self.particles, arrived, strict=True):
-                    room[:] = given
-                self.parents[:] = space.parents[: len(homes)][alive]
-                np.add.at(self._sums.moves, (homes[alive], arrived.bins), arrived.weights)

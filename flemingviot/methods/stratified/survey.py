@@ -58,7 +58,7 @@ class BinLayout(NamedTuple):
             from flemingviot.methods.stratified.earlier_grids import earlier_bins
 
             model, bins = earlier_bins(model, bins)
-        return Stratifier(model, bins, self.steps, self.rare)
+        return Stratifier(model, bins.indexed(), self.steps, self.rare)
 
 
 def _fitted(lay_out: Callable[[float], Star], rise: float, most: int) -> Star:

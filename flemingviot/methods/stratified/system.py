@@ -26,6 +26,7 @@ from flemingviot.methods.stratified.stratifier import STAGE_SEGMENTS, Stratifier
 from flemingviot.methods.stratified.ways_out import WaysOut
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.matrix.model import REGIONS, MatrixModel
+from flemingviot.models.propagator import FINER
 from flemingviot.runs.batch_means import Tally
 from flemingviot.runs.estimators import KILLING, MASS
 from flemingviot.runs.prepared import Prepared
@@ -156,7 +157,9 @@ class StratifiedSystem(ParticleSystem):
         count = int(np.clip(min(segments // _SEGMENTS_PER_SNAPSHOT, room), 1, _MOST_SNAPSHOTS))
         legs = np.diff(np.linspace(0, segments, count + 1).astype(int)).tolist()
         seen: list[Particles] = []
-        particles, latest, events = self.stratifiers[which].run(
+        stratifier = self.stratifiers[which]
+        stratifier = stratifier._replace(model=stratifier.model.refined(order.fineness))
+        particles, latest, events = stratifier.run(
             ensemble.particles, wanted, held.rate, legs, stream, lambda now: seen.append(now.copy())
         )
         unfed = (held.weights > 0) & (held.weights < NEGLIGIBLE)
@@ -188,7 +191,8 @@ class StratifiedSystem(ParticleSystem):
     def advance(
         self, replica: Replica | None, order: Order, stream: np.random.Generator
     ) -> tuple[Replica, Keyed]:
-        work = order.span * order.rows * self.attempt_rate / (2 * ROUND_ATTEMPTS)
+        rate = self.attempt_rate * FINER ** max(order.fineness, 0)
+        work = order.span * order.rows * rate / (2 * ROUND_ATTEMPTS)
         order = order._replace(span=order.span / min(math.ceil(work), self._segments(order)))
         replica, tally = self._round(replica, order, stream)
         return replica, Keyed({order.system: tally})

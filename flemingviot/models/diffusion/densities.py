@@ -99,3 +99,16 @@ class Densities:
                 total += np.bincount(flat, weights * math.prod(shares), len(total))
             found.append(total.reshape(shape))
         return found
+
+    def sums_at(self, states: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+        """Likewise of points in continuous space. Those beyond the axes are in no bin."""
+        lows, highs = np.transpose([axis[1:3] for axis in self._axes])
+        shares = (states.T - lows[:, None]) * ((1 - 1e-15) / (highs - lows))[:, None]
+        found = []
+        for group, marginal in zip(self._groups, self.layout, strict=True):
+            shape, flat = [len(places) + 2 for places in marginal.axes.values()], 0
+            for k, bins in zip(group, shape, strict=True):
+                flat = flat * bins + (shares[k] * (bins - 2) + 1).clip(0, bins - 1).astype(np.intp)
+            total = np.bincount(flat, weights, math.prod(shape)).reshape(shape)
+            found.append(total[(slice(1, -1),) * len(shape)])
+        return found

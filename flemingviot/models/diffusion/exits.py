@@ -1,19 +1,21 @@
 """A diffusion's exits: the features that lead to them, and the cells beside them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from flemingviot.formulas.tree import Formula, variable
-from flemingviot.models.diffusion.chain import GridChain
+from flemingviot.models.diffusion.chain import Axis, GridChain
 from flemingviot.models.exit_features import exit_features
 
 _POINTS = 257
 
 
-def features_of(chain: GridChain) -> dict[str, Formula]:
+def features_of(axes: Sequence[Axis], absorbing: Formula | None, killing: Formula) -> dict[str, Formula]:
     """The axes that have an absorbing wall, what the absorbing region reads, and the killing."""
-    found = {one.name: variable(one.name) for one in chain.axes if "absorbing" in one.boundaries}
-    found |= {} if chain.absorbing is None else exit_features(chain.absorbing)
-    return found | ({"the killing": chain.killing} if len(chain.killing.variables) > 1 else {})
+    found = {one.name: variable(one.name) for one in axes if "absorbing" in one.boundaries}
+    found |= {} if absorbing is None else exit_features(absorbing)
+    return found | ({"the killing": killing} if len(killing.variables) > 1 else {})
 
 
 def beside_regions(chain: GridChain, row: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ class DiffusionModel(JumpModel):
         densities: Densities,
     ) -> None:
         self.description, self.chain, self._observables = description, chain, observables
-        self._measured, self._densities = features or exits.features_of(chain), densities
+        self._measured = features or exits.features_of(chain.axes, chain.absorbing, chain.killing)
+        self._densities = densities
         leading = 0 if features else len(self._measured)
         self.features = Features(tuple(self._measured), leading, bool(features))
         self.width, self.channels = len(chain.axes), 2 * len(chain.axes)

@@ -1,0 +1,1 @@
+"""Kernels that advance several particles with each instruction."""

@@ -1,0 +1,202 @@
+"""Short runs that show where an `Equation` lingers, and how long a time step can be there."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cluster.errors import InputError, require
+from cluster.streams import generator
+from flemingviot.models.diffusion import survey
+from flemingviot.models.diffusion.chain import NO_LIVE_CELL, Axis, GridChain
+from flemingviot.models.diffusion.equation import Equation, has_steps
+from flemingviot.models.diffusion.integrator import Integrator, sides_of
+from flemingviot.models.diffusion.narrow import deepest, least_cells
+from flemingviot.models.diffusion.schemes import FAR
+
+_PARTICLES, _STAGES, _STAGE_STEPS, _CELLS = 256, 12, 48, 4096
+# A stride times the fastest rate of relaxation. The finer steps of a run are a quarter of it.
+_STIFFNESS = 0.2
+_MOST_LOST, _LONGEST = 0.1, 5.0
+# Open axes are first searched so far from 0, and then to so many times the range that was seen.
+_REACHES, _WIDENING = (1.0, 30.0, 1e3, 1e6), 2.0
+
+
+class Settled(NamedTuple):
+    """What was found. It belongs to the model and not to a run, so its seed is fixed."""
+
+    stride: float
+    """The coarsest time step."""
+    longest: np.ndarray
+    """How far each force may take a step."""
+    starts: np.ndarray
+    is_regular: bool
+
+
+def box_around(equation: Equation, states: np.ndarray, margin: float) -> tuple[Axis, ...]:
+    """The axes, with each open end this share of the states' range beyond them."""
+    spares = margin * np.ptp(states, axis=0)
+    spares = np.where(spares > 1e-9 * np.abs(states).max(axis=0), spares, np.abs(states[0]) + 1)
+    lows, highs = (states.min(axis=0) - spares).tolist(), (states.max(axis=0) + spares).tolist()
+    return tuple(
+        axis._replace(
+            low=axis.low if axis.low > -math.inf else low,
+            high=axis.high if axis.high < math.inf else high,
+        )
+        for axis, low, high in zip(equation.axes, lows, highs, strict=True)
+    )
+
+
+def _scattered(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
+    """Live states."""
+    lows, highs = np.transpose([axis[1:3] for axis in box])
+    states = generator(0, 3).uniform(lows, highs, (_PARTICLES, len(box)))
+    return states[equation.are_live(states)]
+
+
+def _chain(equation: Equation, box: tuple[Axis, ...]) -> GridChain:
+    noises = equation.at(equation.noises, _scattered(equation, box))
+    noise = np.median(noises[noises > 0]) if (noises > 0).any() else equation.noises[-1].value or 1
+    return equation.chain(box, float(noise) / (equation.friction or 1)).on_cells([_CELLS] * len(box))
+
+
+def _dispersed(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
+    """States in all the wells of this box, and on the way to them."""
+    survey.check(chain := _chain(equation, box))
+    if fault := equation.fault(_scattered(equation, box)):
+        raise InputError(fault)
+    return np.transpose(list(chain.points(survey.survey(chain).starts).values()))
+
+
+def _first_starts(equation: Equation) -> np.ndarray:
+    origin = np.clip(0, *np.transpose([axis[1:3] for axis in equation.axes]))
+    for reach in _REACHES:
+        try:
+            return _dispersed(equation, box_around(equation, origin + [[-reach], [reach]], 1e-3))
+        except InputError as error:
+            if str(error) != NO_LIVE_CELL:
+                raise
+    raise InputError(
+        "absorbing holds at every state that was tried. Give the condition under which a particle "
+        "dies, and a live state as `initial`."
+    )
+
+
+def _joined(equation: Equation, initial: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Those that no absorbing region parts from the initial state, in a straight line."""
+    shares = np.linspace(0, 1, 256)[:, None, None]
+    lines = (initial + shares * (states - initial)).reshape(-1, len(initial))
+    return states[equation.are_live(lines).reshape(len(shares), -1).all(axis=0)]
+
+
+def _size(values: np.ndarray) -> np.ndarray:
+    """Of each column: the root mean square, without the largest few, which may lie at a pole."""
+    squares = np.sort(np.nan_to_num(values**2, nan=0.0), axis=0)
+    return np.sqrt(squares[: len(squares) - len(squares) // 50].mean(axis=0))
+
+
+@np.errstate(all="ignore")
+def _excess(
+    equation: Equation, states: np.ndarray, widths: np.ndarray, h: float
+) -> tuple[float, np.ndarray]:
+    """How many times too long this step is, roughly; and how far it goes along each axis."""
+    drifts, noises = equation.at(equation.drifts, states), equation.at(equation.noises, states)
+    spreads, kicks = np.sqrt(np.abs(noises)), generator(0, 4).standard_normal(states.shape)
+    ends = states + h * drifts + math.sqrt(h) * spreads * kicks
+    steps, are_live = _size(ends - states), equation.are_live(ends)
+    ends = np.where(are_live[:, None], ends, states)
+    ends = ends.clip(*np.transpose([axis[1:3] for axis in equation.axes]))
+    stiffness = h * _size(equation.at(equation.drifts, ends) - drifts) / steps
+    killing = equation.at((equation.killing,), np.vstack([states, ends]))
+    shares = [
+        # Along an axis without noise, what drives it varies as the root of the step.
+        np.where(spreads.any(axis=0), stiffness, stiffness**2 / 2) / _STIFFNESS,
+        (_size(np.sqrt(np.abs(equation.at(equation.noises, ends))) - spreads) / _size(spreads)) ** 2 * 25,
+        (steps / widths) ** 2,
+        h * _size(killing) / _MOST_LOST,
+        [(1 - are_live.mean()) / _MOST_LOST],
+    ]
+    return float(np.fmax.reduce(np.concatenate(shares))), steps
+
+
+def _limits(equation: Equation, steps: np.ndarray) -> np.ndarray:
+    """Only constant noise gives a scale that holds everywhere."""
+    is_scaled = [not noise.variables and noise.value > 0 for noise in equation.noises]
+    return np.where(is_scaled, _LONGEST * steps, FAR)
+
+
+def _fitted(
+    equation: Equation, states: np.ndarray, widths: np.ndarray, h: float, most: float
+) -> tuple[float, np.ndarray]:
+    """From this time step, one that suits these states and is no longer than `most`."""
+    for _ in range(80):
+        excess, steps = _excess(equation, states, widths, h)
+        better = min(h * float(np.clip(1 / (excess or 1e-9), 1e-3, 10)) ** 0.5, most)
+        if 0.9 < better / h < 1.1:
+            break
+        h = better
+    return h, _limits(equation, steps)
+
+
+def _lingering(equation: Equation, starts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Fleming–Viot particles after some relaxations, and the time step that they have come to."""
+    stream, lengths = generator(0, 5), np.array([axis.high - axis.low for axis in equation.axes])
+    states = starts[np.arange(_PARTICLES) % len(starts)]
+    h, longest = _fitted(equation, states, lengths / 7, 1e-3, 1e12)
+    for stage in range(_STAGES):
+        integrator = Integrator(equation, sides_of(equation, longest), h, 2)
+        for _ in range(_STAGE_STEPS // 4):
+            made = integrator.advance(states, 4 * h, stream)
+            survivors = made.ends[made.alive] if made.alive.any() else states
+            reborn = survivors[stream.integers(len(survivors), size=len(states))]
+            states = np.where(made.alive[:, None], made.ends, reborn)
+        if stage % 2:
+            h, longest = _fitted(equation, states, _widths(equation, states), h, 16 * h)
+    return states, h
+
+
+def _widths(equation: Equation, states: np.ndarray) -> np.ndarray:
+    """The longest steps that the states' own spread allows. A noiseless axis may have none."""
+    spreads = states.std(axis=0) * math.sqrt(2 * _STIFFNESS)
+    return np.where(spreads > 1e-9 * np.abs(states).max(axis=0), spreads, math.inf)
+
+
+def has_jumps(equation: Equation, box: tuple[Axis, ...]) -> bool:
+    """Whether the potential has, of which its slope knows nothing."""
+    if equation.energy is None or not has_steps(equation.energy):
+        return False
+    ends = np.array([states := _scattered(equation, box), np.roll(states, 1, axis=0)])
+    potential = [np.zeros(len(states))]
+    for _ in range(40):  # Keep the half over which it is least like a parabola.
+        points = np.linspace(*ends, 5)
+        potential = equation.energy.evaluate(equation.points(points.reshape(-1, len(box))))
+        potential = potential.reshape(5, -1)
+        is_later = np.abs(np.diff(potential[2:], 2, axis=0)) > np.abs(np.diff(potential[:3], 2, axis=0))
+        ends = np.where(is_later.T, points[[2, 4]], points[[0, 2]])
+    rises, noise = np.abs(potential[-1] - potential[0]), _chain(equation, box).noise
+    return bool((equation.are_live(ends[0]) & (rises > 1e-4 * noise + 1e-6 * np.abs(potential[0]))).any())
+
+
+def settled(equation: Equation, initial: np.ndarray | None) -> Settled:
+    starts = _first_starts(equation) if initial is None else initial[None]
+    if fault := equation.fault(starts):
+        raise InputError(fault)
+    states, h = _lingering(equation, starts)
+    box = box_around(equation, states, _WIDENING)
+    if equation.goes_everywhere and (initial is not None or box != equation.axes):
+        others = _dispersed(equation, box)
+        others = others if initial is None else _joined(equation, initial, others)
+        starts = np.vstack([states[:1] if initial is None else starts, others])
+        states, h = _lingering(equation, starts)
+    if equation.absorbing and box == equation.axes:
+        inside = equation.absorbing.evaluate(deepest(equation.absorbing.margin(), box))
+        require(inside, "absorbing holds nowhere within the axes. Widen the region, or move it.")
+    require(
+        not has_jumps(equation, box),
+        "potential jumps, and time steps follow only its slope. Make the step smooth, as with tanh.",
+    )
+    cells = [(axis.high - axis.low) / least for axis, least in zip(box, least_cells(_chain(equation, box), ()), strict=True)]
+    h, longest = _fitted(equation, states, np.minimum(_widths(equation, states), cells), h, h)
+    # Rounded, so that the last digits of a library's functions cannot change it.
+    stride = 2 ** (round(4 * math.log2(h)) / 4)
+    return Settled(stride, longest, starts[: _PARTICLES // 2], equation.is_regular(box))
