@@ -43,6 +43,7 @@ class Program:
     seed: int
     exchange: Callable[[list[Any], np.random.Generator], list[Any]] | None = None
     """For shards: (the outboxes of one system's shards, stream) -> their next inboxes."""
+    holds_gil: bool = False
 
     def step(self, unit: Unit, held: Held, order: Any, number: int) -> Step:
         """Advance one unit through the round of this `number`."""

@@ -89,6 +89,10 @@ def deferred_interrupt() -> Iterator[threading.Event]:
 
 
 def _workers(program: Program, resources: Resources) -> AbstractContextManager[Workers]:
+    if resources.ray is None and program.holds_gil and resources.thread_count > 1:
+        from cluster.processes import Processes
+
+        return closing(Processes(program, resources.thread_count))
     if resources.ray is None:
         return closing(Threads(program, resources.thread_count))
     from cluster import on_ray

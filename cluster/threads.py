@@ -11,14 +11,15 @@ class Threads:
     """The `Workers` of a run without Ray."""
 
     def __init__(self, program: Program, count: int) -> None:
-        self._program, self._pool = program, ThreadPoolExecutor(count)
+        self._program, self._step = program, program.step
+        self._pool: Any = ThreadPoolExecutor(count)
         self._held: dict[Unit, Held] = {}
         self._running: dict[Unit, Future[Step]] = {}
         self._number = 0
 
     def start(self, plan: Plan, number: int) -> None:
         self._held = {unit: self._held[unit] for unit in plan if unit in self._held}
-        self._number, step = number, self._program.step
+        self._number, step = number, self._step
         self._running = {
             unit: self._pool.submit(step, unit, self._held.get(unit, Held()), order, number)
             for unit, order in plan.items()

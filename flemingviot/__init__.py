@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from flemingviot.models.diffusion.description import Diffusion as Diffusion
     from flemingviot.models.epidemic.description import Epidemic as Epidemic
     from flemingviot.models.reactions.description import Reactions as Reactions
+    from flemingviot.models.simulator.description import Simulator as Simulator
     from flemingviot.models.sources import read_model as read_model
     from flemingviot.quasistationary import qsd as qsd
     from flemingviot.runs.law_results import GibbsResult as GibbsResult
@@ -45,6 +46,7 @@ _NAMES = {
     "flemingviot.models.diffusion.description": ["Diffusion"],
     "flemingviot.models.epidemic.description": ["Epidemic"],
     "flemingviot.models.reactions.description": ["Reactions"],
+    "flemingviot.models.simulator.description": ["Simulator"],
     "flemingviot.models.sources": ["read_model"],
     "flemingviot.quasistationary": ["qsd"],
     "flemingviot.runs.law_results": ["GibbsResult", "QsdResult"],

@@ -39,8 +39,9 @@ def qsd(
     """The quasi-stationary distribution and decay rate of a killed Markov process.
 
     Args:
-        model: A square array, sparse matrix or data frame; a `Diffusion`, `Reactions`, `Epidemic`
-            or `Custom`; the path of a file that holds any of these; or a packaged example's name.
+        model: A square array, sparse matrix or data frame; a `Diffusion`, `Reactions`, `Epidemic`,
+            `Custom` or `Simulator`; the path of a file that holds any of these; or a packaged
+            example's name.
         method: `exact`, a particle method (`plain`, `swap`, `ins`, `stratified`), or `auto`, which
             is `exact` where that is cheap, and otherwise chooses by a short pilot run.
         seed: Fixes the random numbers. A fresh one is drawn, and reported, if none is given.

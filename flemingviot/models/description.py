@@ -119,6 +119,18 @@ class Description(KeyTable):
         """Check all that can be checked without compiling, and read any other files."""
 
 
+class CodeDescription(Description):
+    """A model whose parts are the user's own functions."""
+
+    _origin: dict[str, str] | None = None
+
+    def located(self, origin: dict[str, str]) -> Self:
+        """This model, as found in a file."""
+        model = self.model_copy()
+        model._origin = origin
+        return model
+
+
 class FormulaDescription(Description):
     """A model whose parts are formulas."""
 

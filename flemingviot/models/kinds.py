@@ -16,11 +16,12 @@ KINDS = {
     "reactions": "flemingviot.models.reactions.description:Reactions",
     "sis": "flemingviot.models.epidemic.description:Epidemic",
     "custom": "flemingviot.models.custom.stored:StoredCustom",
+    "simulator": "flemingviot.models.simulator.stored:StoredSimulator",
     "matrix": "flemingviot.models.matrix.model:MatrixModel",
 }
 """Each is imported only when it is needed."""
 
-_STORED_ONLY = "custom", "diffusion in steps", "diffusion on a grid", "matrix"
+_STORED_ONLY = "custom", "diffusion in steps", "diffusion on a grid", "matrix", "simulator"
 
 
 class Unchanged(NamedTuple):

@@ -84,6 +84,7 @@ class Model(abc.ABC):
     """What `find_wells` gave for the run in hand. `starts` puts some in each."""
     needs_code: ClassVar[bool] = False
     """Whether its results can be worked out only with code that a store does not hold."""
+    holds_gil: ClassVar[bool] = False
     most_cheap_states: ClassVar[int] = 300_000
     """`auto` enumerates no more states than this, and `exact` no more than the next."""
     most_exact_states: ClassVar[int] = 4_000_000
@@ -181,6 +182,11 @@ class Model(abc.ABC):
         """The steps that these states take in unit time, on average."""
         require(self.propagator().time_step, "A Model with no time step must override step_rate.")
         return 1 / self.propagator().time_step
+
+    @property
+    def steps_taken(self) -> int:
+        """By surveys so far, if a run's events are to include those."""
+        return 0
 
     def load_code(self) -> None:
         """Refuse to go on if a model that `needs_code` has none."""

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 import flemingviot as fv
-from tests.support.exit_cases import Known
+from tests.support.exit_cases import Known, decay_rate
 
 
 def wright_fisher():
@@ -29,3 +29,18 @@ def kramers():
     """The rate is from the spectrum of Kramers' equation."""
     keys = {"potential": "(x^2 - 1)^2", "friction": 2, "temperature": 1 / 12, "absorbing": "x > 1"}
     return Known(fv.Diffusion(**keys, axes={"x": {}}), [1.6746e-6])
+
+
+def _slide(x, rng, dt, kT):
+    return x - 4 * dt * x * (x * x - 1) + np.sqrt(2 * kT * dt) * rng.standard_normal(x.shape)
+
+
+def double_well(kT=1 / 15, dt=0.002):
+    """Euler's steps as a `Simulator`. The rate is that of those steps, by quadrature."""
+    x = np.linspace(-1.9, 0.6, 1001)[:-1] + 0.00125
+    means, spread = (x - 4 * dt * x * (x * x - 1))[:, None], np.sqrt(2 * kT * dt)
+    moves = np.exp(-(((x - means) / spread) ** 2) / 2) * 0.0025 / (spread * np.sqrt(2 * np.pi))
+    moves[moves < 1e-18] = 0
+    rate = decay_rate(moves, special.ndtr((means[:, 0] - 0.6) / spread)) / dt
+    keys = {"dt": dt, "absorbing": lambda x: x[:, 0] > 0.6, "parameters": {"dt": dt, "kT": kT}}
+    return Known(fv.Simulator(initial=[-1.0], step=_slide, **keys), [rate])

@@ -18,6 +18,9 @@ from flemingviot.runs.verdict import STUCK_RHAT
 _DEAREST = 1e5
 # Short segments of states that cost this many steps or words to copy would get nowhere.
 _MOST_OVERHEAD, _MOST_WORDS, _MOST_EVENTS = 1000, 1024, 6e7
+# A propagator that is slower than this is judged by its survey alone.
+_SLOW_STEP = 100
+_RARE = "exits are rare"
 
 
 class _Pilot(ParticleJob):
@@ -36,13 +39,15 @@ def why_stratify(plain: Plain, prepared: Prepared, resources: Resources) -> str 
         is_wide = model.width > _MOST_WORDS
         if scale.overhead > _MOST_OVERHEAD or scale.is_growing or is_wide:
             return None
+        if scale.segment_steps and scale.step_cost > _SLOW_STEP:
+            return None if scale.exits or not model.can_be_killed else _RARE
     effort = Effort(particles=max(16, system.first_rows // 8), replicas=4, check=False)
     job, here = _Pilot(system, prepared, effort), replace(resources, ray=None, progress=False)
     if drive(job, Program(system.advance, plain.seed), here) is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     found = assess(system, job.main, None)
     if math.isnan(found.error) or found.error**2 * job.events > _DEAREST * found.rate**2:
-        return "exits are rare"
+        return _RARE
     look_for_blind_spots(system, job.main, passed := replace(found, reasons=[]))
     if found.rhat > STUCK_RHAT or passed.reasons:
         return "particles stay where they start"

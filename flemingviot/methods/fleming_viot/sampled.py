@@ -29,6 +29,8 @@ class Scale(NamedTuple):
     """Whether some path ran off, and was still growing."""
     segment_steps: int = 0
     """The steps between rebirths, if a `Propagator` makes them."""
+    exits: int = 0
+    """Those that the survey of such a model met."""
 
     @classmethod
     def at(cls, model: Model, seen: np.ndarray, **known: Any) -> "Scale":

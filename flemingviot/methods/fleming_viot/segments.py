@@ -36,15 +36,16 @@ def survey_by_segments(model: Model, stream: np.random.Generator) -> tuple[Scale
     """With the states that a short run visits."""
     propagator, steps, visited = model.propagator(), 1, []
     states = model.dispersed(_SURVEY_ROWS // 4, stream)
-    rate = model.step_rate(states)
+    rate, exits = model.step_rate(states), 0
+    most = int(np.clip(ROUND_ATTEMPTS / 2 / (model.batch * model.step_cost), 1, _MOST_STEPS))
     for _ in range(_SURVEY_SEGMENTS):
         segments = staggered(propagator, states, steps / rate, stream)
         visited.append(states := reborn(states, segments, from_survivors, stream))
-        lost = 1 - segments.alive.mean()
+        lost, exits = 1 - segments.alive.mean(), exits + int(np.sum(~segments.alive))
         steps = 2 * steps if lost < _FEWEST_LOST else steps // 2 if lost > _MOST_LOST else steps
-        steps = min(max(steps, 1), _MOST_STEPS)
+        steps = min(max(steps, 1), most)
     seen = np.concatenate(visited[len(visited) // 4 :])
-    return Scale.at(model, seen, segment_steps=steps), seen
+    return Scale.at(model, seen, segment_steps=steps, exits=exits), seen
 
 
 class SegmentSystem(SampledSystem):

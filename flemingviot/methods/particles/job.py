@@ -53,7 +53,7 @@ class ParticleJob(TunedJob):
         self.estimator, self.wells = system.estimator, prepared.model.wells
         self._shift = self.estimator.shift if system.monitored is None else 0.0
         self.replicas = effort.replica_count(system.members)
-        self.events = 0
+        self.events = prepared.model.steps_taken
         self.samples: dict[int, np.ndarray] = {}
         """The latest states that each replica drew from its law, where it is not enumerated."""
         self._extremes: np.ndarray | None = None

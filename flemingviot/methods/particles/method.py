@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,4 +49,4 @@ class ParticleMethod(SamplingMethod):
         system.step_shrinking = prepared.model.step_shrinking
         is_whole = self.budget.shards == 1
         program = Program(system.advance, self.seed) if is_whole else system.sharded(self.seed)
-        return ParticleJob(system, prepared, self.budget), program
+        return ParticleJob(system, prepared, self.budget), replace(program, holds_gil=prepared.model.holds_gil)

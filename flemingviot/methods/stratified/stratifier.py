@@ -100,7 +100,8 @@ class Stratifier(NamedTuple):
         the true flux by many powers of ten long afterwards. So they first run with no bins.
         """
         steps = _SETTLING_STEPS * max(self.model.segment_overhead(rows) / 6, 1)
-        most = _SETTLING_WORK / (_SETTLING_SEGMENTS * len(rows) * self.model.step_cost)
+        count = len(rows) if isinstance(self.model, JumpModel) else max(len(rows), self.model.batch)
+        most = _SETTLING_WORK / (_SETTLING_SEGMENTS * count * self.model.step_cost)
         alone = Stratifier(self.model, one_bin(), min(steps, most))
         starts, quota = alone.placed(rows, np.ones(len(rows))), np.array([len(rows)])
         ends, _, events = alone.run(starts, quota, 0.0, [_SETTLING_SEGMENTS], stream)

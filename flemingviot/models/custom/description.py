@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 from cluster.errors import require
-from flemingviot.models.description import Description
+from flemingviot.models.description import CodeDescription
 
 if TYPE_CHECKING:
     from flemingviot.models.custom.model import CustomModel
@@ -19,7 +19,7 @@ Function = Callable[..., Any]
 _MOST_MOVES = 10_000_000
 
 
-class Custom(Description):
+class Custom(CodeDescription):
     """A killed jump process on arrays of integers, given by functions that Numba can compile.
 
     Each function takes the state, then the move if it has one, then any `parameters` by name.
@@ -52,8 +52,6 @@ class Custom(Description):
     near_absorbing: Function | None = None
     """(state): false only where no single move can absorb, which saves trying them all."""
 
-    _origin: dict[str, str] | None = None
-
     @pydantic.field_validator("initial")
     @classmethod
     def _as_row(cls, given: Any) -> np.ndarray:
@@ -64,12 +62,6 @@ class Custom(Description):
             if row.size == 0 or row.dtype.kind not in "biuf" or (row.astype(np.int32) != row).any():
                 raise ValueError("give whole numbers that fit in 32 bits")
         return row.astype(np.int32)
-
-    def located(self, origin: dict[str, str]) -> Custom:
-        """This model, as found in a file."""
-        model = self.model_copy()
-        model._origin = origin
-        return model
 
     def build(self) -> CustomModel:
         from flemingviot.models.custom.functions import Copier

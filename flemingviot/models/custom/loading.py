@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from cluster.errors import InputError, require
-from flemingviot.models.custom.description import Custom
-from flemingviot.models.description import Description
+from flemingviot.models.description import CodeDescription, Description
 from flemingviot.wording import suggestion
 
 
@@ -80,5 +79,8 @@ def from_file(text: str) -> Any:
         f"{shown}: {name} is of type {type(found).__name__}. Name a model, such as an "
         "fv.Custom, or a matrix.",
     )
-    origin = {"file": str(path), "name": name}
-    return found.located(origin) if isinstance(found, Custom) else found
+    if not isinstance(found, CodeDescription):
+        return found
+    if found.kind == "simulator" and str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # Its worker processes import its neighbours afresh.
+    return found.located({"file": str(path), "name": name})
