@@ -132,7 +132,11 @@ class StratifiedSystem(ParticleSystem):
         """
         which = order.replica % self.layouts
         layout, stratifier = self.strata.layouts[which], self.stratifiers[which]
-        own, events = stratifier.settled(self.model.starts(_STARTS, order.replica, stream), stream)
+        starts = self.model.starts(_STARTS, order.replica, stream)
+        if layout.particles is not None and (starts == starts[:1]).all():
+            own, events = layout.particles.part(slice(0)), 0  # The survey began there too.
+        else:
+            own, events = stratifier.settled(starts, stream)
         if layout.particles is None or layout.history is None:
             ensemble, more, _ = stratifier.warm_up(own, self.strata.particles, stream)
             return Replica(ensemble, ensemble.history, STAGE_SEGMENTS, 0.0, 0.0), events + more

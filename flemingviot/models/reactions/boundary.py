@@ -6,6 +6,7 @@ Jumps that shift the gauges alike are all fatal or all safe, so one test serves 
 from collections.abc import Mapping
 
 from flemingviot.formulas.tree import COMPARISONS, Formula, apply, fold, number, variable
+from flemingviot.models.reactions.propensities import is_multiple
 
 Weights = tuple[tuple[str, int], ...]
 """A whole number for each of some species, in order of name."""
@@ -64,9 +65,11 @@ class Boundary:
 
 
 def _weights(formula: Formula) -> dict[str, int] | None:
-    """Those of a sum or difference of counts; None for anything else."""
+    """Those of a sum or difference of counts and their multiples; None for anything else."""
     if formula.operation == "variable":
         return {formula.name: 1}
+    if is_multiple(formula):
+        return {formula.arguments[1].name: int(formula.arguments[0].value)}
     if formula.operation not in ("+", "negative"):
         return None
     weights: dict[str, int] = {}

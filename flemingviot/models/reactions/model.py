@@ -14,7 +14,7 @@ from flemingviot.models.process import Process
 from flemingviot.models.reactions.leaps import leaps
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.tabled import Tabled
-from flemingviot.models.reactions.tables import tables
+from flemingviot.models.reactions.tables import lines_of_a_step, tables
 from flemingviot.models.reactions.unrolled import unrolled
 
 _FARTHEST_START = 10_000
@@ -38,7 +38,9 @@ class ReactionModel(ExploredModel):
         self.components = np.array(network.species)
         self.exits = ("absorbed",) * bool(network.exits)
         self.features = network.features
-        self._unrolled, self._tables = unrolled(network), tables(network)
+        self._tables = tables(network)
+        self._interpreted = lines_of_a_step(self._tables)
+        self._unrolled = unrolled(network, self._interpreted)
 
     def explorer(self) -> "ReactionModel":
         """On the process that needs no compiling for each network."""
@@ -60,7 +62,7 @@ class ReactionModel(ExploredModel):
 
     @property
     def step_cost(self) -> float:
-        return max(self.channels / 10, 1.0) if self._unrolled else 1.0
+        return max(self.channels / 10 if self._unrolled else self._interpreted / 10, 1.0)
 
     def segment_overhead(self, rows: np.ndarray) -> float:
         return 6.0 if self._unrolled else 2 + (self.channels + self.width) / 20

@@ -14,6 +14,7 @@ from flemingviot.formulas.tree import COMPARISONS, LOGIC, Formula, apply, fold, 
 _ROUNDING = 1e-14
 # Guarding a sum triples its tree, so sums within so many others are left alone.
 _DEEPEST_SUM = 3
+_MULTIPLIERS = {number(n) for n in range(2, 13)}
 
 
 def snapped(value: float) -> float:
@@ -60,11 +61,23 @@ def has_factor(formula: Formula, name: str) -> bool:
     return formula == variable(name)
 
 
+def is_multiple(formula: Formula) -> bool:
+    """Whether it is a count times a small whole number that was written out, as in 2 * X."""
+    if formula.operation != "*" or formula.arguments[1].operation != "variable":
+        return False
+    return formula.arguments[0] in _MULTIPLIERS
+
+
 def unshared(formula: Formula, prefix: str) -> Formula:
-    """With each literal named by its place, so that the source is the same for any values."""
+    """With each literal named by its place, so that the source is the same for any values.
+
+    Those in a whole combination of counts, such as 2 * A - B, are part of its form.
+    """
     places = itertools.count()
 
     def rename(part: Formula) -> Formula:
+        if part.operation == "+" and _is_whole(part):
+            return part
         if part.operation == "number" and not NAME.fullmatch(part.name):
             return number(part.value, f"{prefix}:{next(places)}")
         # An exponent stays as it is, to be multiplied out.
@@ -105,7 +118,7 @@ def summands(formula: Formula) -> Iterator[Formula]:
 
 
 def _is_whole(formula: Formula) -> bool:
-    return formula.operation == "variable" or (
+    return formula.operation == "variable" or is_multiple(formula) or (
         formula.operation in ("+", "*", "negative") and all(map(_is_whole, formula.arguments))
     )
 

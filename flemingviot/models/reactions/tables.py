@@ -96,3 +96,14 @@ def tables(network: Network) -> Tabled:
         _lists([members for _, members in network.exits]),
         len(network.species),
     )
+
+
+def lines_of_a_step(process: Tabled) -> float:
+    """How many it interprets, on average over the channels."""
+    lengths, channels = np.diff(process.programs.starts), len(process.flags)
+    by_reader = np.append(0, lengths[process.readers.items].cumsum())
+    by_count = np.diff(by_reader[process.readers.starts])
+    columns = process.changes.items - process.layout.counts
+    owners = np.repeat(np.arange(channels), np.diff(process.changes.starts).astype(int))
+    gauged = len(set(owners[columns >= process.width]))
+    return float(by_count[columns[columns < process.width]].sum() + gauged * lengths[channels + 1]) / channels

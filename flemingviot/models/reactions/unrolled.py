@@ -15,7 +15,9 @@ from flemingviot.formulas.generated import Body
 from flemingviot.formulas.tree import Formula, apply, fold, number, variable
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, guard
 
-_MOST_CHANNELS, _MOST_SPECIES, _MOST_TERMS, _MOST_LINES = 40, 32, 2000, 650
+_MOST_CHANNELS, _MOST_SPECIES, _TERMS_PER_LINE = 40, 32, 3
+# The lines that are worth compiling: always, at most, and for each that a step would interpret.
+_USUAL_LINES, _MOST_LINES, _LINES_PER_INTERPRETED = 650, 1700, 30
 _FEW_CHANNELS = 4
 # LLVM has to see the zero of a choice to make it a mask.
 _ZERO, _UNIFORM = variable("the zero"), variable("the uniform")
@@ -61,14 +63,16 @@ class Unrolled(NamedTuple):
     constants: tuple[float, ...]
 
 
-def unrolled(network: Network) -> Unrolled | None:
+def unrolled(network: Network, interpreted: float = 0.0) -> Unrolled | None:
     """The source of the class `Network` and its field, or None if it would compile slowly.
 
+    It may be longer, the more lines a step would have `interpreted` in its stead.
     Each method computes all that it needs. LLVM shares the work once it has inlined them.
     """
     species, channels = network.species, network.channels
     if len(channels) > _MOST_CHANNELS or len(species) > _MOST_SPECIES:
         return None
+    most = min(max(_USUAL_LINES, _LINES_PER_INTERPRETED * interpreted), _MOST_LINES)
     constants: list[Formula] = []
     bodies = {k: Body(constants) for k in ("rate_bound", "hazard", "step", "features", "channel")}
     rate_bound, hazard, step, features, by_channel = bodies.values()
@@ -80,7 +84,7 @@ def unrolled(network: Network) -> Unrolled | None:
         for condition, members in network.exits
     ]
     total = guard(fold("+", rates), faults)
-    if _size(total) + sum(map(_size, [*fatal, *network.measured.values()])) > _MOST_TERMS:
+    if sum(map(_size, [total, *fatal, *network.measured.values()])) > _TERMS_PER_LINE * most:
         return None
     in_step = names | {_UNIFORM.name: "u", _ZERO.name: "0.0"}
     in_step |= {f"passed {k}": step.value(part, in_step) for k, part in enumerate(_passes(rates))}
@@ -92,7 +96,7 @@ def unrolled(network: Network) -> Unrolled | None:
         "absorbed": step.value(network.boundary.condition, _gauged(network, moved, step)),
     }
     features.fill(network.measured.values(), names)
-    if sum(len(body.lines) for body in bodies.values()) > _MOST_LINES:
+    if sum(len(body.lines) for body in bodies.values()) > most:
         return None
     columns = range(len(species))
     source = _SOURCE.format(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flemingviot.models.model import Features, Marginal, Model
-from flemingviot.models.simulator.numbers import numbers_of
+from flemingviot.models.simulator.numbers import numbers_of, own_observables
 from flemingviot.models.simulator.stepper import Stepper
 from flemingviot.models.simulator.trial import batch_size
 from flemingviot.wording import counted
@@ -23,7 +23,8 @@ class SimulatorModel(Model):
     def __init__(self, description: dict[str, Any], find_stepper: Callable[[], Stepper]) -> None:
         self.description, self._find_stepper = description, find_stepper
         self.width = numbers_of(description["initial"][None]).shape[1]
-        self.components, self.exits = np.arange(self.width), tuple(description["exits"])
+        self.components = np.array(own_observables(description["initial"]) or range(self.width))
+        self.exits = tuple(description["exits"])
         self.batch = batch_size(self.width, self.step_cost)
         self.marginal_layout = (Marginal("mean", {"component": self.components}, holds="means"),)
         self.read = f"a simulator of {counted(self.width, 'number')}"

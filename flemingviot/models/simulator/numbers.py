@@ -1,8 +1,11 @@
 """The numbers of a state of any dtype."""
 
+import math
+
 import numpy as np
 
 _NAMED = 8
+_CODES = {"U": np.uint32, **dict.fromkeys("SVb", np.uint8), **dict.fromkeys("mM", np.int64)}
 
 
 def numbers_of(states: np.ndarray) -> np.ndarray:
@@ -10,9 +13,8 @@ def numbers_of(states: np.ndarray) -> np.ndarray:
     count, kind = len(states), states.dtype.kind
     if states.dtype.names:
         return np.hstack([numbers_of(states[name]) for name in states.dtype.names])
-    flat = np.ascontiguousarray(states).reshape(count, np.prod(states.shape[1:], dtype=int))
-    codes = {"U": np.uint32, "S": np.uint8, "V": np.uint8, "m": np.int64, "M": np.int64, "b": np.uint8}
-    return flat.view(flat.real.dtype if kind == "c" else codes.get(kind, flat.dtype))
+    flat = np.ascontiguousarray(states).reshape(count, math.prod(states.shape[1:]))
+    return flat if kind in "fiu" else flat.view(_CODES.get(kind, flat.real.dtype))
 
 
 def own_observables(initial: np.ndarray) -> list[str]:

@@ -62,9 +62,10 @@ class OwnFunction(NamedTuple):
         return found.reshape(len(states), -1)
 
     def values(self, states: np.ndarray) -> np.ndarray:
-        if (found := self.table(states)).shape[1] != 1:
+        found = self(states)
+        if found.shape not in [(len(states),), (len(states), 1)] or found.dtype.kind not in "biuf":
             raise self._misshapen(states, found)
-        return found[:, 0]
+        return found.ravel()
 
     def defined(self, states: np.ndarray, least: float = -np.inf) -> np.ndarray:
         found = self.values(states)
@@ -126,8 +127,9 @@ class Stepper:
                 f"step returns {_shape_text(later)} for states of shape {states.shape}. Return "
                 "the new states, in that shape."
             )
-        if later.dtype.kind in "fcV" and not np.isfinite(flat := numbers_of(later)).all():
-            worst = np.isfinite(flat).all(axis=1).argmin()
+        numbers = numbers_of(later) if later.dtype.names else later
+        if numbers.dtype.kind in "fc" and np.count_nonzero(np.isfinite(numbers)) < numbers.size:
+            worst = np.isfinite(numbers_of(later)).all(axis=1).argmin()
             raise InputError(
                 f"step returns NaN or infinity, as in the state {state_text(later[worst])}. Keep "
                 "it finite from every live state, as by a shorter dt, or absorb it sooner."
@@ -138,7 +140,7 @@ class Stepper:
         """The first that holds at each state, or None if all are alive."""
         found = None
         for number, test in reversed(list(enumerate(self.exits.values()))):
-            if (holds := test.defined(states)).any():
+            if np.count_nonzero(holds := test.defined(states)):
                 found = np.where(holds, number, ALIVE if found is None else found)
         return found
 
