@@ -73,7 +73,9 @@ class Processes(Threads):
         self._readiness = self._processes.submit(_obstacle)
 
     def _stay(self, obstacle: str) -> None:
-        _log.warning("Only one core is used, as the model cannot go to another process: %s", obstacle)
+        _log.warning(
+            "Only one core is used, as the model cannot go to another process: %s", obstacle
+        )
 
     def start(self, plan: Plan, number: int) -> None:
         if self._readiness is not None and self._readiness.done():

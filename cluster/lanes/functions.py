@@ -43,13 +43,15 @@ def _fit(function: Callable[[np.ndarray], np.ndarray], reach: float, terms: int)
 
 
 _NORMAL_FLOATS = tuple(
-    np.float32([
-        *_fit(lambda s: -4 * np.arctanh(s) / s, 0.172, 3),
-        *_fit(lambda t: np.sin(np.pi / 2 * t) / t, 1, 4),
-        *_fit(lambda t: np.cos(np.pi / 2 * t), 1, 4),
-        2 * _LN2,
-        1,
-    ])
+    np.float32(
+        [
+            *_fit(lambda s: -4 * np.arctanh(s) / s, 0.172, 3),
+            *_fit(lambda t: np.sin(np.pi / 2 * t) / t, 1, 4),
+            *_fit(lambda t: np.cos(np.pi / 2 * t), 1, 4),
+            2 * _LN2,
+            1,
+        ]
+    )
 )
 
 
@@ -135,7 +137,10 @@ def normals(stream: Streams, constants: Any) -> tuple[Vector, Vector, Streams]:
     high, low = converted(bits >> 32, np.uint32), converted(bits, np.uint32)
     # A uniform number, as 2^(power − 31) times a number near one.
     level = viewed(converted(high >> 1, np.float32) + floats[12], np.uint32) - least
-    near_one, power = viewed((level & fraction) + least, np.float32), converted(level >> 23, np.float32)
+    near_one, power = (
+        viewed((level & fraction) + least, np.float32),
+        converted(level >> 23, np.float32),
+    )
     ratio = (near_one - floats[12]) / (near_one + floats[12])
     radius = sqrt(fma(ratio, _polynomial(ratio * ratio, floats[:3]), (31 - power) * floats[11]))
     # Half of the circle, and a spare bit for which half.

@@ -46,7 +46,9 @@ def _operands(context: Any, builder: Any, kind: VectorType, kinds: Any, values: 
     return [
         value
         if isinstance(own, VectorType)
-        else _joined(context, builder, kind, [context.cast(builder, value, own, kind.dtype)] * WIDTH)
+        else _joined(
+            context, builder, kind, [context.cast(builder, value, own, kind.dtype)] * WIDTH
+        )
         for own, value in zip(kinds, values, strict=True)
     ]
 
@@ -162,7 +164,9 @@ def opaque(_: Any, x: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = ir.IntType(x.bitwidth)
         blank = ir.InlineAsm(ir.FunctionType(word, [word]), "", "=r,0")
-        hidden = builder.call(blank, [builder.bitcast(values[0], word)], attrs=["readnone", "nounwind"])
+        hidden = builder.call(
+            blank, [builder.bitcast(values[0], word)], attrs=["readnone", "nounwind"]
+        )
         return builder.bitcast(hidden, values[0].type)
 
     return x(x), build
@@ -203,7 +207,10 @@ def by_lane(typing: Any, function: Any, arguments: Any) -> Any:
     scalar = typing.resolve_function_type(function, (types.float64,) * len(arguments), {})
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        call, vectors = context.get_function(function, scalar), cgutils.unpack_tuple(builder, values[1])
+        call, vectors = (
+            context.get_function(function, scalar),
+            cgutils.unpack_tuple(builder, values[1]),
+        )
         lanes = ([builder.extract_element(one, _INDEX(k)) for one in vectors] for k in range(WIDTH))
         return _joined(context, builder, _FLOATS, [call(builder, lane) for lane in lanes])
 
@@ -252,3 +259,12 @@ def on_stack(_: Any, record: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_value_type(_FLOATS), size=size)
 
     return types.CPointer(_FLOATS)(record), build
+
+
+@intrinsic
+def numbers(_: Any, vectors: Any) -> Any:
+    """The same room, lane by lane: vector k begins at k `WIDTH`."""
+    kind = types.CPointer(types.float64)
+    return kind(vectors), lambda context, builder, signature, values: builder.bitcast(
+        values[0], context.get_value_type(kind)
+    )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+import numpy as np
+
 from flemingviot.formulas.generated import Body
 from flemingviot.formulas.tree import COMPARISONS, FUNCTIONS, Formula
 
@@ -44,5 +46,28 @@ class VectorBody(Body):
                 factor, count = self.value(base, names), abs(exponent)
                 if not count.is_integer():
                     factor, count = self._keep(f"sqrt({factor})"), 2 * count
-                return self._power(self._keep(f"1 / {factor}") if exponent < 0 else factor, int(count))
+                return self._power(
+                    self._keep(f"1 / {factor}") if exponent < 0 else factor, int(count)
+                )
         return super().value(formula, names)
+
+
+class VectorMethods:
+    """Writes the methods of one class, whose field `constants` is to hold the `numbers`."""
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self._names, self._constants = names, list[Formula]()
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.array([constant.value for constant in self._constants])
+
+    def write(
+        self, signature: str, values: Mapping[int, Formula], result: Formula | None = None
+    ) -> str:
+        """One that fills these places of its argument `values`, and returns any `result`."""
+        body = VectorBody(self._constants)
+        last = [f"values[{k}] = {body.value(one, self._names)}" for k, one in values.items()]
+        last.append("return" if result is None else f"return {body.value(result, self._names)}")
+        body.lines = ["constants = self.constants", *body.lines, *last]
+        return f"\n    def {signature}:\n{body.text(2)}"

@@ -15,7 +15,7 @@ from cluster.errors import InputError
 from cluster.streams import Stream, kernel_stream, substream
 from cluster.variates import exponential
 from flemingviot.models.model import Model
-from flemingviot.models.process import IDLE, KILLED, Process, Walker
+from flemingviot.models.process import IDLE, KILLED, LaneProcess, Process, Walker
 from flemingviot.models.propagator import ALIVE, Propagator, Segments
 
 RATE_BOUND, HAZARD, FEATURES = 0, 1, slice(2, None)
@@ -125,6 +125,10 @@ class JumpModel(Model):
         exits, killed = np.full(len(ends), ALIVE), times < duration
         exits[killed] = self.exits_taken(ends[killed], stream)
         return Segments(ends, times, exits, events)
+
+    def lane_process(self) -> LaneProcess | None:
+        """The same process on vectors, if it has such a form."""
+        return None
 
     def exits_taken(self, rows: np.ndarray, stream: np.random.Generator) -> np.ndarray:
         """Which of the `exits` ended the particles that were killed at these rows."""

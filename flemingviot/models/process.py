@@ -67,6 +67,36 @@ class Process(Protocol):
             target[np.uint64(word)] = source[np.uint64(word)]
 
 
+Vectors = Any
+"""Several from `cluster.lanes`, on the stack: as a state, one for each of its numbers."""
+
+
+@compiled_protocol
+class InLanes(Protocol):
+    """A model with a particle in each lane of a vector. Its class has the `size` of `on_stack`."""
+
+    def dimension(self) -> int:
+        """The numbers in a state."""
+
+    def exit_at(self, x: Vectors) -> Any:
+        """Not 0 where the state is absorbing."""
+
+    def write_features(self, x: Vectors, values: Vectors) -> None: ...
+
+
+@compiled_protocol
+class LaneProcess(InLanes, Process, Protocol):
+    """Of a `Process` it has only `copy_row`. No step is idle."""
+
+    def write_rates(self, x: Vectors, values: Vectors) -> Any:
+        """Those of the channels. Returns their sum, which is NaN at a fault of the model."""
+
+    def hazard_at(self, x: Vectors, rates: Vectors) -> Any: ...
+
+    def write_jump(self, x: Vectors, rates: Vectors, level: Any, values: Vectors) -> None:
+        """The state after the first jump at which the sum of the rates passes the `level`."""
+
+
 @compiled_protocol
 class Dynamics(Protocol):
     """What can happen in either role. A particle is an integer: its state, or where that is."""

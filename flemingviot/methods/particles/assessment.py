@@ -180,7 +180,9 @@ def assess(
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
     others = list(filter(None, [check, coarse]))
-    if not all(can_judge(one) and history.has_burnt_in <= one.history.has_burnt_in for one in others):
+    if not all(
+        can_judge(one) and history.has_burnt_in <= one.history.has_burnt_in for one in others
+    ):
         found.reasons.append(f"The run that checks it for bias was too short. {longer}")
         return found
     if check:

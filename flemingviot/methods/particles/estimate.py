@@ -28,7 +28,11 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    system: ParticleSystem, main: Level, check: Level | None, coarse: Level | None, passed: Assessment | None
+    system: ParticleSystem,
+    main: Level,
+    check: Level | None,
+    coarse: Level | None,
+    passed: Assessment | None,
 ) -> Estimate:
     """Everything that the run's history gives. If it has just `passed` every check, that stands."""
     found = replace(passed, reasons=[]) if passed else assess(system, main, check, coarse)
@@ -49,11 +53,15 @@ def estimate(
         errors = np.hypot(errors, slowness * assessment.bias_of(laws, other, main, check))
     if coarse is not None and can_judge(coarse):
         changes = estimator.estimates(coarse.history.pooled_tally()) - laws
-        errors = np.hypot(errors, found.step_share * changes * assessment.beyond_noise(changes, errors))
+        errors = np.hypot(
+            errors, found.step_share * changes * assessment.beyond_noise(changes, errors)
+        )
     rates = history.batches[:, :, :1].reshape(-1, len(history.remaining)).T
     times = history.origin + history.span * np.arange(1, len(history.batches) + 1)
     if system.monitored is None:
         parts = np.hsplit(rates, [np.count_nonzero(times <= history.burn_in * (1 + 1e-9))])
         rates = np.hstack([carried_within(part, estimator.largest_rate) for part in parts])
         found.rate = min(found.rate, estimator.largest_rate)
-    return Estimate(found, laws, errors, rates, times, main.rows, history.burn_in, history.clock, main.fineness)
+    return Estimate(
+        found, laws, errors, rates, times, main.rows, history.burn_in, history.clock, main.fineness
+    )

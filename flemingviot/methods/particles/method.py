@@ -49,4 +49,6 @@ class ParticleMethod(SamplingMethod):
         system.step_shrinking = prepared.model.step_shrinking
         is_whole = self.budget.shards == 1
         program = Program(system.advance, self.seed) if is_whole else system.sharded(self.seed)
-        return ParticleJob(system, prepared, self.budget), replace(program, holds_gil=prepared.model.holds_gil)
+        return ParticleJob(system, prepared, self.budget), replace(
+            program, holds_gil=prepared.model.holds_gil
+        )

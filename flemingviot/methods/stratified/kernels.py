@@ -22,8 +22,8 @@ LAUNCHED, TIME, KILLS, PEAK = 0, 1, 2, 3
 """The rows of `Flows.by_bin`."""
 
 # Only a λ that is still far off gains this much in a segment.
-_LARGEST_GAIN = 1e30
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+LARGEST_GAIN = 1e30
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Workspace(NamedTuple):
@@ -187,7 +187,7 @@ def arrive(
         share, time, killed = workspace.masses[home] / quotas[home], 0.0, 0.0
         for k in range(first, workspace.ends[home]):
             if times[k] != latest:  # Most last alike.
-                latest, gain = times[k], min(math.expm1(growth * times[k]), _LARGEST_GAIN)
+                latest, gain = times[k], min(math.expm1(growth * times[k]), LARGEST_GAIN)
             time += gain / rate if rate else latest
             killed += kills[k] + gain * (not alive[k])
             if alive[k]:
@@ -196,12 +196,12 @@ def arrive(
                 flows.moves[home, places[count]] += weight
                 count += 1
         if first < workspace.ends[home]:
-            _add_launches(flows, home, workspace.masses[home], share, time, killed)
+            add_launches(flows, home, workspace.masses[home], share, time, killed)
         first = workspace.ends[home]
 
 
 @inline
-def _add_launches(
+def add_launches(
     flows: Flows, home: int, mass: float, share: float, time: float, kills: float
 ) -> None:
     flows.by_bin[LAUNCHED, home] += mass
@@ -239,7 +239,7 @@ def run_segment(
         time += gain * hold
         kills += gain * hold * process.hazard(walker)
         extra = min(rebirth * hold, 1.0)
-        gain, level = min(gain * (1 + extra), _LARGEST_GAIN), level * (1 + extra)
+        gain, level = min(gain * (1 + extra), LARGEST_GAIN), level * (1 + extra)
         if not likely(level <= 1):
             bits, stream = next_bits(stream)
             level = uniform(bits)
@@ -304,7 +304,7 @@ def _run_watched(
         bits, stream = next_bits(stream)
         steps = _length(segment, bits)
         bits, stream = next_bits(stream)
-        spread += _GOLDEN_RATIO
+        spread += GOLDEN_RATIO
         shed_at = int(steps * uniform(bits) / shedding.shares[home])
         start, weight, hold, shed, shed_from = workspace.rows[side, parent], 1.0, 0.0, 0.0, home
         for is_child in range(2):
@@ -319,7 +319,7 @@ def _run_watched(
                     process, walker, min(steps, 1), segment.rebirth, dial, (0.0, 0.0, 0), stream
                 )
                 time, kills = time + weight * sums[0], kills + weight * sums[1]
-                weight, events = min(weight * gain, _LARGEST_GAIN), events + sums[2]
+                weight, events = min(weight * gain, LARGEST_GAIN), events + sums[2]
                 if hold != hold:
                     process.leave(walker, workspace.rows[0, 0])
                     return -1, (time, kills, events), stream
@@ -383,7 +383,7 @@ def run_segments(
                 dial, stream = next_bits(stream)
                 for k in range(first, last):
                     parent, row = workspace.parents[np.uint64(k)], target[np.uint64(alive)]
-                    dial += _GOLDEN_RATIO
+                    dial += GOLDEN_RATIO
                     bits, stream = next_bits(stream)
                     walker, steps = process.enter(source[parent]), _length(segment, bits)
                     walker, gain, hold, sums, stream = run_segment(
@@ -400,7 +400,7 @@ def run_segments(
                         process.leave(walker, workspace.rows[0, 0])
                         return 0, sums[2]
             (time, kills, events), first = sums, last
-            _add_launches(flows, home, workspace.masses[home], share, time, kills)
+            add_launches(flows, home, workspace.masses[home], share, time, kills)
         if alive:  # If all were killed, nothing has been overwritten, and they try again.
             side, count = 1 - side, alive
     for k in range(count * side):

@@ -12,9 +12,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from cluster.compiling import for_kernel
+from cluster.compiling import for_kernel, specialised
+from cluster.lanes.functions import seeds
 from cluster.streams import kernel_stream
-from flemingviot.methods.stratified import kernels
+from flemingviot.methods.stratified import kernels, lanes
 from flemingviot.methods.stratified.bins import Bins, one_bin
 from flemingviot.methods.stratified.ensemble import Ensemble, Particles
 from flemingviot.methods.stratified.kernels import LAUNCHED, Flows
@@ -222,8 +223,15 @@ class Iterations:
     def _fused(self, segments: int) -> None:
         model, (_, bins, steps, _) = cast(JumpModel, self.stratifier.model), self.stratifier
         plan = bins.for_kernel(), self.wanted, kernels.SegmentPlan(steps, self.rate, self._own)
-        sums = segments, self._sums, self._shedding, kernel_stream(self.stream)
-        self.count, made = model.call(kernels.run_segments, self.space, self.count, *plan, *sums)
+        given, stream = (
+            (self.space, self.count, *plan, segments, self._sums),
+            kernel_stream(self.stream),
+        )
+        if self._shedding is None and (process := model.lane_process()):
+            kernel = specialised(lanes.run_segments, type(process))
+            self.count, made = kernel(process, *given, seeds(self.stream), stream)
+        else:
+            self.count, made = model.call(kernels.run_segments, *given, self._shedding, stream)
         if self.count == 0:
             model.refuse(self.space.rows[0, 0])
         self.events += made

@@ -23,6 +23,8 @@ class StoredCustom(StoredCode):
 
     def reunited(self, found: Any, is_vouched_for: bool) -> CustomModel | None:
         model = found.build()
-        keys = ["initial", "moves", "observables", "can_be_killed"] if is_vouched_for else ["digest"]
+        keys = (
+            ["initial", "moves", "observables", "can_be_killed"] if is_vouched_for else ["digest"]
+        )
         is_same = all(np.array_equal(model.description[key], getattr(self, key)) for key in keys)
         return model if is_same else None

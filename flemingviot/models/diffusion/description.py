@@ -217,18 +217,24 @@ class Diffusion(FormulaDescription):
             noises = (scope.formula(self.noise, "noise"),) * len(self.axes)
         are_none = not any(one.variables or one.value for one in noises)
         for value in (one.value for one in noises if are_none or one.value):
-            require(1e-100 < value < 1e100, f"noise is {value:g}. Give a positive number nearer to 1.")
+            require(
+                1e-100 < value < 1e100, f"noise is {value:g}. Give a positive number nearer to 1."
+            )
         return noises
 
     def _bath(self, scope: Scope) -> list[float]:
         """The friction and the temperature."""
         given = {"friction": self.friction, "temperature": self.temperature}
-        require(given != dict.fromkeys(given), "noise is missing. Add it, or friction and temperature.")
+        require(
+            given != dict.fromkeys(given), "noise is missing. Add it, or friction and temperature."
+        )
         for key in (key for key, value in given.items() if value is None):
             raise InputError(f"{key} is missing, and inertia needs it. Add it above every [table].")
         values = {key: scope.number(value or 0.0, key) for key, value in given.items()}
         for key, value in values.items():
-            require(1e-50 < value < 1e50, f"{key} is {value:g}. Give a positive number nearer to 1.")
+            require(
+                1e-50 < value < 1e50, f"{key} is {value:g}. Give a positive number nearer to 1."
+            )
         return list(values.values())
 
     def _for_each_axis(
@@ -253,7 +259,9 @@ class Diffusion(FormulaDescription):
         self._check_axes("initial", self.initial, equation.names)
         scope, state = Scope(equation.names, self.parameters), np.zeros(len(equation.axes))
         for k, (name, low, high, *_) in enumerate(equation.axes):
-            require(name in self.initial or name not in self.axes, f"initial.{name} is missing. Add it.")
+            require(
+                name in self.initial or name not in self.axes, f"initial.{name} is missing. Add it."
+            )
             state[k] = scope.number(self.initial.get(name, 0.0), f"initial.{name}")
             require(
                 low <= state[k] <= high,

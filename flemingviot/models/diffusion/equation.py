@@ -82,7 +82,12 @@ class Equation:
     def is_regular(self, box: tuple[Axis, ...]) -> bool:
         """Whether the error of a time step surely falls at least in proportion to it."""
         rates, region = [*self.forces, self.killing], self.absorbing or number(0)
-        sides = (part for test in region.parts() if test.operation in COMPARISONS for part in test.arguments)
+        sides = (
+            part
+            for test in region.parts()
+            if test.operation in COMPARISONS
+            for part in test.arguments
+        )
         has_seam = any(axis.periodic and axis.name in region.variables for axis in self.axes)
         are_smooth = not (any(map(has_steps, [*rates, *sides])) or has_seam)
         are_bounded = all(self.extent(one, box) < math.inf for one in rates)
@@ -108,7 +113,9 @@ class Equation:
         """What is wrong with a formula at one of these live states, if anything is."""
         keys = [f"drift.{name}" if self.energy is None else "potential" for name in self.names]
         checks = [(key, force, -math.inf) for key, force in zip(keys, self.forces, strict=False)]
-        checks += [(f"noise.{k}", one, -ROUNDING) for k, one in zip(self.names, self.noises, strict=True)]
+        checks += [
+            (f"noise.{k}", one, -ROUNDING) for k, one in zip(self.names, self.noises, strict=True)
+        ]
         for key, formula, least in [*checks, ("killing", self.killing, -ROUNDING)]:
             values = formula.evaluate(self.points(states))
             if not (sound := (values > least) & (values < math.inf)).all():

@@ -11,7 +11,9 @@ from flemingviot.models.exit_features import exit_features
 _POINTS = 257
 
 
-def features_of(axes: Sequence[Axis], absorbing: Formula | None, killing: Formula) -> dict[str, Formula]:
+def features_of(
+    axes: Sequence[Axis], absorbing: Formula | None, killing: Formula
+) -> dict[str, Formula]:
     """The axes that have an absorbing wall, what the absorbing region reads, and the killing."""
     found = {one.name: variable(one.name) for one in axes if "absorbing" in one.boundaries}
     found |= {} if absorbing is None else exit_features(absorbing)

@@ -55,7 +55,9 @@ class IntegratedModel(Model):
 
     def covering(self, seen: np.ndarray) -> Self:
         model = copy.copy(self)
-        model._lay_out_densities([[*axis[1:3]] for axis in box_around(self.equation, seen, _MARGIN)])
+        model._lay_out_densities(
+            [[*axis[1:3]] for axis in box_around(self.equation, seen, _MARGIN)]
+        )
         return model
 
     def propagator(self) -> Integrator:

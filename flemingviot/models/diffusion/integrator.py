@@ -22,7 +22,7 @@ _PROBES = 4096
 @functools.lru_cache(maxsize=16)
 def _compiled(equation: Equation) -> tuple[Any, np.ndarray]:
     """The class of its scheme, and the constants."""
-    text, constants = scheme_source.write(equation, [*equation.features.values()])
+    text, constants = scheme_source.write(equation)
     return generated.load(text, Path(__file__).parent).Generated, constants
 
 
@@ -57,7 +57,12 @@ class Integrator(NamedTuple):
 
     def advance(self, states: np.ndarray, duration: float, stream: np.random.Generator) -> Segments:
         steps = math.ceil(duration / self.stride * (1 - 1e-9)) * self.substeps
-        h, friction, count, states = duration / steps, self.equation.friction, len(states), _filling(states)
+        h, friction, count, states = (
+            duration / steps,
+            self.equation.friction,
+            len(states),
+            _filling(states),
+        )
         refill = math.sqrt(-math.expm1(-2 * friction * h) / (2 * friction)) if friction else 0.0
         step = schemes.TimeStep(h, math.sqrt(h), math.exp(-(friction or 0) * h), refill)
         ends, lives, risks = np.empty_like(states), np.empty(len(states)), np.zeros(len(states))
@@ -83,7 +88,9 @@ class Integrator(NamedTuple):
             near = state + 4 * kicks * stream.standard_normal((_PROBES, len(state)))
             near += 3 * h * equation.at(equation.drifts, start) * stream.random((_PROBES, 1))
         near = near[np.argsort(np.abs(near - state).sum(axis=1))]
-        near = near[((near > self.sides[:, schemes.LOW]) & (near < self.sides[:, schemes.HIGH])).all(axis=1)]
+        near = near[
+            ((near > self.sides[:, schemes.LOW]) & (near < self.sides[:, schemes.HIGH])).all(axis=1)
+        ]
         return equation.fault(np.vstack([start, near[equation.are_live(near)]])) or (
             f"the process runs off to infinity, from {equation.describe(state)}. Give a drift that "
             "brings it back, or a wall."

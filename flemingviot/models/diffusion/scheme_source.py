@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from flemingviot.formulas.derivatives import derivative
 from flemingviot.formulas.tree import COMPARISONS, Formula, apply, fold, number, variable
-from flemingviot.formulas.vector_code import IMPORTS, VectorBody
+from flemingviot.formulas.vector_code import IMPORTS, VectorMethods
 from flemingviot.models.diffusion.edges import ROUNDING
 from flemingviot.models.diffusion.equation import Equation
 
@@ -54,7 +54,9 @@ def _moved(formula: Formula, places: Mapping[str, Formula]) -> Formula:
     return formula.with_parts({variable(name): place for name, place in places.items()})
 
 
-def _gap(equation: Equation, condition: Formula, holds: bool = True, is_way: bool = True) -> Formula:
+def _gap(
+    equation: Equation, condition: Formula, holds: bool = True, is_way: bool = True
+) -> Formula:
     """2 d(x) d(y), for the distances in units of the noise to where a condition `holds`, or fails.
 
     Each comparison is taken as a plane, so that a step right across a strip is seen to enter it.
@@ -92,14 +94,14 @@ def _kick(equation: Equation, j: int) -> Formula:
     names, noises, count = equation.names, equation.noises, len(equation.names)
     spreads = [apply("sqrt", apply("max", noise, _ZERO)) for noise in noises]
     own, read = spreads[j], [r for r in range(count) if names[r] in noises[j].variables]
-    ahead = {names[r]: _sum(variable(names[r]), _product(_ROOT, _ROOT, _entry("b", r))) for r in read}
+    ahead = {
+        names[r]: _sum(variable(names[r]), _product(_ROOT, _ROOT, _entry("b", r))) for r in read
+    }
     level, slopes = [_product(4, own)], []
     for r in sorted({j, *read}):
         start = ahead if r == j else {}
         centre, reach = start.get(names[r], variable(names[r])), _product(_ROOT, spreads[r])
-        up, down = (
-            _moved(own, start | {names[r]: side(centre, reach)}) for side in (_sum, _less)
-        )
+        up, down = (_moved(own, start | {names[r]: side(centre, reach)}) for side in (_sum, _less))
         area = _product(np.sign(r - j), _entry("xi", count + r), _entry("xi", count + j))
         both = _sum(_product(_entry("xi", r), _entry("xi", j)), number(-1) if r == j else area)
         level.append(_less(_sum(up, down), _product(2, own)))
@@ -112,25 +114,22 @@ def _spread(noise: Formula) -> Formula:
     return apply("sqrt", apply("where", is_sound, apply("abs", noise), number(math.nan)))
 
 
-def write(equation: Equation, features: Sequence[Formula]) -> tuple[str, np.ndarray]:
+def write(equation: Equation) -> tuple[str, np.ndarray]:
     """With its constants."""
     axes, count = equation.axes, len(equation.axes)
-    constants: list[Formula] = []
     names = {axis.name: f"x[{k}]" for k, axis in enumerate(axes)} | {_ROOT.name: "root"}
     names |= {f"{one}[{k}]": f"{one}[{k}]" for one in ("y", "b", "xi") for k in range(2 * count)}
 
-    def method(signature: str, results: Mapping[int, Formula] | Formula) -> str:
-        body = VectorBody(constants)
-        if isinstance(results, Formula):
-            last = f"return {body.value(results, names)}"
-        else:
-            values = {k: body.value(one, names) for k, one in results.items()}
-            last = "; ".join([*(f"values[{k}] = {one}" for k, one in values.items()), "return"])
-        body.lines = ["constants = self.constants", *body.lines, last]
-        return f"\n    def {signature}:\n{body.text(2)}"
-
+    methods = VectorMethods(names)
     circles = {
-        axis.name: _sum(low := number(axis.low, f"{axis.name} from"), apply("%", _less(variable(axis.name), low), number(axis.high - axis.low, f"{axis.name} period")))
+        axis.name: _sum(
+            low := number(axis.low, f"{axis.name} from"),
+            apply(
+                "%",
+                _less(variable(axis.name), low),
+                number(axis.high - axis.low, f"{axis.name} period"),
+            ),
+        )
         for axis in axes
         if axis.periodic
     }
@@ -139,19 +138,25 @@ def write(equation: Equation, features: Sequence[Formula]) -> tuple[str, np.ndar
     is_crossed = any(equation.noises[k].variables - {axes[k].name} for k in varying)
     text = IMPORTS + _HEAD.format(
         scheme="Overdamped" if equation.friction is None else "Inertial",
-        size=max(2 * count + 1, len(features)),
+        size=max(2 * count + 1, len(equation.features)),
         dimension=count,
         normals=len(equation.forces) * (1 + is_crossed),
         tableau="HEUN" if varying else "CLIMBING",
         kills=bool(equation.killing.variables or equation.killing.value),
     )
     way_out = equation.exit
-    text += method("write_forces(self, x, values)", dict(enumerate(map(wrapped, equation.forces))))
-    text += method("write_spreads(self, x, values)", dict(enumerate(map(_spread, equation.noises))))
-    text += method("write_kicks(self, x, b, xi, root, values)", {k: _kick(equation, k) for k in varying})
-    text += method("killing_at(self, x)", equation.killing)
-    text += method("write_features(self, x, values)", dict(enumerate(features)))
-    text += method("wall_at(self, x)", fold("or", equation.walls(absorbing=False) or [_ZERO]))
-    text += method("exit_at(self, x)", way_out or _ZERO)
-    text += method("gap_between(self, x, y)", _gap(equation, way_out) if way_out else number(math.inf))
-    return text, np.array([constant.value for constant in constants])
+    for signature, values in {
+        "write_forces(self, x, values)": dict(enumerate(map(wrapped, equation.forces))),
+        "write_spreads(self, x, values)": dict(enumerate(map(_spread, equation.noises))),
+        "write_kicks(self, x, b, xi, root, values)": {k: _kick(equation, k) for k in varying},
+        "write_features(self, x, values)": dict(enumerate(equation.features.values())),
+    }.items():
+        text += methods.write(signature, values)
+    for signature, result in {
+        "killing_at(self, x)": equation.killing,
+        "wall_at(self, x)": fold("or", equation.walls(absorbing=False) or [_ZERO]),
+        "exit_at(self, x)": way_out or _ZERO,
+        "gap_between(self, x, y)": _gap(equation, way_out) if way_out else number(math.inf),
+    }.items():
+        text += methods.write(signature, {}, result)
+    return text, methods.numbers

@@ -30,9 +30,7 @@ from cluster.lanes.vectors import (
     where,
 )
 from flemingviot.models.diffusion.edges import ROUNDING
-
-Vectors = Any
-"""One for each axis, on the stack."""
+from flemingviot.models.process import InLanes, Vectors
 
 LOW, HIGH, PERIOD, LONGEST = range(4)
 """Of an axis: its ends; its length, if it is periodic; and how far the drift may take one step."""
@@ -55,10 +53,8 @@ class TimeStep(NamedTuple):
 
 
 @compiled_protocol
-class SchemeFormulas(Protocol):
+class SchemeFormulas(InLanes, Protocol):
     """What each model's generated subclass of a scheme adds, and then what the scheme has."""
-
-    def dimension(self) -> int: ...
 
     def normal_count(self) -> int: ...
 
@@ -69,22 +65,19 @@ class SchemeFormulas(Protocol):
     def write_spreads(self, x: Vectors, values: Vectors) -> None:
         """√a."""
 
-    def write_kicks(self, x: Vectors, b: Vectors, xi: Vectors, root: Vector, values: Vectors) -> None:
+    def write_kicks(
+        self, x: Vectors, b: Vectors, xi: Vectors, root: Vector, values: Vectors
+    ) -> None:
         """In place of η, along each axis whose noise depends on the state."""
 
     def has_killing(self) -> bool: ...
 
     def killing_at(self, x: Vectors) -> Vector: ...
 
-    def exit_at(self, x: Vectors) -> Vector:
-        """1 where `Equation.exit` holds."""
-
     def wall_at(self, x: Vectors) -> Vector:
         """1 beyond a wall that does not absorb, or the seam of a circle."""
 
     def gap_between(self, x: Vectors, y: Vectors) -> Vector: ...
-
-    def write_features(self, x: Vectors, values: Vectors) -> None: ...
 
     def take_step(self, x: Vectors, xi: Vectors, h: TimeStep, tames: bool, y: Vectors) -> None: ...
 
@@ -200,7 +193,9 @@ def _follow(
         if any_lane((level < 1) & ((gap < _UNLIKELY * h.length) | (scheme.wall_at(y) != 0))):
             chance = where(gap < _UNLIKELY * h.length, functions.exp(gap / -h.length), 0.0)
             _fold(scheme, y)
-            chance = where(level < 1, where((gap <= 0) | (scheme.exit_at(y) != 0), 1.0, chance), 0.0)
+            chance = where(
+                level < 1, where((gap <= 0) | (scheme.exit_at(y) != 0), 1.0, chance), 0.0
+            )
             has_left = (level < 1) & (level >= 1 - chance)
             level = where(has_left, 1.0, level / (1 - chance))
             risk += chance + where(has_left, fma(h.length / 2, killing, exposure), 0.0)

@@ -57,7 +57,9 @@ def _scattered(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
 def _chain(equation: Equation, box: tuple[Axis, ...]) -> GridChain:
     noises = equation.at(equation.noises, _scattered(equation, box))
     noise = np.median(noises[noises > 0]) if (noises > 0).any() else equation.noises[-1].value or 1
-    return equation.chain(box, float(noise) / (equation.friction or 1)).on_cells([_CELLS] * len(box))
+    return equation.chain(box, float(noise) / (equation.friction or 1)).on_cells(
+        [_CELLS] * len(box)
+    )
 
 
 def _dispersed(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
@@ -111,7 +113,8 @@ def _excess(
     shares = [
         # Along an axis without noise, what drives it varies as the root of the step.
         np.where(spreads.any(axis=0), stiffness, stiffness**2 / 2) / _STIFFNESS,
-        (_size(np.sqrt(np.abs(equation.at(equation.noises, ends))) - spreads) / _size(spreads)) ** 2 * 25,
+        (_size(np.sqrt(np.abs(equation.at(equation.noises, ends))) - spreads) / _size(spreads)) ** 2
+        * 25,
         (steps / widths) ** 2,
         h * _size(killing) / _MOST_LOST,
         [(1 - are_live.mean()) / _MOST_LOST],
@@ -171,10 +174,14 @@ def has_jumps(equation: Equation, box: tuple[Axis, ...]) -> bool:
         points = np.linspace(*ends, 5)
         potential = equation.energy.evaluate(equation.points(points.reshape(-1, len(box))))
         potential = potential.reshape(5, -1)
-        is_later = np.abs(np.diff(potential[2:], 2, axis=0)) > np.abs(np.diff(potential[:3], 2, axis=0))
+        is_later = np.abs(np.diff(potential[2:], 2, axis=0)) > np.abs(
+            np.diff(potential[:3], 2, axis=0)
+        )
         ends = np.where(is_later.T, points[[2, 4]], points[[0, 2]])
     rises, noise = np.abs(potential[-1] - potential[0]), _chain(equation, box).noise
-    return bool((equation.are_live(ends[0]) & (rises > 1e-4 * noise + 1e-6 * np.abs(potential[0]))).any())
+    return bool(
+        (equation.are_live(ends[0]) & (rises > 1e-4 * noise + 1e-6 * np.abs(potential[0]))).any()
+    )
 
 
 def settled(equation: Equation, initial: np.ndarray | None) -> Settled:
@@ -195,7 +202,10 @@ def settled(equation: Equation, initial: np.ndarray | None) -> Settled:
         not has_jumps(equation, box),
         "potential jumps, and time steps follow only its slope. Make the step smooth, as with tanh.",
     )
-    cells = [(axis.high - axis.low) / least for axis, least in zip(box, least_cells(_chain(equation, box), ()), strict=True)]
+    cells = [
+        (axis.high - axis.low) / least
+        for axis, least in zip(box, least_cells(_chain(equation, box), ()), strict=True)
+    ]
     h, longest = _fitted(equation, states, np.minimum(_widths(equation, states), cells), h, h)
     # Rounded, so that the last digits of a library's functions cannot change it.
     stride = 2 ** (round(4 * math.log2(h)) / 4)

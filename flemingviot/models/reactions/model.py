@@ -10,7 +10,8 @@ import numpy as np
 from flemingviot.formulas import generated
 from flemingviot.formulas.tree import Formula
 from flemingviot.models.explored import ExploredModel
-from flemingviot.models.process import Process
+from flemingviot.models.process import LaneProcess, Process
+from flemingviot.models.reactions.in_lanes import in_lanes
 from flemingviot.models.reactions.leaps import leaps
 from flemingviot.models.reactions.network import LARGEST_COUNT, Network, Rule
 from flemingviot.models.reactions.tabled import Tabled
@@ -52,6 +53,13 @@ class ReactionModel(ExploredModel):
         if self._unrolled:
             return _process_class(self._unrolled.source)(self._unrolled.constants)
         return cast(Process, Tabled(self._tables.cells.copy(), *self._tables[1:]))
+
+    @functools.cached_property
+    def _in_lanes(self) -> tuple[str, np.ndarray]:
+        return in_lanes(self.network)
+
+    def lane_process(self) -> LaneProcess | None:
+        return self._unrolled and _process_class(self._in_lanes[0])(self._in_lanes[1])
 
     def far_starts(self, near: np.ndarray) -> list[np.ndarray]:
         return leaps(self.network, near)

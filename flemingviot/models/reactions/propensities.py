@@ -118,8 +118,10 @@ def summands(formula: Formula) -> Iterator[Formula]:
 
 
 def _is_whole(formula: Formula) -> bool:
-    return formula.operation == "variable" or is_multiple(formula) or (
-        formula.operation in ("+", "*", "negative") and all(map(_is_whole, formula.arguments))
+    return (
+        formula.operation == "variable"
+        or is_multiple(formula)
+        or (formula.operation in ("+", "*", "negative") and all(map(_is_whole, formula.arguments)))
     )
 
 

@@ -106,4 +106,7 @@ def lines_of_a_step(process: Tabled) -> float:
     columns = process.changes.items - process.layout.counts
     owners = np.repeat(np.arange(channels), np.diff(process.changes.starts).astype(int))
     gauged = len(set(owners[columns >= process.width]))
-    return float(by_count[columns[columns < process.width]].sum() + gauged * lengths[channels + 1]) / channels
+    return (
+        float(by_count[columns[columns < process.width]].sum() + gauged * lengths[channels + 1])
+        / channels
+    )

@@ -88,7 +88,8 @@ def unrolled(network: Network, interpreted: float = 0.0) -> Unrolled | None:
         return None
     in_step = names | {_UNIFORM.name: "u", _ZERO.name: "0.0"}
     in_step |= {f"passed {k}": step.value(part, in_step) for k, part in enumerate(_passes(rates))}
-    moved = {name: step.value(count, in_step) for name, count in _after_jump(network).items()}
+    counts = after_jump(network, [variable(f"passed {k}") for k in range(len(rates) - 1)], _ZERO)
+    moved = {name: step.value(count, in_step) for name, count in counts.items()}
     results = {
         "rate_bound": rate_bound.value(total, names),
         "hazard": hazard.value(fold("+", fatal or [number(0)]), _gauged(network, names, hazard)),
@@ -147,19 +148,19 @@ def _passes(rates: list[Formula]) -> list[Formula]:
     ]
 
 
-def _after_jump(network: Network) -> dict[str, Formula]:
+def after_jump(network: Network, passes: list[Formula], zero: Formula) -> dict[str, Formula]:
+    """Each count, given for each channel but the last whether a later one fires."""
     changes = [dict(channel.change) for channel in network.channels]
     terms = {name: [variable(name)] for name in network.species}
     for name, amount in changes[0].items():
         terms[name] = [apply("+", variable(name), number(amount))]
-    for k, (before, after) in enumerate(pairwise(changes)):
-        passed = variable(f"passed {k}")
+    for passed, (before, after) in zip(passes, pairwise(changes), strict=True):
         gaps = {name: after.get(name, 0) - before.get(name, 0) for name in before | after}
         gaps = {name: gap for name, gap in gaps.items() if gap}
         for name, gap in gaps.items():
             # LLVM makes branches of choices that share a condition, but not of products with it.
             if len(gaps) == 1:
-                terms[name].append(apply("where", passed, number(gap), _ZERO))
+                terms[name].append(apply("where", passed, number(gap), zero))
             else:
                 term = passed if abs(gap) == 1 else apply("*", number(abs(gap)), passed)
                 terms[name].append(term if gap > 0 else apply("negative", term))

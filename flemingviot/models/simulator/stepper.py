@@ -34,7 +34,9 @@ class OwnFunction(NamedTuple):
             signature = inspect.signature(function)
         except ValueError:  # Compiled code may not tell.
             return cls(key, function, {})
-        taken = {k: parameters[k] for k in list(signature.parameters)[len(lead) :] if k in parameters}
+        taken = {
+            k: parameters[k] for k in list(signature.parameters)[len(lead) :] if k in parameters
+        }
         try:
             signature.bind(*lead, **taken)
         except TypeError as error:
@@ -102,7 +104,9 @@ class Stepper:
         if isinstance(keys.absorbing, dict):
             self.exits = {str(k): own(f"absorbing.{k}", f) for k, f in keys.absorbing.items()}
         else:
-            self.exits = {} if keys.absorbing is None else {"absorbed": own("absorbing", keys.absorbing)}
+            self.exits = (
+                {} if keys.absorbing is None else {"absorbed": own("absorbing", keys.absorbing)}
+            )
         self.killing = None if keys.killing is None else own("killing", keys.killing)
         self.observables = {k: own(f"observables.{k}", f) for k, f in keys.observables.items()}
         key, features = keys.given_features()

@@ -34,7 +34,10 @@ class StoredSimulator(StoredCode):
         now, was = tried(stepper := Stepper(found)), self.stored_keys()
         keys = "exits", "observables", "features", *["digest"] * (not is_vouched_for)
         is_same = all(now[key] == was[key] for key in keys) and found.dt == self.dt
-        is_same &= (found.initial.shape, found.initial.dtype) == (self.initial.shape, self.initial.dtype)
+        is_same &= (found.initial.shape, found.initial.dtype) == (
+            self.initial.shape,
+            self.initial.dtype,
+        )
         if is_same and not is_vouched_for and self.parted is not None:
             is_same = now["parted"] is not None and np.allclose(now["parted"], self.parted, 1e-6, 0)
         return SimulatorModel(was, lambda: stepper) if is_same else None

@@ -72,7 +72,9 @@ def _feature_names(stepper: Stepper, states: np.ndarray) -> list[str]:
 
 def tried(stepper: Stepper) -> dict[str, Any]:
     """What a store keeps in place of the functions. The step is known by what it does."""
-    require(np.isfinite(numbers_of(_copies(stepper, 1))).all(), "initial is not finite. Make it so.")
+    require(
+        np.isfinite(numbers_of(_copies(stepper, 1))).all(), "initial is not finite. Make it so."
+    )
     for reader in stepper.readers:
         states = _copies(stepper, _COPIES)
         (reader.table if reader in stepper.features else reader.values)(states)
