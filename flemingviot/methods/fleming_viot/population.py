@@ -34,15 +34,13 @@ class Population(NamedTuple):
     particles: np.ndarray
     occupation: np.ndarray
     others: OtherShards
-    fineness: int = 0
-    """As for `Model.refined`."""
 
     @classmethod
-    def alone(cls, particles: np.ndarray, tally_size: int = 1, fineness: int = 0) -> "Population":
+    def alone(cls, particles: np.ndarray, tally_size: int = 1) -> "Population":
         """All in one piece, with no other shards."""
         nobody = np.empty(0, np.int32)
         others = OtherShards(0.0, nobody, nobody, nobody, np.zeros(2, np.int64))
-        return cls(particles, np.zeros(tally_size), others, fineness)
+        return cls(particles, np.zeros(tally_size), others)
 
 
 class Covered(NamedTuple):

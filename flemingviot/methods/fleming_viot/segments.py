@@ -4,8 +4,10 @@ From φ a life is exponential, or geometric in time steps. So exits over time al
 rate without bias, however long the segments are.
 """
 
+import copy
 import math
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -49,6 +51,8 @@ def survey_by_segments(model: Model, stream: np.random.Generator) -> tuple[Scale
 
 
 class SegmentSystem(SampledSystem):
+    _substeps = 1
+
     def __init__(self, prepared: Prepared, rebirth: Rebirth = from_survivors) -> None:
         super().__init__(prepared, Singles())
         self._rebirth, self._duration = rebirth, self.scale.segment_steps / self.scale.rate_bound
@@ -56,9 +60,14 @@ class SegmentSystem(SampledSystem):
         self.first_rows = self.model.batch
         self.attempt_rate = self._work(self.first_rows) / (self.first_rows * self._duration)
 
-    def _work(self, rows: int, fineness: int = 0) -> int:
+    def refined(self, fineness: int) -> Self:
+        system = copy.copy(self)
+        system.model, system._substeps = self.model.refined(fineness), FINER ** max(fineness, 0)
+        return system
+
+    def _work(self, rows: int) -> int:
         """Of one segment."""
-        steps = self.scale.segment_steps * FINER ** max(fineness, 0) + self.scale.overhead
+        steps = self.scale.segment_steps * self._substeps + self.scale.overhead
         return int(rows * steps * self.scale.step_cost) + _CALL_COST
 
     def unseen_rate(self, tally: np.ndarray) -> float:
@@ -70,10 +79,9 @@ class SegmentSystem(SampledSystem):
         return 1.5 * softness * self.model.can_be_killed / tally[MASS]
 
     def move(self, population: Population, span: float, stream: np.random.Generator) -> Moves:
-        particles, tally, others, fineness = population
-        propagator = self.model.refined(fineness).propagator()
+        (particles, tally, others), propagator = population, self.model.propagator()
         count = math.ceil(span / self._duration * (1 - 1e-9))
-        work = self._work(len(particles), fineness)
+        work = self._work(len(particles))
         # The clock is the span's, though a segment is rounded to whole time steps.
         time, step = span / count, propagator.time_step
         duration = max(round(time / step), 1) * step if step else time

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from typing import Self
 
 import numpy as np
 
@@ -42,6 +43,10 @@ class FlemingViot(ParticleSystem):
     def simulate(self, population: Population, span: float, stream: np.random.Generator) -> Covered:
         """Run for the `span`, or for a round's work if that ends sooner."""
 
+    def refined(self, fineness: int) -> Self:
+        """With this time step, if the model has any."""
+        return self
+
     def tally(self, population: Population, covered: Covered, stream: np.random.Generator) -> Tally:
         resamplings = int(population.others.counts[RESAMPLINGS])
         samples = self.estimator.samples(self.forward(population.particles, stream), None, stream)
@@ -56,8 +61,9 @@ class FlemingViot(ParticleSystem):
     ) -> tuple[np.ndarray, Keyed]:
         if particles is None:
             particles = self.start(order, stream)
-        population = Population.alone(particles, self.estimator.tally_size, order.fineness)
-        tally = self.tally(population, self.simulate(population, order.span, stream), stream)
+        population = Population.alone(particles, self.estimator.tally_size)
+        covered = self.refined(order.fineness).simulate(population, order.span, stream)
+        tally = self.tally(population, covered, stream)
         return particles, Keyed({order.system: tally})
 
     def advance_shard(
@@ -70,7 +76,7 @@ class FlemingViot(ParticleSystem):
         order = orders.order
         if particles is None:
             particles = self.start(order, stream)
-        population = Population.alone(particles, self.estimator.tally_size, order.fineness)
+        population = Population.alone(particles, self.estimator.tally_size)
         ring = np.empty((POOL_ROWS, *self.member_shape), np.int32)
         others = population.others._replace(sent=ring)
         if inbox is not None:
@@ -80,7 +86,8 @@ class FlemingViot(ParticleSystem):
 
         population = population._replace(others=others)
         # Shards must keep the same time, whatever the work.
-        parts = in_stretches(lambda t: self.simulate(population, t, stream), order.span, math.inf)
+        simulate = self.refined(order.fineness).simulate
+        parts = in_stretches(lambda t: simulate(population, t, stream), order.span, math.inf)
         _, events, attempts = map(sum, zip(*parts, strict=True))
         tally = self.tally(population, Covered(order.span, events, attempts), stream)
 

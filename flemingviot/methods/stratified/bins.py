@@ -33,7 +33,7 @@ class Bins(NamedTuple):
     by_state: np.ndarray
     """For a table of rates, each state's bin, which takes the place of all the rest."""
     guides: np.ndarray = np.empty((0, 0))
-    """For each line, the scale and the offset that turn a place along it into a number of a hint."""
+    """By line: the scale, offset and bounds that turn a place along it into a hint's number."""
     hints: np.ndarray = np.empty(0, np.uint32)
     """For many even steps along each line, a cell that is no further. `indexed` makes both."""
 

@@ -209,7 +209,7 @@ class Diffusion(FormulaDescription):
     def _noises(self, scope: Scope) -> tuple[Formula, ...]:
         require(
             self.friction is None and self.temperature is None,
-            "noise is given beside friction or temperature, which make their own. Drop it, or them.",
+            "noise is given beside friction or temperature, which make their own. Drop one.",
         )
         if isinstance(self.noise, dict):
             noises = self._for_each_axis("noise", self.noise, scope)

@@ -55,16 +55,15 @@ class Integrator(NamedTuple):
         kind, constants = _compiled(self.equation)
         specialised(kernel, kind)(kind(constants, self.sides), *arguments)
 
+    def time_step_of(self, h: float) -> schemes.TimeStep:
+        friction = self.equation.friction or 0.0
+        refill = math.sqrt(-math.expm1(-2 * friction * h) / (2 * friction)) if friction else 0.0
+        return schemes.TimeStep(h, math.sqrt(h), math.exp(-friction * h), refill)
+
     def advance(self, states: np.ndarray, duration: float, stream: np.random.Generator) -> Segments:
         steps = math.ceil(duration / self.stride * (1 - 1e-9)) * self.substeps
-        h, friction, count, states = (
-            duration / steps,
-            self.equation.friction,
-            len(states),
-            _filling(states),
-        )
-        refill = math.sqrt(-math.expm1(-2 * friction * h) / (2 * friction)) if friction else 0.0
-        step = schemes.TimeStep(h, math.sqrt(h), math.exp(-(friction or 0) * h), refill)
+        h, count, states = duration / steps, len(states), _filling(states)
+        step = self.time_step_of(h)
         ends, lives, risks = np.empty_like(states), np.empty(len(states)), np.zeros(len(states))
         self._call(schemes.advance, states, step, steps, ends, lives, risks, seeds(stream))
         if math.isnan(risks.sum()):

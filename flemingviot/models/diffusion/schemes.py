@@ -88,7 +88,7 @@ class SchemeFormulas(InLanes, Protocol):
 
 @hot
 def _forces(scheme: Any, x: Vectors, h: float, tames: bool, values: Vectors) -> None:
-    """If it `tames` them, a steep wall throws no particle far, and outside they may be undefined."""
+    """If it `tames` them, no steep wall throws a particle far, and outside they may be NaN."""
     scheme.write_forces(x, values)
     if tames:
         outside = scheme.wall_at(x) + scheme.exit_at(x) != 0
@@ -168,7 +168,7 @@ def _fold(scheme: Any, y: Vectors) -> None:
 def _follow(
     scheme: Any, x: Vectors, h: TimeStep, steps: int, stream: Any, constants: Any
 ) -> tuple[Vector, Vector, Any]:
-    """Returns the steps that each lane lasted, and its `Segments.risks`: NaN at a fault of the model.
+    """Returns the steps that each lane lasted, and its `Segments.risks`, or NaN at a fault.
 
     The `level` grows as the chance to have met no exit falls, and a lane has left once it is 1. The
     integral of the killing rate uses up its `allowance`. Lanes that have left step on, unheeded.

@@ -74,7 +74,9 @@ def _first_starts(equation: Equation) -> np.ndarray:
     origin = np.clip(0, *np.transpose([axis[1:3] for axis in equation.axes]))
     for reach in _REACHES:
         try:
-            return _dispersed(equation, box_around(equation, origin + [[-reach], [reach]], 1e-3))
+            return _dispersed(
+                equation, box_around(equation, np.add(origin, [[-reach], [reach]]), 1e-3)
+            )
         except InputError as error:
             if str(error) != NO_LIVE_CELL:
                 raise
@@ -200,7 +202,7 @@ def settled(equation: Equation, initial: np.ndarray | None) -> Settled:
         require(inside, "absorbing holds nowhere within the axes. Widen the region, or move it.")
     require(
         not has_jumps(equation, box),
-        "potential jumps, and time steps follow only its slope. Make the step smooth, as with tanh.",
+        "potential jumps, and time steps follow only its slope. Smooth the jump, as with tanh.",
     )
     cells = [
         (axis.high - axis.low) / least

@@ -56,7 +56,7 @@ def _parting(stepper: Stepper) -> tuple[np.ndarray, np.ndarray, int]:
         states = np.repeat(later[:1], max(many, _COPIES), axis=0)
     raise InputError(
         f"step gives all copies of a state the same path, for {step + 1:,} steps from initial, so "
-        "they never diverge. Draw fresh noise for each from rng, as in rng.standard_normal(x.shape)."
+        "they never diverge. Draw noise for each from rng, as in rng.standard_normal(x.shape)."
     )
 
 
