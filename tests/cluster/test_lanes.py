@@ -26,7 +26,7 @@ def _normals(seeds, bits, found):
     stream, constants = functions.streams(seeds), functions.normal_constants()
     for first in range(0, len(found), WIDTH):
         if len(bits):
-            a, b, c, _ = stream
+            _, b, c, _ = stream
             stream = column_of(bits, first, 0) - b, b, c, np.uint64(0)
         x, y, stream = functions.normals(stream, constants)
         set_column(found, first, 0, x)

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import flemingviot as fv
-from cluster.compiling import inline
+from cluster.compiling import specialised, tight_kernel
 from cluster.lanes.vectors import WIDTH, column_of, on_stack, set_column
 from cluster.streams import generator
 from flemingviot.formulas.derivatives import derivative
@@ -26,7 +26,7 @@ def stepper(stride, substeps=1, **keys):
     return integrator.Integrator(equation, sides, stride, substeps)
 
 
-@inline
+@tight_kernel
 def _step_with(scheme, start, normals, h, ends):
     x, xi, y = on_stack(scheme), on_stack(scheme), on_stack(scheme)
     for first in range(0, len(ends), WIDTH):
@@ -72,7 +72,8 @@ def test_one_step_is_right_to_the_second_order_where_eulers_is_not(keys):
 
     def errors(h):
         ends = np.empty((len(normals), 2))
-        _step_with(kind(constants, steps.sides), start, normals, steps.time_step_of(h), ends)
+        given = kind(constants, steps.sides), start, normals, steps.time_step_of(h)
+        specialised(_step_with, kind)(*given, ends)
         drifts, noises = (equation.at(one, start[:1]) for one in (equation.drifts, equation.noises))
         euler = start[0] + h * drifts + np.sqrt(h * noises) * normals[:, :2]
         exact = equation.at(series, start[:1])[0] @ [1, h, h * h / 2]

@@ -1,5 +1,7 @@
 """Diffusions that no grid can hold, each with its true decay rate."""
 
+from itertools import combinations
+
 import numpy as np
 from scipy import special
 
@@ -44,3 +46,19 @@ def double_well(kT=1 / 15, dt=0.002):
     rate = decay_rate(moves, special.ndtr((means[:, 0] - 0.6) / spread)) / dt
     keys = {"dt": dt, "absorbing": lambda x: x[:, 0] > 0.6, "parameters": {"dt": dt, "kT": kT}}
     return Known(fv.Simulator(initial=[-1.0], step=_slide, **keys), [rate])
+
+
+def cluster(kT=0.15):
+    """Seven Lennard-Jones atoms in a plane, until the one at the hexagon's centre has left it."""
+    names = [(f"x{k}", f"y{k}") for k in range(7)]
+    squares = [f"(({a} - {c})^2 + ({b} - {d})^2)" for (a, b), (c, d) in combinations(names, 2)]
+    pairs = " + ".join(f"4 * ({square}^-6 - {square}^-3)" for square in squares)
+    centre = [f"({' + '.join(axis)}) / 7" for axis in zip(*names, strict=True)]
+    tether = " + ".join(f"({one})^2" for one in centre)
+    away = f"(x0 - {centre[0]})^2 + (y0 - {centre[1]})^2"
+    places = np.append(0, 1.12 * np.exp(2j * np.pi * np.arange(6) / 6))
+    initial = dict(zip(np.ravel(names).tolist(), places.view(float).tolist(), strict=True))
+    keys = {"noise": 2 * kT, "absorbing": f"{away} > 0.8^2", "initial": initial}
+    return fv.Diffusion(
+        potential=f"{pairs} + 20 * ({tether})", axes={k: {} for k in initial}, **keys
+    )

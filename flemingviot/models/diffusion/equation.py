@@ -99,7 +99,7 @@ class Equation:
     def at(self, formulas: tuple[Formula, ...], states: np.ndarray) -> np.ndarray:
         """As (state, formula)."""
         points = self.points(states)
-        return np.transpose([one.evaluate(points) for one in formulas]).reshape(len(states), -1)
+        return np.transpose([one.evaluate(points) for one in formulas])
 
     def are_live(self, states: np.ndarray) -> np.ndarray:
         return (self.exit or number(0)).evaluate(self.points(states)) == 0

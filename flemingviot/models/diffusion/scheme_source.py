@@ -97,7 +97,7 @@ def _kick(equation: Equation, j: int) -> Formula:
     ahead = {
         names[r]: _sum(variable(names[r]), _product(_ROOT, _ROOT, _entry("b", r))) for r in read
     }
-    level, slopes = [_product(4, own)], []
+    level, slopes = [_product(4, _spread(noises[j]))], []
     for r in sorted({j, *read}):
         start = ahead if r == j else {}
         centre, reach = start.get(names[r], variable(names[r])), _product(_ROOT, spreads[r])

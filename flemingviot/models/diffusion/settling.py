@@ -17,7 +17,7 @@ from flemingviot.models.diffusion.schemes import FAR
 _PARTICLES, _STAGES, _STAGE_STEPS, _CELLS = 256, 12, 48, 4096
 # A stride times the fastest rate of relaxation. The finer steps of a run are a quarter of it.
 _STIFFNESS = 0.2
-_MOST_LOST, _LONGEST = 0.1, 5.0
+_MOST_LOST, _LONGEST, _STEPS_ACROSS = 0.1, 5.0, 7
 # Open axes are first searched so far from 0, and then to so many times the range that was seen.
 _REACHES, _WIDENING = (1.0, 30.0, 1e3, 1e6), 2.0
 
@@ -47,10 +47,14 @@ def box_around(equation: Equation, states: np.ndarray, margin: float) -> tuple[A
     )
 
 
+def _ends(box: tuple[Axis, ...]) -> np.ndarray:
+    """A row of the lower, and one of the upper."""
+    return np.array([[axis.low for axis in box], [axis.high for axis in box]])
+
+
 def _scattered(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
     """Live states."""
-    lows, highs = np.transpose([axis[1:3] for axis in box])
-    states = generator(0, 3).uniform(lows, highs, (_PARTICLES, len(box)))
+    states = generator(0, 3).uniform(*_ends(box), (_PARTICLES, len(box)))
     return states[equation.are_live(states)]
 
 
@@ -71,7 +75,7 @@ def _dispersed(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
 
 
 def _first_starts(equation: Equation) -> np.ndarray:
-    origin = np.clip(0, *np.transpose([axis[1:3] for axis in equation.axes]))
+    origin = np.clip(0, *_ends(equation.axes))
     for reach in _REACHES:
         try:
             return _dispersed(
@@ -104,21 +108,24 @@ def _excess(
     equation: Equation, states: np.ndarray, widths: np.ndarray, h: float
 ) -> tuple[float, np.ndarray]:
     """How many times too long this step is, roughly; and how far it goes along each axis."""
-    drifts, noises = equation.at(equation.drifts, states), equation.at(equation.noises, states)
-    spreads, kicks = np.sqrt(np.abs(noises)), generator(0, 4).standard_normal(states.shape)
-    ends = states + h * drifts + math.sqrt(h) * spreads * kicks
-    steps, are_live = _size(ends - states), equation.are_live(ends)
-    ends = np.where(are_live[:, None], ends, states)
-    ends = ends.clip(*np.transpose([axis[1:3] for axis in equation.axes]))
+
+    def spreads_at(places: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.abs(equation.at(equation.noises, places)))
+
+    drifts, spreads = equation.at(equation.drifts, states), spreads_at(states)
+    moves = h * drifts + math.sqrt(h) * spreads * generator(0, 4).standard_normal(states.shape)
+    steps, are_live = _size(moves), equation.are_live(states + moves)
+    ends = np.where(are_live[:, None], states + moves, states).clip(*_ends(equation.axes))
     stiffness = h * _size(equation.at(equation.drifts, ends) - drifts) / steps
-    killing = equation.at((equation.killing,), np.vstack([states, ends]))
+    deviations = states.std(axis=0)
+    deviations[deviations <= 1e-9 * np.abs(states).max(axis=0)] = math.inf
     shares = [
         # Along an axis without noise, what drives it varies as the root of the step.
         np.where(spreads.any(axis=0), stiffness, stiffness**2 / 2) / _STIFFNESS,
-        (_size(np.sqrt(np.abs(equation.at(equation.noises, ends))) - spreads) / _size(spreads)) ** 2
-        * 25,
+        (_size(spreads_at(ends) - spreads) / (_STIFFNESS * _size(spreads))) ** 2,
+        (_size(moves - moves.mean(axis=0)) / deviations) ** 2 / (2 * _STIFFNESS),
         (steps / widths) ** 2,
-        h * _size(killing) / _MOST_LOST,
+        h * _size(equation.at((equation.killing,), np.vstack([states, ends]))) / _MOST_LOST,
         [(1 - are_live.mean()) / _MOST_LOST],
     ]
     return float(np.fmax.reduce(np.concatenate(shares))), steps
@@ -145,9 +152,9 @@ def _fitted(
 
 def _lingering(equation: Equation, starts: np.ndarray) -> tuple[np.ndarray, float]:
     """Fleming–Viot particles after some relaxations, and the time step that they have come to."""
-    stream, lengths = generator(0, 5), np.array([axis.high - axis.low for axis in equation.axes])
+    stream, widths = generator(0, 5), np.ptp(_ends(equation.axes), axis=0) / _STEPS_ACROSS
     states = starts[np.arange(_PARTICLES) % len(starts)]
-    h, longest = _fitted(equation, states, lengths / 7, 1e-3, 1e12)
+    h, longest = _fitted(equation, states, widths, 1e-3, 1e12)
     for stage in range(_STAGES):
         integrator = Integrator(equation, sides_of(equation, longest), h, 2)
         for _ in range(_STAGE_STEPS // 4):
@@ -156,14 +163,8 @@ def _lingering(equation: Equation, starts: np.ndarray) -> tuple[np.ndarray, floa
             reborn = survivors[stream.integers(len(survivors), size=len(states))]
             states = np.where(made.alive[:, None], made.ends, reborn)
         if stage % 2:
-            h, longest = _fitted(equation, states, _widths(equation, states), h, 16 * h)
+            h, longest = _fitted(equation, states, widths, h, 16 * h)
     return states, h
-
-
-def _widths(equation: Equation, states: np.ndarray) -> np.ndarray:
-    """The longest steps that the states' own spread allows. A noiseless axis may have none."""
-    spreads = states.std(axis=0) * math.sqrt(2 * _STIFFNESS)
-    return np.where(spreads > 1e-9 * np.abs(states).max(axis=0), spreads, math.inf)
 
 
 def has_jumps(equation: Equation, box: tuple[Axis, ...]) -> bool:
@@ -204,11 +205,8 @@ def settled(equation: Equation, initial: np.ndarray | None) -> Settled:
         not has_jumps(equation, box),
         "potential jumps, and time steps follow only its slope. Smooth the jump, as with tanh.",
     )
-    cells = [
-        (axis.high - axis.low) / least
-        for axis, least in zip(box, least_cells(_chain(equation, box), ()), strict=True)
-    ]
-    h, longest = _fitted(equation, states, np.minimum(_widths(equation, states), cells), h, h)
+    cells = np.ptp(_ends(box), axis=0) / least_cells(_chain(equation, box), ())
+    h, longest = _fitted(equation, states, cells, h, h)
     # Rounded, so that the last digits of a library's functions cannot change it.
     stride = 2 ** (round(4 * math.log2(h)) / 4)
     return Settled(stride, longest, starts[: _PARTICLES // 2], equation.is_regular(box))
