@@ -17,6 +17,9 @@ from flemingviot.runs.execution import Run
 from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.result import Result
 
+# More take the integrator too long to compile.
+_MOST_STEPPED_AXES = 64
+
 
 class Continuum:
     """On grids, what it prepares, and so what a pilot run sees, is the finer of two."""
@@ -45,7 +48,9 @@ class Continuum:
             return True
         # Only a grid is searched for the exits that the user's features do not lead to.
         ways = len(equation.exit.alternatives() if equation.exit else ())
-        if len(axes) <= 2 or (ways > 1 and self._diffusion.given_features()[1]):
+        if not 2 < len(axes) <= _MOST_STEPPED_AXES or (
+            ways > 1 and self._diffusion.given_features()[1]
+        ):
             return False
         is_large = math.prod(axis.cells for axis in axes) > MOST_ENUMERATED_CELLS
         is_large = is_large or math.prod(self._plan.shown) > MOST_ENUMERATED_CELLS

@@ -67,7 +67,7 @@ class Formula(NamedTuple):
 
     def evaluate(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """As floats, broadcast against all the `values`. What is undefined is NaN."""
-        shape = np.broadcast_shapes(*map(np.shape, values.values()))
+        shape = np.broadcast_shapes(*{getattr(one, "shape", ()) for one in values.values()})
         with np.errstate(all="ignore"):
             return np.broadcast_to(self._evaluate(values), shape)
 

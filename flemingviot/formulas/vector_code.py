@@ -11,10 +11,13 @@ from flemingviot.formulas.tree import COMPARISONS, FUNCTIONS, Formula
 IMPORTS = """\
 import math
 
+from cluster.compiling import cold
 from cluster.lanes.functions import cos, exp, log, sin
 from cluster.lanes.vectors import by_lane, ceil, fabs, filled, floor, sqrt, where
 """
 _LARGEST_EXPONENT = 32
+# Longer code would be slow to compile at each place where it is used, and gains nothing by that.
+_MOST_INLINED_LINES = 120
 
 
 class VectorBody(Body):
@@ -57,6 +60,8 @@ class VectorMethods:
 
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names, self._constants = names, list[Formula]()
+        self.functions = ""
+        """What is to follow the class."""
 
     @property
     def numbers(self) -> np.ndarray:
@@ -69,5 +74,9 @@ class VectorMethods:
         body = VectorBody(self._constants)
         last = [f"values[{k}] = {body.value(one, self._names)}" for k, one in values.items()]
         last.append("return" if result is None else f"return {body.value(result, self._names)}")
-        body.lines = ["constants = self.constants", *body.lines, *last]
-        return f"\n    def {signature}:\n{body.text(2)}"
+        body.lines += last
+        if len(body.lines) > _MOST_INLINED_LINES:
+            call = signature.replace("self", "constants")
+            self.functions += f"\n\n@cold\ndef {call}:\n{body.text(1)}"
+            body.lines = [f"return {call}"]
+        return f"\n    def {signature}:\n        constants = self.constants\n{body.text(2)}"

@@ -17,23 +17,26 @@ from tests.support.exit_cases import line_rate
 from tests.support.toy_model import Autoregression
 
 ALONE = fv.Resources(threads=1)
-SHORT = {"method": "plain", "seed": 1, "effort": fv.Effort(particles=256, time=400)}
+SHORT = {"method": "plain", "seed": 1, "effort": fv.Effort(particles=512, time=400, replicas=2)}
 
 
 def relax(x, rng, memory=0.8):
     return memory * x + np.sqrt(1 - memory**2) * rng.standard_normal(x.shape)
 
 
+def exits(left, right):
+    return {"left": lambda x: x[:, 0] < left, "right": lambda x: x[:, 0] > right}
+
+
 def simulator(**changes):
-    exits = {"left": lambda x: x[:, 0] < -2, "right": lambda x: x[:, 0] > 2.5}
-    keys = {"initial": np.zeros(2), "step": relax, "dt": 0.5, "absorbing": exits}
+    keys = {"initial": np.zeros(2), "step": relax, "dt": 0.5, "absorbing": exits(-2, 2.5)}
     return fv.Simulator(**keys | changes)
 
 
 def test_plain_particles_find_the_rate_of_the_steps_and_not_of_a_continuum():
-    rate, mean, _ = Autoregression(left=-2, right=2.5).truth()
-    effort = fv.Effort(particles=2048, time=1000)
-    result = fv.qsd(simulator(), seed=1, effort=effort, resources=ALONE)
+    rate, mean, _ = Autoregression(left=-1, right=2.5).truth()
+    effort, model = fv.Effort(particles=2048, time=150), simulator(absorbing=exits(-1, 2.5))
+    result = fv.qsd(model, seed=1, effort=effort, resources=ALONE)
     assert (result.verdict, result.method) == ("converged", "plain")
     in_continuous_time = -np.log1p(-rate * 0.5) / 0.5
     assert abs(result.decay_rate - rate) < 4 * result.decay_rate_se < in_continuous_time - rate
@@ -143,7 +146,7 @@ def test_a_run_that_fails_midway_resumes_with_the_mended_step(tmp_path):
     whole, calls = fv.qsd(simulator(), **SHORT, resources=ALONE), []
 
     def fragile(x, rng):
-        calls.append(1 / (len(calls) < 8000))
+        calls.append(1 / (len(calls) < 2000))
         return relax(x, rng)
 
     often, store = fv.Resources(threads=1, checkpoint_seconds=1e-9), tmp_path / "run"
@@ -157,8 +160,7 @@ def test_a_run_that_fails_midway_resumes_with_the_mended_step(tmp_path):
         {"dt": 1},
         {"parameters": {"memory": 0.7}},
     ]
-    exits = {"left": lambda x: x[:, 0] < -2, "right": lambda x: x[:, 0] > 2.6}
-    for changes in [*others, {"absorbing": exits}]:
+    for changes in [*others, {"absorbing": exits(-2, 2.6)}]:
         with pytest.raises(fv.InputError, match="not the one that this run was started with"):
             fv.resume(store, model=simulator(**changes))
     resumed = fv.resume(store, model=simulator(), resources=ALONE)
@@ -199,7 +201,7 @@ def test_processes_give_the_same_numbers_and_one_thread_stands_in(
         start(workers, *arguments)
 
     monkeypatch.setattr(processes.Processes, "start", start_when_ready)
-    options = SHORT | {"effort": fv.Effort(particles=256, time=100, shards=2)}
+    options = SHORT | {"effort": fv.Effort(particles=256, time=100, replicas=2, shards=2)}
     alone, spread = (
         fv.qsd(simulator(step=step), **options, resources=fv.Resources(n)) for n in (1, 2)
     )

@@ -31,6 +31,8 @@ _FIRST_PARTICLES, _MOST_PASSES, _MOST_TRIES, _MOST_WORK = 16, 16, 6, 6e8
 _FIRST_RISE, _RISE, _FIRST_BINS, _USUAL_BINS = 1.3, 0.8, 1000, 240
 _MOST_WORDS, _BINS_AHEAD, _FEWEST_AHEAD, _LAST_AHEAD = 800_000, 100, 8, 2
 _DEPTH_WITHOUT_EXITS = 30.0
+# What it takes to cut one well along one direction.
+_LINE_WORK = 1e6
 _LOOKS, _LOOK_WORK, _MOST_SEEN, _LONG_LOOK = 12, 1e7, 60_000, 8.0
 # A well is tried with so many particles, for the longer of these times.
 _TRIED, _TRIED_RELAXATIONS, _TRIED_SEGMENTS = 32, 3.0, 16
@@ -157,6 +159,7 @@ class BinSurvey:
                 self.unfinished = self._route(growing[:1])
                 return labels, has_gaps
             earlier.append(well)
+            self._spend(_LINE_WORK * len(list(well.stars())) * len(self._directions.names))
             lay_out = partial(well.laid_out, self._directions, ahead=ahead)
             star = _fitted(lay_out, _FIRST_RISE, min(_FIRST_BINS, self._room))
             bins, labels = self._tabulated(star)

@@ -16,13 +16,13 @@ from flemingviot.models.model import Features, Model
 from flemingviot.models.propagator import FINER
 from flemingviot.wording import name_states
 
-_MARGIN = 0.3
+_MARGIN, _BATCH_WORK = 0.3, 4096
 
 
 class IntegratedModel(Model):
     """Its densities span the `ranges` of its description, which `covering` sets for open axes."""
 
-    component_dimension, batch = "axis", 2048
+    component_dimension = "axis"
 
     def __init__(
         self,
@@ -44,6 +44,8 @@ class IntegratedModel(Model):
         sides = sides_of(equation, settled.longest)
         self._integrator = Integrator(equation, sides, settled.stride, FINER)
         self.integration_step = settled.stride / FINER
+        self._operations = len({part for force in equation.forces for part in force.parts()})
+        self.batch = int(np.clip(_BATCH_WORK / self.step_cost, 64, 2048))
         self._lay_out_densities(description["ranges"])
 
     def _lay_out_densities(self, ranges: list[list[float]]) -> None:
@@ -74,8 +76,7 @@ class IntegratedModel(Model):
 
     @property
     def step_cost(self) -> float:
-        size = sum(1 for force in self.equation.forces for _ in force.parts())
-        return self._integrator.substeps * (0.1 * self.width + size / 200)
+        return self._integrator.substeps * (self.width / 8 + self._operations / 80)
 
     def segment_overhead(self, states: np.ndarray) -> float:
         return (3 + self.width / 2) / self.step_cost

@@ -159,4 +159,4 @@ def write(equation: Equation) -> tuple[str, np.ndarray]:
         "gap_between(self, x, y)": _gap(equation, way_out) if way_out else number(math.inf),
     }.items():
         text += methods.write(signature, {}, result)
-    return text, methods.numbers
+    return text + methods.functions, methods.numbers

@@ -18,6 +18,8 @@ _PARTICLES, _STAGES, _STAGE_STEPS, _CELLS = 256, 12, 48, 4096
 # A stride times the fastest rate of relaxation. The finer steps of a run are a quarter of it.
 _STIFFNESS = 0.2
 _MOST_LOST, _LONGEST, _STEPS_ACROSS = 0.1, 5.0, 7
+# With more, states far from `initial` are mostly rearrangements that nobody asked about.
+_FEW_AXES = 4
 # Open axes are first searched so far from 0, and then to so many times the range that was seen.
 _REACHES, _WIDENING = (1.0, 30.0, 1e3, 1e6), 2.0
 
@@ -193,10 +195,13 @@ def settled(equation: Equation, initial: np.ndarray | None) -> Settled:
         raise InputError(fault)
     states, h = _lingering(equation, starts)
     box = box_around(equation, states, _WIDENING)
-    if equation.goes_everywhere and (initial is not None or box != equation.axes):
+    is_searched = box != equation.axes if initial is None else len(equation.forces) <= _FEW_AXES
+    if equation.goes_everywhere and is_searched:
         others = _dispersed(equation, box)
         others = others if initial is None else _joined(equation, initial, others)
-        starts = np.vstack([states[:1] if initial is None else starts, others])
+        own = states if initial is None else np.tile(initial, (_PARTICLES, 1))
+        starts = np.hstack([own, np.resize(np.vstack([others, own[:1]]), own.shape)])
+        starts = starts.reshape(-1, len(box))  # Every other one is of the first kind.
         states, h = _lingering(equation, starts)
     if equation.absorbing and box == equation.axes:
         inside = equation.absorbing.evaluate(deepest(equation.absorbing.margin(), box))

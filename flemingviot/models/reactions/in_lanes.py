@@ -49,4 +49,5 @@ def in_lanes(network: Network) -> tuple[str, Any]:
     moved = dict(enumerate(after_jump(network, passes, number(0)).values()))
     text += methods.write("write_jump(self, x, rates, level, values)", moved)
     text += methods.write("exit_at(self, x)", {}, boundary.condition.with_parts(gauges))
-    return text + methods.write("write_features(self, x, values)", features), methods.numbers
+    text += methods.write("write_features(self, x, values)", features)
+    return text + methods.functions, methods.numbers
