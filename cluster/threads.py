@@ -1,6 +1,6 @@
 """Workers that are threads of this process. Kernels release the GIL, so they run side by side."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -11,7 +11,8 @@ class Threads:
     """The `Workers` of a run without Ray."""
 
     def __init__(self, program: Program, count: int) -> None:
-        self._program, self._step = program, program.step
+        self._program = program
+        self._step: Callable[..., Step] = program.step
         self._pool: Any = ThreadPoolExecutor(count)
         self._held: dict[Unit, Held] = {}
         self._running: dict[Unit, Future[Step]] = {}

@@ -42,17 +42,10 @@ def _fit(function: Callable[[np.ndarray], np.ndarray], reach: float, terms: int)
     return np.linalg.solve(np.vander(x * x), function(x))
 
 
-_NORMAL_FLOATS = tuple(
-    np.float32(
-        [
-            *_fit(lambda s: -4 * np.arctanh(s) / s, 0.172, 3),
-            *_fit(lambda t: np.sin(np.pi / 2 * t) / t, 1, 4),
-            *_fit(lambda t: np.cos(np.pi / 2 * t), 1, 4),
-            2 * _LN2,
-            1,
-        ]
-    )
-)
+_RADIUS = _fit(lambda s: -4 * np.arctanh(s) / s, 0.172, 3)
+_ACROSS = _fit(lambda t: np.sin(np.pi / 2 * t) / t, 1, 4)
+_ALONG = _fit(lambda t: np.cos(np.pi / 2 * t), 1, 4)
+_NORMAL_FLOATS = tuple(np.array([*_RADIUS, *_ACROSS, *_ALONG, 2 * _LN2, 1], np.float32))
 
 
 @hot

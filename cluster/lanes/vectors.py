@@ -218,7 +218,7 @@ def by_lane(typing: Any, function: Any, arguments: Any) -> Any:
 
 
 def _places(context: Any, builder: Any, array: Any, values: Any) -> list[Any]:
-    view, first, column = context.make_array(array)(context, builder, values[0]), *values[1:3]
+    view, (first, column) = context.make_array(array)(context, builder, values[0]), values[1:3]
     stride = cgutils.unpack_tuple(builder, view.shape)[1] if array.ndim > 1 else first.type(1)
     start = builder.gep(view.data, [builder.add(builder.mul(first, stride), column)])
     return [builder.gep(start, [builder.mul(stride, first.type(k))]) for k in range(WIDTH)]

@@ -229,7 +229,7 @@ LINE = {"x": axis(0, 1, 10)}
         ({"drift": {"x": 1, "killing": 1}}, "drift.killing.* Move it above every"),
         ({"drift": {"x": "sqrt(x - 0.5)"}}, "drift.x is undefined within a cell of x = 0"),
         ({"noise": 0}, "noise is 0"),
-        ({"noise": "x"}, "noise depends on x"),
+        ({"noise": "x"}, "has noise that varies, and so no grid"),
         ({"axes": {}}, "axes has 0 entries"),
         ({"axes": {"x y": axis(0, 1, 5)}}, "axes.x y: 'x y' cannot be a name"),
         ({"axes": {"x": axis(1, 0, 5)}}, "axes.x runs from 1 to 0"),

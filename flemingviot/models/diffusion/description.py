@@ -196,7 +196,9 @@ class Diffusion(FormulaDescription):
             scope = Scope([*self.axes, *speeds], self.parameters)
             noises = (number(0),) * len(axes)
             noises += (number(2 * friction * temperature, "the bath"),) * len(axes)
-            axes += tuple(AxisTable().axis(name, scope, usual) for name in speeds)
+            axes += tuple(
+                Axis(name, -math.inf, math.inf, usual, ("reflecting",) * 2) for name in speeds
+            )
             kinetic = (apply("*", number(0.5), apply("**", variable(v), number(2))) for v in speeds)
             energy = energy and fold("+", [energy, *kinetic])
         killing, region = scope.formula(self.killing, "killing"), self._region(scope)

@@ -56,7 +56,8 @@ def _ends(box: tuple[Axis, ...]) -> np.ndarray:
 
 def _scattered(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
     """Live states."""
-    states = generator(0, 3).uniform(*_ends(box), (_PARTICLES, len(box)))
+    lows, highs = _ends(box)
+    states = generator(0, 3).uniform(lows, highs, (_PARTICLES, len(box)))
     return states[equation.are_live(states)]
 
 
@@ -173,20 +174,15 @@ def has_jumps(equation: Equation, box: tuple[Axis, ...]) -> bool:
     """Whether the potential has, of which its slope knows nothing."""
     if equation.energy is None or not has_steps(equation.energy):
         return False
-    ends = np.array([states := _scattered(equation, box), np.roll(states, 1, axis=0)])
-    potential = [np.zeros(len(states))]
-    for _ in range(40):  # Keep the half over which it is least like a parabola.
-        points = np.linspace(*ends, 5)
-        potential = equation.energy.evaluate(equation.points(points.reshape(-1, len(box))))
-        potential = potential.reshape(5, -1)
-        is_later = np.abs(np.diff(potential[2:], 2, axis=0)) > np.abs(
-            np.diff(potential[:3], 2, axis=0)
-        )
-        ends = np.where(is_later.T, points[[2, 4]], points[[0, 2]])
-    rises, noise = np.abs(potential[-1] - potential[0]), _chain(equation, box).noise
-    return bool(
-        (equation.are_live(ends[0]) & (rises > 1e-4 * noise + 1e-6 * np.abs(potential[0]))).any()
-    )
+    left = _scattered(equation, box)
+    right = np.roll(left, 1, axis=0)
+    for _ in range(40):  # Keep the half of each line on which it bends more.
+        points = np.linspace(left, right, 5)
+        values = equation.at((equation.energy,), points.reshape(-1, len(box))).reshape(5, -1)
+        bends = np.abs(np.diff(values, 2, axis=0))
+        left, right = np.where((bends[2] > bends[0])[:, None], points[[2, 4]], points[[0, 2]])
+    least = 1e-4 * _chain(equation, box).noise + 1e-6 * np.abs(values[0])
+    return bool((equation.are_live(left) & (np.abs(values[-1] - values[0]) > least)).any())
 
 
 def settled(equation: Equation, initial: np.ndarray | None) -> Settled:

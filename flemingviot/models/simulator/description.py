@@ -51,10 +51,10 @@ class Simulator(CodeDescription):
 
     def build(self) -> Model:
         from flemingviot.models.simulator.model import SimulatorModel
-        from flemingviot.models.simulator.stepper import Stepper
+        from flemingviot.models.simulator.stepper import OwnSteps
         from flemingviot.models.simulator.trial import pace, tried
 
-        stepper = Stepper(self)
+        stepper = OwnSteps(self)
         keys = self.model_dump(by_alias=True, include={"histograms", "dt"}) | tried(stepper)
         keys |= {"kind": self.kind, "initial": self.initial, "origin": self._origin}
         return SimulatorModel(keys | {"cost": pace(stepper, keys)}, lambda: stepper)

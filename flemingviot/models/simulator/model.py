@@ -8,7 +8,7 @@ import numpy as np
 
 from flemingviot.models.model import Features, Marginal, Model
 from flemingviot.models.simulator.numbers import numbers_of, own_observables
-from flemingviot.models.simulator.stepper import Stepper
+from flemingviot.models.simulator.stepper import OwnSteps
 from flemingviot.models.simulator.trial import batch_size
 from flemingviot.wording import counted
 
@@ -20,7 +20,7 @@ _UNREPEATABLE = (
 class SimulatorModel(Model):
     needs_code = holds_gil = True
 
-    def __init__(self, description: dict[str, Any], find_stepper: Callable[[], Stepper]) -> None:
+    def __init__(self, description: dict[str, Any], find_stepper: Callable[[], OwnSteps]) -> None:
         self.description, self._find_stepper = description, find_stepper
         self.width = numbers_of(description["initial"][None]).shape[1]
         self.components = np.array(own_observables(description["initial"]) or range(self.width))
@@ -36,13 +36,13 @@ class SimulatorModel(Model):
         return vars(self) | {"_find_stepper": None, "stepper": self.stepper}
 
     @cached_property
-    def stepper(self) -> Stepper:
+    def stepper(self) -> OwnSteps:
         return self._find_stepper()
 
     def load_code(self) -> None:
         self.stepper  # noqa: B018
 
-    def propagator(self) -> Stepper:
+    def propagator(self) -> OwnSteps:
         return self.stepper
 
     @property

@@ -92,7 +92,7 @@ def _shape_text(found: np.ndarray) -> str:
     return f"{found.dtype.name} of shape {found.shape}"
 
 
-class Stepper:
+class OwnSteps:
     def __init__(self, keys: Any) -> None:
         """From the `Simulator`."""
 

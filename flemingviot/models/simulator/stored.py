@@ -6,7 +6,7 @@ import numpy as np
 
 from flemingviot.models.own_code import StoredCode
 from flemingviot.models.simulator.model import SimulatorModel
-from flemingviot.models.simulator.stepper import Stepper
+from flemingviot.models.simulator.stepper import OwnSteps
 from flemingviot.models.simulator.trial import tried
 
 
@@ -31,7 +31,7 @@ class StoredSimulator(StoredCode):
 
     def reunited(self, found: Any, is_vouched_for: bool) -> SimulatorModel | None:
         """A step that was mended still passes, if it acts as it did near the initial state."""
-        now, was = tried(stepper := Stepper(found)), self.stored_keys()
+        now, was = tried(stepper := OwnSteps(found)), self.stored_keys()
         keys = "exits", "observables", "features", *["digest"] * (not is_vouched_for)
         is_same = all(now[key] == was[key] for key in keys) and found.dt == self.dt
         is_same &= (found.initial.shape, found.initial.dtype) == (

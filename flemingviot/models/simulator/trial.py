@@ -12,7 +12,7 @@ from cluster.errors import InputError, require
 from cluster.streams import generator
 from flemingviot.models.custom.functions import Copier, Uses
 from flemingviot.models.simulator.numbers import numbers_of, own_observables
-from flemingviot.models.simulator.stepper import Stepper
+from flemingviot.models.simulator.stepper import OwnSteps
 
 # So many copies are unlikely to be the length of another axis, which would hide a wrong shape.
 _COPIES, _FIRST_STEPS, _MOST_STEPS, _MOST_SECONDS = 37, 64, 2000, 20.0
@@ -38,11 +38,11 @@ def batch_size(width: int, cost: float) -> int:
     return int(np.clip(rows, _FEWEST_ROWS, _MOST_ROWS))
 
 
-def _copies(stepper: Stepper, count: int) -> np.ndarray:
+def _copies(stepper: OwnSteps, count: int) -> np.ndarray:
     return np.repeat(stepper.initial[None], count, axis=0)
 
 
-def _parting(stepper: Stepper) -> tuple[np.ndarray, np.ndarray, int]:
+def _parting(stepper: OwnSteps) -> tuple[np.ndarray, np.ndarray, int]:
     """Copies of one state, before and after the first step that parts them; and its number."""
     states, started = _copies(stepper, _COPIES), time.monotonic()
     for step in range(_MOST_STEPS):
@@ -60,8 +60,8 @@ def _parting(stepper: Stepper) -> tuple[np.ndarray, np.ndarray, int]:
     )
 
 
-def _feature_names(stepper: Stepper, states: np.ndarray) -> list[str]:
-    names = []
+def _feature_names(stepper: OwnSteps, states: np.ndarray) -> list[str]:
+    names: list[str] = []
     for number, feature in enumerate(stepper.features, 1):
         name = getattr(feature.function, "__name__", "<")
         name = f"feature {number}" if "<" in name or name in names else name
@@ -70,7 +70,7 @@ def _feature_names(stepper: Stepper, states: np.ndarray) -> list[str]:
     return names
 
 
-def tried(stepper: Stepper) -> dict[str, Any]:
+def tried(stepper: OwnSteps) -> dict[str, Any]:
     """What a store keeps in place of the functions. The step is known by what it does."""
     require(
         np.isfinite(numbers_of(_copies(stepper, 1))).all(), "initial is not finite. Make it so."
@@ -104,11 +104,11 @@ def tried(stepper: Stepper) -> dict[str, Any]:
     }
 
 
-def _seconds_for_each(stepper: Stepper, most: int) -> float:
+def _seconds_for_each(stepper: OwnSteps, most: int) -> float:
     """In as large a batch as is quick, or takes little longer than a smaller one."""
     rows, before = _FEWEST_ROWS, _CALL_SECONDS * 10
     while True:
-        times = []
+        times: list[float] = []
         while len(times) < 3 and sum(times) < 3 * _CALL_SECONDS:
             states, started = _copies(stepper, rows), time.perf_counter()
             stepper.exits_at(stepper.stepped(states, generator(0)))
@@ -118,7 +118,7 @@ def _seconds_for_each(stepper: Stepper, most: int) -> float:
         rows, before = min(12 * rows, most), min(times)
 
 
-def pace(stepper: Stepper, keys: dict[str, Any]) -> float:
+def pace(stepper: OwnSteps, keys: dict[str, Any]) -> float:
     """`Model.step_cost`. A run's sizes follow it, so the clock's noise must not.
 
     It is that of plain NumPy, times a power of 8, and stays as it was on this machine if it can.
