@@ -160,6 +160,10 @@ class Model(abc.ABC):
         """The weighted sums over these states for each of `marginal_layout`."""
         return []
 
+    def absorbing_map(self) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+        """For a figure of its first marginal along two axes: points on each, and which absorb."""
+        return None
+
     def find_wells(self) -> tuple[Well, ...]:
         """Those that `starts` could miss, with that of the initial state; or else none."""
         return ()

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from flemingviot.plots.figures import label_states
+from flemingviot.plots.planes import draw_plane
 from flemingviot.runs.result import Result
 
 Panel = Callable[[Axes], None]
@@ -35,7 +36,10 @@ def law_panels(result: Result) -> list[Panel]:
     lines = sorted(set(names) - set(planes), key=lambda name: -_skew(getattr(result, name)))
     names = planes[:1] + lines
     names = names[:_MOST_MARGINALS] + [f"{name}_histogram" for name in result.observables]
-    return [partial(_panel, result, name) for name in names[:_MOST_PANELS]]
+    return [
+        partial(draw_plane if name in planes else _panel, result, name)
+        for name in names[:_MOST_PANELS]
+    ]
 
 
 def _skew(density: np.ndarray) -> float:
@@ -76,11 +80,7 @@ def _panel(result: Result, name: str, axes: Axes) -> None:
     titles = [dimension.rpartition("_")[0] or dimension for dimension in dimensions]
     label = "probability" if name.endswith("_histogram") else name.replace("_", " ")
     most = 1.0 if label.endswith("probability") else math.inf
-    if len(dimensions) == 2:
-        mesh = axes.pcolormesh(*places, values.T, shading="nearest")
-        axes.figure.colorbar(mesh, ax=axes, label="density")
-        axes.set(xlabel=titles[0], ylabel=titles[1])
-    elif places[0].dtype.kind == "f":
+    if places[0].dtype.kind == "f":
         draw_steps(axes, places[0], values, errors, most)
         axes.set(xlabel=titles[0], ylabel=label)
     else:

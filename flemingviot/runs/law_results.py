@@ -32,6 +32,8 @@ def _law_lines(result: Result, law: str) -> list[str]:
     """`law` names the array that holds it state by state, if there is one."""
     width = max([7, *map(len, result.observables)])
     lines = [_grid_line(result)] if "grids" in result.summary else []
+    if step := result.summary.get("time_step"):
+        lines.append(f"time step    {step:.2g}")
     lines += [
         f"mean {name:<{width}} {_with_error(result, found['mean'], found['se'])}"
         + _variance(result, name)

@@ -68,6 +68,10 @@ def _by_component(model: Model, found: Findings, seed: int) -> dict[str, Variabl
             samples = [generator(seed).choice(model.states, _SAMPLES, p=law / law.sum())]
     if samples:
         variables["samples"] = Variable(("sample", across), origin.decode(np.concatenate(samples)))
+    if drawn := origin.absorbing_map():
+        places = {f"{name}_map": points for name, points in drawn[0].items()}
+        variables |= {name: Variable((name,), points) for name, points in places.items()}
+        variables["absorbing_map"] = Variable(tuple(places), drawn[1])
     return variables
 
 

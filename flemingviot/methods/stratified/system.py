@@ -271,6 +271,8 @@ class StratifiedSystem(ParticleSystem):
         arrays = with_error("bin_weight", ("bin",), np.maximum(weights[0], 0), errors[1][0])
         arrays["bin_progress"] = Variable(("bin", "coordinate"), strata.centres)
         arrays["coordinate"] = Variable(("coordinate",), np.array(strata.coordinates))
+        if by_bin := strata.layouts[0].routes:
+            arrays["bin_route"] = Variable(("bin",), np.array(by_bin))
         return found._replace(
             estimates=own,
             errors=errors[0],

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cluster.errors import require
+from flemingviot.formulas.tree import Formula
 from flemingviot.models.diffusion.chain import Axis
 from flemingviot.models.model import Marginal
 from flemingviot.wording import suggestion
@@ -14,6 +15,7 @@ from flemingviot.wording import suggestion
 MOST_ENUMERATED_CELLS = 1 << 18
 EVERY_CELL = "every cell"
 
+_MAP_POINTS = 256
 _MOST_BINS = {1: 256, 2: 64}
 """Along each axis, by the number of axes."""
 
@@ -112,3 +114,17 @@ class Densities:
             total = np.bincount(flat, weights, math.prod(shape)).reshape(shape)
             found.append(total[(slice(1, -1),) * len(shape)])
         return found
+
+    def map_of(self, absorbing: Formula | None) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+        """The walls that absorb, and the parts of this region that lie along the first pair."""
+        pair = [self._axes[k] for group in self._groups[len(self._axes) :][:1] for k in group]
+        if len(pair) != 2:
+            return None
+        places = {axis.name: np.linspace(axis.low, axis.high, _MAP_POINTS) for axis in pair}
+        points = dict(zip(places, np.meshgrid(*places.values(), indexing="ij"), strict=True))
+        region = np.zeros((_MAP_POINTS, _MAP_POINTS), bool)
+        for part in absorbing.alternatives() if absorbing else ():
+            region |= part.variables <= places.keys() and part.evaluate(points) != 0
+        for axis, edges in zip(pair, (region, region.T), strict=True):
+            edges[[0, -1]] |= np.equal(axis.boundaries, "absorbing")[:, None]
+        return (places, region) if region.any() and not region.all() else None

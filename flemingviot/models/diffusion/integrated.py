@@ -96,3 +96,6 @@ class IntegratedModel(Model):
 
     def marginals(self, states: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         return self._densities.sums_at(states, weights)
+
+    def absorbing_map(self) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+        return self._densities.map_of(self.equation.absorbing)

@@ -119,6 +119,9 @@ class DiffusionModel(JumpModel):
     def marginals(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         return self._densities.sums(rows, weights)
 
+    def absorbing_map(self) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+        return self._densities.map_of(self.chain.absorbing)
+
     def energies(self, rows: np.ndarray) -> np.ndarray | None:
         return self.chain.energies(self.chain.points(rows))
 
