@@ -69,8 +69,11 @@ class Processes(Threads):
             self._stay(repr(self._packed))
             return
         given = self._packed, os.getpid()
-        self._processes = ProcessPoolExecutor(self._count, initializer=_open, initargs=given)
-        self._readiness = self._processes.submit(_obstacle)
+        try:
+            self._processes = ProcessPoolExecutor(self._count, initializer=_open, initargs=given)
+            self._readiness = self._processes.submit(_obstacle)
+        except (AssertionError, OSError) as error:  # A worker of a pool may have none of its own.
+            self._stay(repr(error))
 
     def _stay(self, obstacle: str) -> None:
         _log.warning(

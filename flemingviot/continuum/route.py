@@ -12,6 +12,7 @@ from flemingviot.methods.method import Method, SamplingMethod
 from flemingviot.methods.run import MethodRun
 from flemingviot.models.diffusion.densities import MOST_ENUMERATED_CELLS, density_bins
 from flemingviot.models.diffusion.description import Diffusion
+from flemingviot.models.diffusion.starts import has_jumps
 from flemingviot.models.model import Model
 from flemingviot.runs.execution import Run
 from flemingviot.runs.prepared import Prepared
@@ -41,8 +42,6 @@ class Continuum:
 
     def _takes_steps(self) -> bool:
         """A grid is quicker while it is a table of rates."""
-        from flemingviot.models.diffusion.settling import has_jumps
-
         equation, axes = self._equation, self._equation.axes
         if self._is_gridless:
             return True

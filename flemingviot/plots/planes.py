@@ -18,7 +18,7 @@ def draw_plane(result: Result, name: str, axes: Axes) -> None:
     places = [getattr(result, dimension) for dimension in dimensions]
     names = [dimension.rpartition("_")[0] or dimension for dimension in dimensions]
     seen, top = density[density > 0], density.max()
-    decades = min(np.log10(top / seen.min()), _MOST_DECADES) if len(seen) else 0.0
+    decades = min(np.log10(top / np.quantile(seen, 0.03)), _MOST_DECADES) if len(seen) else 0.0
     # Over less than two decades, a logarithm would show mostly noise.
     norm = LogNorm(top * 10**-decades, top) if decades > 2 else None
     shown = np.ma.masked_less_equal(density.T, 0 if norm is None else top * 10**-decades)

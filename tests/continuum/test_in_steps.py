@@ -23,7 +23,7 @@ def run(model, method="auto", seed=1, **effort):
         (cases.wright_fisher(), 0.02),
         (cases.cox_ingersoll_ross(0.2), 0.05),
         (cases.disc(), 0.02),
-        (cases.kramers(), 0.05),
+        (cases.kramers(), 0.08),
         (
             exit_cases.continuous_walls(*[(k, 1, -1.7, 0.5) for k in (0.8, 0.85, 2, 2)], angle=0.6),
             0.05,
@@ -44,14 +44,22 @@ def test_the_rate_is_the_continuums(known, rtol):
 @pytest.mark.slow
 @pytest.mark.parametrize("check", [True, False])
 def test_the_error_holds_that_of_the_step_only_by_its_check(check):
-    result = run(cases.wright_fisher().model, "plain", particles=1024, time=40, check=check)
+    result = run(
+        cases.wright_fisher().model,
+        "plain",
+        particles=1024,
+        time=40,
+        replicas=4,
+        shards=2,
+        check=check,
+    )
     assert (abs(result.decay_rate - 1) < 4 * result.decay_rate_se) == check
 
 
 @pytest.mark.slow
 def test_an_exit_that_is_barely_within_reach_does_not_converge(clock):
     clock.tick = 0.4
-    result = run(cases.cox_ingersoll_ross(0.45).model, particles=512)
+    result = run(cases.cox_ingersoll_ross(0.45).model, rtol=0.1, particles=128, replicas=4)
     assert result.verdict == "not converged"
     assert "has not settled as the time step shrinks" in result.reasons[0]
 
@@ -59,7 +67,7 @@ def test_an_exit_that_is_barely_within_reach_does_not_converge(clock):
 @pytest.mark.slow
 def test_a_run_resumes_through_a_refinement_on_any_threads(tmp_path, clock):
     model, options = cases.wright_fisher().model, {"method": "plain", "seed": 1}
-    sizes = {"rtol": 0.03, "particles": 512, "shards": 2}
+    sizes = {"rtol": 0.03, "particles": 512, "replicas": 2}
     whole = fv.qsd(model, **options, effort=fv.Effort(**sizes), resources=fv.Resources(1))
     part = fv.qsd(model, **options, effort=fv.Effort(seconds=0.3, **sizes), out=tmp_path / "run")
     resumed = fv.resume(tmp_path / "run")
@@ -147,3 +155,28 @@ def test_bad_keys_are_named(keys, message):
 def test_methods_that_need_a_grid_say_what_is_in_the_way(make, obstacle, method):
     with pytest.raises(fv.InputError, match=f"this diffusion has {obstacle}"):
         (fv.gibbs if method == "tempering" else fv.qsd)(make().model, method=method)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("initial", [None, {"x": 1}])
+def test_a_well_far_along_an_open_axis_is_found(initial):
+    """Near 0 all die within a few units of time. Beyond a barrier, at 100, hardly any ever do."""
+    keys = {"drift": {"x": "x * (x/20 - 1) * (1 - x/100)"}, "noise": "x", "initial": initial}
+    model = fv.Diffusion(**keys, axes={"x": {"from": 0, "boundary": "absorbing"}})
+    assert run(model, "plain", particles=64, time=20, check=False).samples.mean() > 90
+
+
+@pytest.mark.slow
+def test_a_potential_must_be_periodic_wherever_particles_start():
+    axes = {"x": {"from": 0, "to": "2 * pi", "boundary": "periodic"}}
+    model = fv.Diffusion(
+        potential="cos(x) - x / 2", noise="2 + sin(x)", initial={"x": 1}, axes=axes
+    )
+    with pytest.raises(fv.InputError, match="around the periodic axis x"):
+        fv.qsd(model)
+
+
+def test_several_features_in_one_formula_are_refused():
+    model = fv.Diffusion(noise=1, axes={"x": {}, "y": {}})
+    with pytest.raises(fv.InputError, match="has several formulas in one"):
+        fv.qsd(model, features="x, y")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import threading
 import time
 
@@ -61,7 +62,7 @@ def test_a_rare_exit_needs_no_tuning_and_every_step_is_counted():
 @pytest.mark.slow
 def test_killing_too_weak_to_be_seen_is_weighed_in_bins():
     model = simulator(absorbing=None, killing=lambda x: 1e-9 * x[:, 0] ** 2)
-    result = fv.qsd(model, seed=1, effort=fv.Effort(0.02), resources=ALONE)
+    result = fv.qsd(model, seed=1, effort=fv.Effort(0.02, replicas=2), resources=ALONE)
     assert (result.verdict, result.method) == ("converged", "stratified")
     assert abs(result.decay_rate - 1e-9) < 4 * result.decay_rate_se < 1e-10
 
@@ -138,8 +139,10 @@ def test_a_fault_names_the_function(changes, message):
 def test_noise_that_is_rare_still_parts_copies_and_noise_from_elsewhere_is_noted():
     assert simulator(step=lambda x, rng: x + (rng.random(x.shape) < 1e-5)).build().notes == ()
     other = generator(1)
-    (note,) = simulator(step=lambda x, rng: relax(x, other)).build().notes
-    assert "no seed can repeat" in note
+    model = simulator(step=lambda x, rng: relax(x, other)).build()
+    assert "no seed can repeat" in model.notes[0]
+    with pytest.raises(pickle.PicklingError, match="its copies might draw alike"):
+        pickle.dumps(model)
 
 
 def test_a_run_that_fails_midway_resumes_with_the_mended_step(tmp_path):
@@ -221,3 +224,17 @@ def test_the_command_line_loads_a_file_that_has_a_neighbour(command, tmp_path):
     found = json.loads(ran.stdout)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert abs(found["decay_rate"] - (1 - np.cos(np.pi / 7))) < 4 * found["decay_rate_se"]
+
+
+def test_a_step_may_return_its_own_scratch_space():
+    scratch = np.empty((4096, 2))
+
+    def swap(x, rng):
+        later = scratch[: len(x)]
+        later[:, 0] = x[:, 1]
+        later[:, 1] = x[:, 0] + 1e-9 * rng.random(len(x))
+        return later
+
+    steps = simulator(step=swap).build().propagator()
+    made = steps.advance(np.array([[0.0, 1.0]]), 2.0, generator(1))
+    assert made.ends[0] == pytest.approx([0, 1], abs=1e-8)

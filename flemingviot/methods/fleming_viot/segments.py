@@ -57,7 +57,8 @@ class SegmentSystem(SampledSystem):
         super().__init__(prepared, Singles())
         self._rebirth, self._duration = rebirth, self.scale.segment_steps / self.scale.rate_bound
         self.shortest_batch = _SEGMENTS_IN_A_BATCH * self._duration
-        self.first_rows = self.model.batch
+        # Where exits keep segments short, few particles already meet plenty of them.
+        self.first_rows = min(self.model.batch, max(512, 64 * self.scale.segment_steps))
         self.attempt_rate = self._work(self.first_rows) / (self.first_rows * self._duration)
 
     def refined(self, fineness: int) -> Self:

@@ -19,6 +19,7 @@ from flemingviot.methods.particles.shards import Load
 from flemingviot.methods.particles.system import ParticleSystem
 from flemingviot.models.propagator import FINER
 from flemingviot.runs.batch_means import BatchMeans
+from flemingviot.runs.options import MOST_REPLICAS
 from flemingviot.runs.verdict import (
     BATCHES_MIXED,
     BATCHES_SETTLED,
@@ -62,8 +63,8 @@ class Level(NamedTuple):
 
     @property
     def key(self) -> tuple[int, ...]:
-        """How its units begin."""
-        return (self.rows, 2 + self.fineness) if self.fineness else (self.rows,)
+        """How its units begin. A replica's number in second place would make two streams one."""
+        return (self.rows, MOST_REPLICAS + 1 + self.fineness) if self.fineness else (self.rows,)
 
 
 @dataclass

@@ -79,11 +79,15 @@ def _lagged(
             return ladder, rows
 
 
-def _relaxations(ladder: list[np.ndarray], matrix: np.ndarray) -> np.ndarray:
-    """From when the changes have half their last variance, which wells far apart do not raise."""
-    changes = [np.diff(one, axis=0)[0][:, : matrix.shape[1]] @ matrix.T for one in ladder]
+def _changes(ladder: list[np.ndarray], matrix: np.ndarray) -> list[np.ndarray]:
+    """Along these directions, over each lag."""
+    return [np.diff(one, axis=0)[0][:, : matrix.shape[1]] @ matrix.T for one in ladder]
+
+
+def _relaxations(changes: list[np.ndarray]) -> np.ndarray:
+    """From when they have half their last variance, which wells far apart do not raise."""
     variances = np.maximum.accumulate([one.var(axis=0) for one in changes]).T
-    lags = _FIRST_LAG * _LAG_RATIO ** np.arange(len(ladder))
+    lags = _FIRST_LAG * _LAG_RATIO ** np.arange(len(changes))
     return np.array(
         [np.interp(one[-1] / 2, one, lags) * (one[-1] > 0) for one in variances]
     ) / np.log(2)
@@ -161,11 +165,13 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
     rows = rows[stream.integers(len(rows), size=_PAIRS)]
     for _ in range(2):  # The first time parts the copies.
         ladder, rows = _lagged(model, rows, None if combines else own, stream)
-    if not combines or origin.width == 1:
-        matrix, named = (
-            (np.eye(own + 1)[-1:], names[-1:]) if combines else own_directions(model)[:2]
+    if not combines:
+        return own_directions(model)._replace(
+            relaxations=_relaxations(_changes(ladder, np.eye(own)))
         )
-        return Directions(matrix, named, 0.0, _relaxations(ladder, matrix))
+    if origin.width == 1:
+        matrix = np.eye(own + 1)[-1:]
+        return Directions(matrix, names[-1:], 0.0, _relaxations(_changes(ladder, matrix)))
     slowed, lags = _slowed(ladder)
     # Of changes, as the distance between two wells would make all quantities look alike.
     changes = np.diff(ladder[-1], axis=0)[0]
@@ -187,12 +193,9 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
             extras.append(k)
     matrix = np.array(kept)
     matrix = matrix[:, : np.flatnonzero(matrix.any(axis=0)).max() + 1]
-    leading = matrix[: exits or None]
-    moved = [
-        (np.diff(one, axis=0)[0][:, : matrix.shape[1]] @ leading.T != 0).mean(axis=0).max()
-        for one in ladder
-    ]
+    along = _changes(ladder, matrix)
+    moved = [(one[:, : exits or None] != 0).mean(axis=0).max() for one in along]
     lag = int(np.argmax(np.array(moved) > _MOVED))
     steps = _FIRST_LAG * _LAG_RATIO**lag * _MOVED / max(float(moved[lag]), _MOVED)
     named = [_name(names, one) for one in matrix]
-    return Directions(matrix, named, steps, _relaxations(ladder, matrix))
+    return Directions(matrix, named, steps, _relaxations(along))

@@ -18,6 +18,7 @@ from flemingviot.models.diffusion.earlier_coordinates import earlier_coordinates
 from flemingviot.models.jumps import HAZARD
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Features
+from flemingviot.models.reactions.boundary import Boundary
 from flemingviot.models.reactions.directions import formula_text
 from flemingviot.models.reactions.network import Network
 
@@ -35,10 +36,11 @@ def _of_network(network: Network) -> list[Formula]:
             chosen.append(name)
     if len(chosen) < 3:
         return list(map(variable, chosen))
-    gauges = list(map(network.boundary.formula, network.boundary.gauges))
+    boundary = Boundary(network.absorbing, multiples=False)
+    gauges = list(map(boundary.formula, boundary.gauges))
     if len(gauges) > 2:
         return [network.absorbing.margin()]
-    shifting = [one for one, shift in zip(network.channels, network.shifts, strict=True) if shift]
+    shifting = [one for one in network.channels if boundary.shift(one.change)]
     drivers = {k for one in shifting for k in one.propensity.variables if any(changes[k])} - watched
     others = sorted(drivers) if gauges else network.species
     return [*gauges, fold("+", list(map(variable, others)))][:2] if others else gauges

@@ -12,7 +12,9 @@ _SMALLEST_SHARE, _SAFE_SHARE = 1 / 32, 1 / 5
 _FOR_THE_LAW = 3
 # So many should climb from a bin in each segment; fewer if it adds little noise, and a full bin
 # has less than plenty.
-_CLIMBERS, _PLENTY = 2.0, 64
+_CLIMBERS = 2.0
+PLENTY = 64
+"""Fewer in a full bin would mix sooner, but with far more variance for the work."""
 CROSSING_SHARE = 0.45
 """The share of segments that should end in another bin."""
 _MOST_SEGMENTS = 8.0
@@ -69,6 +71,10 @@ class Ensemble(NamedTuple):
         )
         return up * ways * np.clip(CROSSING_SHARE / (leaving + 1e-300), 1, _MOST_SEGMENTS)
 
+    def is_searching(self, can_be_killed: bool) -> bool:
+        """Whether it has yet to find an exit."""
+        return can_be_killed and self.solution.rate == 0
+
     def within_reach(self) -> np.ndarray:
         """The bins through which enough flows to rival the exit, if they should lead anywhere."""
         launched, time = self.history.by_bin[[LAUNCHED, TIME]]
@@ -79,8 +85,8 @@ class Ensemble(NamedTuple):
 
         A run that `explores` also gives them to all that are within reach, or still unknown.
         """
-        solution, climbs = self.solution, self.climbs()
-        if solution.rate == 0 and can_be_killed:
+        solution, climbs, within_reach = self.solution, self.climbs(), self.within_reach()
+        if self.is_searching(can_be_killed):
             return np.full(len(climbs), most)
         # Particles in proportion to the noise give the least variance, but it is only an estimate.
         noise = solution.noise
@@ -88,7 +94,7 @@ class Ensemble(NamedTuple):
         safe = _SAFE_SHARE * np.minimum(solution.importance, 1) + _FOR_THE_LAW * solution.weights
         # With too few to send one up at every segment, the way over a barrier would break.
         steep = np.where(climbs > 0, _CLIMBERS / (most * climbs + 1e-300), _SAFE_SHARE)
-        steep *= 1 if explores else np.minimum(np.maximum(np.sqrt(best), most / _PLENTY), 1)
-        shares = np.max([best, safe, steep * self.within_reach()], axis=0)
-        shares[explores & (self.within_reach() | (solution.weights == 0))] = 1
+        steep *= 1 if explores else np.minimum(np.maximum(np.sqrt(best), most / PLENTY), 1)
+        shares = np.max([best, safe, steep * within_reach], axis=0)
+        shares[explores & (within_reach | (solution.weights == 0))] = 1
         return np.maximum(np.ceil(most * np.clip(shares, _SMALLEST_SHARE, 1)), 2).astype(np.int64)

@@ -17,13 +17,9 @@ _MATTERS, _LEADS, _DEADLIER = 2e-3, 1000.0, 3.0
 _FEW_DIRECTIONS = 2
 
 
-def _is_searching(stratifier: Stratifier, ensemble: Ensemble) -> bool:
-    return ensemble.solution.rate == 0 and stratifier.model.can_be_killed
-
-
 def mattering(stratifier: Stratifier, ensemble: Ensemble) -> np.ndarray:
     """Which bins do. Until an exit is found, all of them may."""
-    if _is_searching(stratifier, ensemble):
+    if ensemble.is_searching(stratifier.model.can_be_killed):
         return ensemble.solution.weights > 0
     matters, ends = ensemble.solution.importance > _MATTERS, stratifier.rare[:, 1]
     matters[ends] |= ensemble.within_reach()[ends]
@@ -56,7 +52,7 @@ def wanted_arms(
     matters = mattering(stratifier, ensemble) | ways_out
     leads = _leading(ensemble, wells) | ways_out
     leads[stratifier.rare[:, 1]] = True
-    leads |= directions <= _FEW_DIRECTIONS or _is_searching(stratifier, ensemble)
+    leads |= directions <= _FEW_DIRECTIONS or ensemble.is_searching(stratifier.model.can_be_killed)
     used = {(one.path, one.arm) for one in itertools.compress(labels, leads & matters)}
     wanted = np.zeros((len(labels), directions, 2), bool)
     for place, (path, arm, _) in enumerate(labels):

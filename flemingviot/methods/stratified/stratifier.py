@@ -144,7 +144,7 @@ class Stratifier(NamedTuple):
             recent = rates[-_FEWEST_STAGES - 1 :]
             is_steady = max(recent) / _STEADY_RANGE <= solution.rate <= min(recent) * 10
             wanted, rate = ensemble.quotas(self.model.can_be_killed, most, explores), solution.rate
-            searching = rate == 0 and self.model.can_be_killed
+            searching = ensemble.is_searching(self.model.can_be_killed)
             fresh = solution.importance > (0 if searching else _NOTICEABLE_IMPORTANCE)
             fresh = ~known & (ensemble.within_reach() if explores and rate else fresh)
             # Among hundreds of bins, noise alone turns up a few at every stage.

@@ -17,7 +17,7 @@ from flemingviot.methods.particles.blind_spots import unexplored
 from flemingviot.methods.particles.shards import POOL_ROWS
 from flemingviot.methods.particles.system import ROUND_ATTEMPTS, Order, ParticleSystem, ShardOrder
 from flemingviot.methods.stratified.coarse import NEGLIGIBLE, Solution
-from flemingviot.methods.stratified.ensemble import Ensemble, Particles
+from flemingviot.methods.stratified.ensemble import PLENTY, Ensemble, Particles
 from flemingviot.methods.stratified.estimator import STRANDED, BinnedEstimator
 from flemingviot.methods.stratified.exit_audit import ExitAudit
 from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Flows
@@ -33,9 +33,7 @@ from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.report import Findings
 
 _STARTS = 16
-# Fewer particles would mix sooner, but with far more variance for the work.
-_FIRST_ROWS = 64
-# A run begins with fewer if a segment, or a relaxation, would take more work than this.
+# A run begins with less than plenty if a segment, or a relaxation, would take more work than this.
 _FEWEST_ROWS, _SEGMENT_WORK, _RELAXATION_WORK = 20, 2.5e5, 3e6
 _BATCH_WORK, _SEGMENTS_PER_BATCH = 5e5, (3, 32)
 # The law within bins comes from snapshots, and is noisier than the rate.
@@ -110,7 +108,7 @@ class StratifiedSystem(ParticleSystem):
         self.row_bytes = count * (4 * model.width + 12) // 2
         cheap = _SEGMENT_WORK / (self.attempt_rate * self._duration)
         mixing = _RELAXATION_WORK / (strata.full_bins * strata.relaxation * model.step_cost + 1)
-        wanted = max(strata.particles, _FIRST_ROWS)
+        wanted = max(strata.particles, PLENTY)
         self.first_rows = max(int(min(wanted, cheap, mixing)), _FEWEST_ROWS)
         longest = max(layout.duration for layout in strata.layouts)
         segments = _BATCH_WORK / (self.attempt_rate * self.first_rows * longest)

@@ -17,6 +17,7 @@ from flemingviot.models.diffusion.densities import Densities
 from flemingviot.models.diffusion.equation import STEPWISE, Equation
 from flemingviot.models.diffusion.exits import features_of
 from flemingviot.models.diffusion.model import ApproximatingModel, DiffusionModel
+from flemingviot.models.diffusion.starts import box_around
 from flemingviot.models.model import Model
 from flemingviot.wording import suggestion
 
@@ -128,7 +129,7 @@ class Diffusion(FormulaDescription):
 
     def in_steps(self) -> "DiffusionInSteps":
         """With what an integrator needs to know, which takes some short runs."""
-        from flemingviot.models.diffusion.settling import box_around, settled
+        from flemingviot.models.diffusion.settling import settled
 
         equation = self.equation()
         found = settled(equation, self._initial(equation))
@@ -144,7 +145,7 @@ class Diffusion(FormulaDescription):
         equation = self.equation()
         if equation.friction is not None:
             return "inertia"
-        if not equation.goes_everywhere or len({one.value for one in equation.noises}) > 1:
+        if not equation.has_constant_noise or len({one.value for one in equation.noises}) > 1:
             return "noise that varies"
         is_open = any(axis.high - axis.low == math.inf for axis in equation.axes)
         return "an open axis" if is_open else None

@@ -68,12 +68,6 @@ class Equation:
     def has_constant_noise(self) -> bool:
         return not any(noise.variables for noise in self.noises)
 
-    @property
-    def goes_everywhere(self) -> bool:
-        """Whether its noise alone shows that no part of the box is closed to it."""
-        is_shaken = self.friction is not None or all(noise.value for noise in self.noises)
-        return self.has_constant_noise and is_shaken
-
     def extent(self, formula: Formula, box: tuple[Axis, ...]) -> float:
         """At least the difference between its greatest and least values."""
         low, high = enclose(formula, {axis.name: Interval(*axis[1:3]) for axis in box})[0]
@@ -82,14 +76,14 @@ class Equation:
     def is_regular(self, box: tuple[Axis, ...]) -> bool:
         """Whether the error of a time step surely falls at least in proportion to it."""
         rates, region = [*self.forces, self.killing], self.absorbing or number(0)
-        sides = (
-            part
-            for test in region.parts()
-            if test.operation in COMPARISONS
-            for part in test.arguments
-        )
+        tests = (part for part in region.parts() if part.operation in COMPARISONS)
+        sides = [side for test in tests for side in test.arguments]
         has_seam = any(axis.periodic and axis.name in region.variables for axis in self.axes)
-        are_smooth = not (any(map(has_steps, [*rates, *sides])) or has_seam)
+        has_corner = any(
+            part.operation in ("and", "not", "min", "max", "abs") and len(part.variables) > 1
+            for part in region.parts()
+        )
+        are_smooth = not (any(map(has_steps, [*rates, *sides])) or has_seam or has_corner)
         are_bounded = all(self.extent(one, box) < math.inf for one in rates)
         return self.has_constant_noise and are_smooth and are_bounded
 

@@ -11,7 +11,8 @@ from flemingviot.models.diffusion.chain import Axis
 from flemingviot.models.diffusion.densities import Densities
 from flemingviot.models.diffusion.equation import Equation
 from flemingviot.models.diffusion.integrator import Integrator, sides_of
-from flemingviot.models.diffusion.settling import Settled, box_around
+from flemingviot.models.diffusion.settling import Settled
+from flemingviot.models.diffusion.starts import box_around
 from flemingviot.models.model import Features, Model
 from flemingviot.models.propagator import FINER
 from flemingviot.wording import name_states

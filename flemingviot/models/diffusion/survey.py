@@ -29,12 +29,20 @@ def _scattered(chain: GridChain) -> np.ndarray:
     )
 
 
+def _live_sample(chain: GridChain) -> np.ndarray:
+    rows = _scattered(chain)
+    return rows[~chain.absorbed(chain.points(rows))]
+
+
 def check(chain: GridChain) -> None:
     """Refuse the faults that a sample of the cells shows."""
-    rows = _scattered(chain)
-    rows = rows[~chain.absorbed(chain.points(rows))]
-    if fault := chain.fault(rows):
+    if fault := chain.fault(_live_sample(chain)):
         raise InputError(fault)
+    check_seams(chain)
+
+
+def check_seams(chain: GridChain) -> None:
+    rows = _live_sample(chain)
     points = chain.points(rows)
     for axis, field in zip(chain.axes, chain.fields, strict=True):
         if axis.periodic and chain.potential is not None:

@@ -13,7 +13,9 @@ Weights = tuple[tuple[str, int], ...]
 
 
 class Boundary:
-    def __init__(self, absorbing: Formula) -> None:
+    def __init__(self, absorbing: Formula, multiples: bool = True) -> None:
+        """Without `multiples`, no gauge holds such a term as 2 * X."""
+        self._multiples = multiples
         self._names: dict[Weights, str] = {}
         self.condition = self._gauged(joined(absorbing))
         self._ways = self.condition.alternatives()
@@ -21,7 +23,7 @@ class Boundary:
         """The weights of the counts in each gauge, whose name is that of no species."""
 
     def _gauged(self, formula: Formula) -> Formula:
-        weights = _weights(formula)
+        weights = _weights(formula, self._multiples)
         if weights is None:
             return formula._replace(arguments=tuple(map(self._gauged, formula.arguments)))
         key = tuple(sorted(weights.items()))
@@ -64,16 +66,16 @@ class Boundary:
         return not formula.variables.isdisjoint(shifts)
 
 
-def _weights(formula: Formula) -> dict[str, int] | None:
-    """Those of a sum or difference of counts and their multiples; None for anything else."""
+def _weights(formula: Formula, multiples: bool = False) -> dict[str, int] | None:
+    """Those of a sum or difference of counts, or of any `multiples`; None for anything else."""
     if formula.operation == "variable":
         return {formula.name: 1}
-    if is_multiple(formula):
+    if multiples and is_multiple(formula):
         return {formula.arguments[1].name: int(formula.arguments[0].value)}
     if formula.operation not in ("+", "negative"):
         return None
     weights: dict[str, int] = {}
-    for side in map(_weights, formula.arguments):
+    for side in (_weights(one, multiples) for one in formula.arguments):
         if side is None:
             return None
         for name, weight in side.items():

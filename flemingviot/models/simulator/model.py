@@ -1,5 +1,6 @@
 """A `Simulator` as a `Model`. A state is an array like its `initial`."""
 
+import pickle
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -33,6 +34,8 @@ class SimulatorModel(Model):
         self.features = Features(given or tuple(description["observables"]), are_given=bool(given))
 
     def __getstate__(self) -> dict[str, Any]:
+        if self.notes:
+            raise pickle.PicklingError("step does not use its rng, so its copies might draw alike")
         return vars(self) | {"_find_stepper": None, "stepper": self.stepper}
 
     @cached_property

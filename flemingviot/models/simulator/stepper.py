@@ -47,7 +47,8 @@ class OwnFunction(NamedTuple):
         try:
             with _ONE_AT_A_TIME:
                 found = self.function(states, *stream, **self.parameters)
-                return np.array(found, copy=None if stream else True)
+                # It may be the function's own scratch space.
+                return found if found is states else np.array(found)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]
             place = f" at line {frames[0].lineno} of {frames[0].filename}" if frames else ""
@@ -124,7 +125,7 @@ class OwnSteps:
         return [*self.exits.values(), *soft, *self.observables.values(), *self.features]
 
     def stepped(self, states: np.ndarray, stream: np.random.Generator) -> np.ndarray:
-        """It may change the `states`, and what it returns may be its own scratch space."""
+        """It may change the `states`."""
         later = self._step(states, stream)
         if later.shape != states.shape or later.dtype.hasobject:
             raise InputError(

@@ -46,7 +46,7 @@ def _parting(stepper: OwnSteps) -> tuple[np.ndarray, np.ndarray, int]:
     """Copies of one state, before and after the first step that parts them; and its number."""
     states, started = _copies(stepper, _COPIES), time.monotonic()
     for step in range(_MOST_STEPS):
-        later = stepper.stepped(states.copy(), generator(0, step)).copy()
+        later = stepper.stepped(states.copy(), generator(0, step))
         if (later != later[:1]).any():
             return states, later, step
         if stepper.exits_at(later) is not None or time.monotonic() - started > _MOST_SECONDS:
@@ -87,7 +87,7 @@ def tried(stepper: OwnSteps) -> dict[str, Any]:
         "initial is absorbing. Start from a state at which the process is alive.",
     )
     before, after, step = _parting(stepper)
-    again, other = (stepper.stepped(before.copy(), generator(k, step)).copy() for k in (0, 1))
+    again, other = (stepper.stepped(before.copy(), generator(k, step)) for k in (0, 1))
     require(
         (other != after).any(),
         "step draws the same noise at every call, so paths never diverge as they should. Use the "

@@ -64,7 +64,7 @@ def test_each_small_region_of_a_diffusion_is_a_way_out():
 @pytest.mark.slow
 def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch):
     known = CASES["bins along one of two ways out"].make()
-    sizes = {"replicas": 4, "particles": 128, "time": 25}
+    sizes = {"replicas": 4, "particles": 128, "time": 50}
     result = run(known, "stratified", **sizes)
     assert result.verdict == "not converged"
     assert len(result.reasons) == 1
@@ -79,7 +79,7 @@ def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch):
 @pytest.mark.slow
 def test_a_way_out_that_is_missed_but_adds_nothing_passes():
     known = exit_cases.species((3, 18), (2, 90), progress="N0")
-    result = run(known, "stratified", particles=128, time=25, replicas=4)
+    result = run(known, "stratified", particles=128, time=50, replicas=4)
     assert result.verdict == "converged"
     assert score(result, known) < 4
 
@@ -161,11 +161,11 @@ def test_a_second_route_through_the_same_bins_is_not_passed_over(monkeypatch):
 
     def sampled(seed):
         effort = fv.Effort(particles=64, time=300, replicas=4, check=False)
-        return fv.qsd(model, method="stratified", seed=seed, effort=effort)
+        return fv.qsd(model, bins=np.arange(-1.3, 0.8, 0.05), seed=seed, effort=effort)
 
     with monkeypatch.context() as patch:  # The wrong rule: all that was seen of a bin is one lump.
         patch.setattr("flemingviot.methods.stratified.system._LIGHT", 0.0)
         patch.setattr("flemingviot.methods.stratified.system._pieces", lambda bins, model: bins)
-        runs = map(sampled, range(5, 13))
+        runs = map(sampled, range(8))
         fooled = next(run for run in runs if not run.reasons and score(run, known) > 5)
     assert "missed the states" in sampled(fooled.seed).reasons[0]
