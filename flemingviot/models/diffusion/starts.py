@@ -116,7 +116,8 @@ def other_starts(
     for reach in _REACHES[1:] if is_open and are_few else ():
         with contextlib.suppress(InputError):
             found.append(_far_wells(equation, reach))
-    states = generator(0, 6).permutation(np.vstack(found))
+    alike = [np.resize(one, (_POINTS * bool(len(one)), len(box))) for one in found]
+    states = generator(0, 6).permutation(np.vstack(alike))
     return states if initial is None else _joined(equation, initial, states[: 4 * _POINTS])
 
 
