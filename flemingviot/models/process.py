@@ -69,11 +69,16 @@ class Process(Protocol):
 
 Vectors = Any
 """Several from `cluster.lanes`, on the stack: as a state, one for each of its numbers."""
+FEWEST_VECTORS = 6
+"""The least `size` of an `InLanes`, as kernels keep their own sums in such room."""
 
 
 @compiled_protocol
 class InLanes(Protocol):
-    """A model with a particle in each lane of a vector. Its class has the `size` of `on_stack`."""
+    """A model with a particle in each lane of a vector. Its class has the `size` of `on_stack`.
+
+    It also has `Process.copy_row`.
+    """
 
     def dimension(self) -> int:
         """The numbers in a state."""
@@ -85,8 +90,8 @@ class InLanes(Protocol):
 
 
 @compiled_protocol
-class LaneProcess(InLanes, Process, Protocol):
-    """Of a `Process` it has only `copy_row`. No step is idle."""
+class LaneProcess(InLanes, Protocol):
+    """A jump process, none of whose steps is idle."""
 
     def write_rates(self, x: Vectors, values: Vectors) -> Any:
         """Those of the channels. Returns their sum, which is NaN at a fault of the model."""
@@ -95,6 +100,18 @@ class LaneProcess(InLanes, Process, Protocol):
 
     def write_jump(self, x: Vectors, rates: Vectors, level: Any, values: Vectors) -> None:
         """The state after the first jump at which the sum of the rates passes the `level`."""
+
+
+@compiled_protocol
+class LanePropagator(InLanes, Protocol):
+    """A `Propagator` in time steps."""
+
+    def follow(self, x: Vectors, h: Any, steps: int, stream: Any) -> tuple[Any, Any, Any]:
+        """Take so many steps, each of `h.length`, in place.
+
+        Returns the steps that each lane lasted; its `Segments.risks`, or NaN at a fault of the
+        model, where it stops; and the stream.
+        """
 
 
 @compiled_protocol

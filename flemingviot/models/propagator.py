@@ -1,6 +1,6 @@
 """Dynamics without resampling. A method that needs no more than this runs on every model."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -46,6 +46,20 @@ class Propagator(Protocol):
 
         The `states` are left as they were. All random numbers come from the `stream`.
         """
+
+
+@runtime_checkable
+class Fusible(Protocol):
+    """A `Propagator` whose steps a method can compile into a kernel of its own."""
+
+    def scheme(self) -> Any:
+        """Its `LanePropagator`."""
+
+    def timing(self, duration: float) -> tuple[Any, int]:
+        """The step and the number of them that `follow` takes for this duration."""
+
+    def refuse(self, state: np.ndarray) -> NoReturn:
+        """Report the fault of the model at this state."""
 
 
 def staggered(

@@ -1,11 +1,11 @@
-"""The fused kernel of `kernels`, for a process that steps a particle in each lane of a vector."""
+"""The fused kernel of `kernels`, for a model that steps a particle in each lane of a vector."""
 
 from typing import Any
 
 import numpy as np
 
 from cluster.compiling import hot, tight_kernel
-from cluster.lanes.functions import Streams, streams, uniforms
+from cluster.lanes.functions import Streams, exp, streams, uniforms
 from cluster.lanes.vectors import WIDTH, any_lane, filled, floor, numbers, on_stack, where
 from cluster.streams import Stream, next_bits, uniform
 from flemingviot.methods.stratified.bins import Bins, descend
@@ -18,14 +18,14 @@ from flemingviot.methods.stratified.kernels import (
     add_launches,
     resample,
 )
-from flemingviot.models.process import LaneProcess
+from flemingviot.models.process import LaneProcess, LanePropagator
 
 _DIAL, _GAIN, _HOLD, _TIME, _KILLS, _EVENTS = range(6)
 _LARGEST_WORD = 2.0**31 - 1
 
 
 @hot
-def _run_segments(
+def _run_jumps(
     process: LaneProcess, x: Any, segment: SegmentPlan, found: Any, stream: Streams
 ) -> Streams:
     """As `run_segment`. Lengths differ by no more than 2, as all lanes wait for the longest."""
@@ -61,9 +61,24 @@ def _run_segments(
     return stream
 
 
+@hot
+def _run_timed(
+    scheme: LanePropagator, x: Any, rate: float, timing: Any, found: Any, stream: Streams
+) -> Streams:
+    """As `Iterations` does with any propagator."""
+    life, risk, stream = scheme.follow(x, timing[0], timing[1], stream)
+    time, has_left = life * timing[0].length, life < timing[1]
+    exponent = rate * time
+    gain = exp(where(exponent < 30, exponent, 30.0))
+    found[_GAIN], found[_HOLD] = where(has_left & (risk == risk), 0.0, gain), 1 + 0 * risk
+    found[_TIME] = where(exponent < 1e-5, time * (1 + exponent / 2), (gain - 1) / rate)
+    found[_KILLS], found[_EVENTS] = risk + where(has_left, gain - 1, 0.0), life
+    return stream
+
+
 @tight_kernel
 def run_segments(
-    process: LaneProcess,
+    process: Any,
     workspace: Workspace,
     count: int,
     bins: Bins,
@@ -71,17 +86,16 @@ def run_segments(
     segment: SegmentPlan,
     segments: int,
     flows: Flows,
+    jumps: bool | None,
+    timing: Any,
     seeds: np.ndarray,
     stream: Stream,
 ) -> tuple[int, int]:
-    x, features, found, own = (
-        on_stack(process),
-        on_stack(process),
-        on_stack(process),
-        streams(seeds),
-    )
-    words, measured, fates, values = numbers(x), numbers(features), numbers(found), workspace.values
-    side, events = 0, 0.0
+    """Of a `LaneProcess` that `jumps`, or a `LanePropagator` with its `timing`: one is None."""
+    x, features, found = on_stack(process), on_stack(process), on_stack(process)
+    words, measured, fates = numbers(x), numbers(features), numbers(found)
+    values, parents, in_lanes = workspace.values, workspace.parents, streams(seeds)
+    side, events, largest = 0, 0.0, _LARGEST_WORD if timing is None else np.inf
     for _ in range(segments):
         stream = resample(workspace, count, quotas, stream)
         source, target, alive = workspace.rows[side], workspace.rows[1 - side], 0
@@ -89,33 +103,31 @@ def run_segments(
         home, last, launched, share, time, kills = -1, 0, workspace.ends[-1], 0.0, 0.0, 0.0
         for first in range(0, launched, WIDTH):
             for lane in range(WIDTH):
-                dial, parent = (
-                    dial + GOLDEN_RATIO,
-                    workspace.parents[min(first + lane, launched - 1)],
-                )
+                dial, parent = dial + GOLDEN_RATIO, parents[min(first + lane, launched - 1)]
                 fates[_DIAL * WIDTH + lane] = uniform(dial)
                 for k in range(process.dimension()):
                     words[k * WIDTH + lane] = source[parent, k]
-            own = _run_segments(process, x, segment, found, own)
+            if jumps is not None:
+                in_lanes = _run_jumps(process, x, segment, found, in_lanes)
+            if timing is not None:
+                in_lanes = _run_timed(process, x, segment.rebirth, timing, found, in_lanes)
             process.write_features(x, features)
             for lane in range(min(WIDTH, launched - first)):
                 while first + lane == last:
                     home, time, kills = home + 1, 0.0, 0.0
                     share, last = workspace.masses[home] / quotas[home], workspace.ends[home]
-                time, kills = (
-                    time + fates[_TIME * WIDTH + lane],
-                    kills + fates[_KILLS * WIDTH + lane],
-                )
-                weight, hold = share * fates[_GAIN * WIDTH + lane], fates[_HOLD * WIDTH + lane]
+                time += fates[_TIME * WIDTH + lane]
+                kills += fates[_KILLS * WIDTH + lane]
                 events += fates[_EVENTS * WIDTH + lane]
                 if first + lane + 1 == last:
                     add_launches(flows, home, workspace.masses[home], share, time, kills)
+                weight, hold = share * fates[_GAIN * WIDTH + lane], fates[_HOLD * WIDTH + lane]
                 if not weight:
                     continue
                 row = target[np.uint64(alive)]
                 for k in range(process.dimension()):
-                    row[k] = np.int32(min(words[k * WIDTH + lane], _LARGEST_WORD))
-                    hold = np.nan if row[k] == _LARGEST_WORD else hold
+                    row[k] = min(words[k * WIDTH + lane], largest)
+                    hold = np.nan if row[k] == largest else hold
                 if hold != hold:
                     process.copy_row(row, workspace.rows[0, 0])
                     return 0, int(events)
@@ -125,10 +137,7 @@ def run_segments(
                     values[np.uint64(segment.own + k)] = row[np.uint64(k)]
                 place = np.uint32(descend(bins, values))
                 workspace.weights[alive], workspace.holds[alive] = weight, hold
-                workspace.bins[alive], workspace.order[alive] = (
-                    place,
-                    workspace.parents[first + lane],
-                )
+                workspace.bins[alive], workspace.order[alive] = place, parents[first + lane]
                 flows.moves[home, place] += weight
                 alive += 1
         if alive:

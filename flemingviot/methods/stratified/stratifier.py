@@ -1,13 +1,14 @@
 """The weighted-ensemble iteration: resample in each bin, then advance every particle by a segment.
 
-A jump model does both in one kernel. Any other is advanced by its `Propagator`, for a time τ. A
+A jump model takes a number of steps. Any other is advanced by its `Propagator`, for a time τ. A
 path that is alive for t then gains the weight G(t) = exp(λt), or (1 − λ dt)^(−t/dt) in time steps,
 which makes up for those that are killed, and stands for the time (G(t) − 1) / λ.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +22,7 @@ from flemingviot.methods.stratified.ensemble import Ensemble, Particles
 from flemingviot.methods.stratified.kernels import LAUNCHED, Flows
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.model import Model
-from flemingviot.models.propagator import staggered
+from flemingviot.models.propagator import Fusible, staggered
 
 STAGE_SEGMENTS = 24
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
@@ -157,6 +158,10 @@ class Stratifier(NamedTuple):
         return ensemble, events, work
 
 
+def _in_lanes(process: Any) -> Callable[..., tuple[int, int]]:
+    return partial(specialised(lanes.run_segments, type(process)), process)
+
+
 class Iterations:
     """Particles in a workspace, and the sums of their segments so far."""
 
@@ -215,25 +220,27 @@ class Iterations:
         )
 
     def advance(self, segments: int) -> None:
-        if isinstance(self.stratifier.model, JumpModel):
-            self._fused(segments)
+        model, _, steps, _ = self.stratifier
+        if isinstance(model, JumpModel):
+            if self._shedding is None and (process := model.lane_process()):
+                self._fused(_in_lanes(process), segments, True, None, seeds(self.stream))
+            else:
+                self._fused(partial(model.call, kernels.run_segments), segments, self._shedding)
+            if self.count == 0:
+                model.refuse(self.space.rows[0, 0])
+        elif isinstance(propagator := model.propagator(), Fusible):
+            timing = propagator.timing(steps / model.step_rate(self.particles.rows))
+            self._fused(_in_lanes(propagator.scheme()), segments, None, timing, seeds(self.stream))
+            if self.count == 0:
+                propagator.refuse(self.space.rows[0, 0])
         else:
             self._by_propagator(segments)
 
-    def _fused(self, segments: int) -> None:
-        model, (_, bins, steps, _) = cast(JumpModel, self.stratifier.model), self.stratifier
+    def _fused(self, kernel: Callable[..., tuple[int, int]], segments: int, *own: Any) -> None:
+        _, bins, steps, _ = self.stratifier
         plan = bins.for_kernel(), self.wanted, kernels.SegmentPlan(steps, self.rate, self._own)
-        given, stream = (
-            (self.space, self.count, *plan, segments, self._sums),
-            kernel_stream(self.stream),
-        )
-        if self._shedding is None and (process := model.lane_process()):
-            kernel = specialised(lanes.run_segments, type(process))
-            self.count, made = kernel(process, *given, seeds(self.stream), stream)
-        else:
-            self.count, made = model.call(kernels.run_segments, *given, self._shedding, stream)
-        if self.count == 0:
-            model.refuse(self.space.rows[0, 0])
+        sums = segments, self._sums, *own, kernel_stream(self.stream)
+        self.count, made = kernel(self.space, self.count, *plan, *sums)
         self.events += made
 
     def _by_propagator(self, segments: int) -> None:

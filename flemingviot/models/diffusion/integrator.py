@@ -3,7 +3,7 @@
 import functools
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from cluster.compiling import for_kernel, specialised
 from cluster.errors import InputError
 from cluster.lanes.functions import seeds
 from cluster.lanes.vectors import WIDTH
+from cluster.streams import generator
 from flemingviot.formulas import generated
 from flemingviot.models.diffusion import scheme_source, schemes
 from flemingviot.models.diffusion.equation import Equation
@@ -51,26 +52,34 @@ class Integrator(NamedTuple):
     substeps: int = 1
     time_step: float = 0.0
 
-    def _call(self, kernel: Any, *arguments: Any) -> None:
+    def scheme(self) -> Any:
         kind, constants = _compiled(self.equation)
-        specialised(kernel, kind)(kind(constants, self.sides), *arguments)
+        return kind(constants, self.sides)
+
+    def _call(self, kernel: Any, *arguments: Any) -> None:
+        specialised(kernel, type(scheme := self.scheme()))(scheme, *arguments)
 
     def time_step_of(self, h: float) -> schemes.TimeStep:
         friction = self.equation.friction or 0.0
         refill = math.sqrt(-math.expm1(-2 * friction * h) / (2 * friction)) if friction else 0.0
         return schemes.TimeStep(h, math.sqrt(h), math.exp(-friction * h), refill)
 
-    def advance(self, states: np.ndarray, duration: float, stream: np.random.Generator) -> Segments:
+    def timing(self, duration: float) -> tuple[schemes.TimeStep, int]:
+        """The step, and how many make up this duration."""
         steps = math.ceil(duration / self.stride * (1 - 1e-9)) * self.substeps
-        h, count, states = duration / steps, len(states), _filling(states)
-        step = self.time_step_of(h)
+        return self.time_step_of(duration / steps), steps
+
+    def advance(self, states: np.ndarray, duration: float, stream: np.random.Generator) -> Segments:
+        (step, steps), count, states = self.timing(duration), len(states), _filling(states)
         ends, lives, risks = np.empty_like(states), np.empty(len(states)), np.zeros(len(states))
         self._call(schemes.advance, states, step, steps, ends, lives, risks, seeds(stream))
         if math.isnan(risks.sum()):
-            raise InputError(self._explain(ends[np.isnan(risks).argmax()], h, stream))
+            self.refuse(ends[np.isnan(risks).argmax()])
         lives = lives[:count]
         exits = np.where(lives < steps, 0, ALIVE)
-        return Segments(ends[:count], h * lives, exits, math.ceil(lives.sum()), risks[:count])
+        return Segments(
+            ends[:count], step.length * lives, exits, math.ceil(lives.sum()), risks[:count]
+        )
 
     def measure(self, states: np.ndarray) -> np.ndarray:
         """The equation's features."""
@@ -79,18 +88,19 @@ class Integrator(NamedTuple):
             self._call(schemes.measure, _filling(states), found)
         return found[: len(states)]
 
-    def _explain(self, state: np.ndarray, h: float, stream: np.random.Generator) -> str:
-        """Why a step from this state went wrong: by the formulas wherever it may have read them."""
-        equation, start = self.equation, state[None]
+    def refuse(self, state: np.ndarray) -> NoReturn:
+        """Say why a step from this state went wrong, by the formulas wherever it may have read."""
+        equation, start, stream = self.equation, state[None], generator(0)
+        h = self.stride * stream.random((_PROBES, 1)) ** 4
         with np.errstate(all="ignore"):
             kicks = np.sqrt(h * equation.at(equation.noises, start))
-            near = state + 4 * kicks * stream.standard_normal((_PROBES, len(state)))
-            near += 3 * h * equation.at(equation.drifts, start) * stream.random((_PROBES, 1))
+            near = state + 3 * h * equation.at(equation.drifts, start)
+            near += 4 * kicks * stream.standard_normal(near.shape)
         near = near[np.argsort(np.abs(near - state).sum(axis=1))]
-        near = near[
-            ((near > self.sides[:, schemes.LOW]) & (near < self.sides[:, schemes.HIGH])).all(axis=1)
-        ]
-        return equation.fault(np.vstack([start, near[equation.are_live(near)]])) or (
-            f"the process runs off to infinity, from {equation.describe(state)}. Give a drift that "
-            "brings it back, or a wall."
+        are_inside = (near > self.sides[:, schemes.LOW]) & (near < self.sides[:, schemes.HIGH])
+        near = near[are_inside.all(axis=1) & equation.are_live(near)]
+        raise InputError(
+            equation.fault(np.vstack([start, near]))
+            or f"the process runs off to infinity, from {equation.describe(state)}. Give a drift "
+            "that brings it back, or a wall."
         )

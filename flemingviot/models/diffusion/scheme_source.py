@@ -11,6 +11,7 @@ from flemingviot.formulas.tree import COMPARISONS, Formula, apply, fold, number,
 from flemingviot.formulas.vector_code import IMPORTS, VectorMethods
 from flemingviot.models.diffusion.edges import ROUNDING
 from flemingviot.models.diffusion.equation import Equation
+from flemingviot.models.process import FEWEST_VECTORS
 
 _HEAD = """
 from flemingviot.models.diffusion import schemes
@@ -138,7 +139,7 @@ def write(equation: Equation) -> tuple[str, np.ndarray]:
     is_crossed = any(equation.noises[k].variables - {axes[k].name} for k in varying)
     text = IMPORTS + _HEAD.format(
         scheme="Overdamped" if equation.friction is None else "Inertial",
-        size=max(2 * count + 1, len(equation.features)),
+        size=max(2 * count + 1, FEWEST_VECTORS, len(equation.features)),
         dimension=count,
         normals=len(equation.forces) * (1 + is_crossed),
         tableau="HEUN" if varying else "CLIMBING",

@@ -30,7 +30,7 @@ from cluster.lanes.vectors import (
     where,
 )
 from flemingviot.models.diffusion.edges import ROUNDING
-from flemingviot.models.process import InLanes, Vectors
+from flemingviot.models.process import LanePropagator, Vectors
 
 LOW, HIGH, PERIOD, LONGEST = range(4)
 """Of an axis: its ends; its length, if it is periodic; and how far the drift may take one step."""
@@ -53,7 +53,7 @@ class TimeStep(NamedTuple):
 
 
 @compiled_protocol
-class SchemeFormulas(InLanes, Protocol):
+class SchemeFormulas(LanePropagator, Protocol):
     """What each model's generated subclass of a scheme adds, and then what the scheme has."""
 
     def normal_count(self) -> int: ...
@@ -101,6 +101,9 @@ def _forces(scheme: Any, x: Vectors, h: float, tames: bool, values: Vectors) -> 
 class Scheme(NamedTuple):
     constants: np.ndarray
     sides: np.ndarray
+
+    def follow(self, x: Vectors, h: TimeStep, steps: int, stream: Any) -> tuple[Any, Any, Any]:
+        return _follow(self, x, h, steps, stream)
 
 
 class Overdamped(Scheme):
@@ -166,15 +169,15 @@ def _fold(scheme: Any, y: Vectors) -> None:
 
 @hot
 def _follow(
-    scheme: Any, x: Vectors, h: TimeStep, steps: int, stream: Any, constants: Any
+    scheme: Any, x: Vectors, h: TimeStep, steps: int, stream: Any
 ) -> tuple[Vector, Vector, Any]:
-    """Returns the steps that each lane lasted, and its `Segments.risks`, or NaN at a fault.
+    """As `LanePropagator.follow`.
 
     The `level` grows as the chance to have met no exit falls, and a lane has left once it is 1. The
     integral of the killing rate uses up its `allowance`. Lanes that have left step on, unheeded.
     """
     y, xi, killing = on_stack(scheme), on_stack(scheme), scheme.killing_at(x)
-    level, stream = functions.uniforms(stream)
+    (level, stream), constants = functions.uniforms(stream), functions.normal_constants()
     life, risk, exposure, allowance = filled(steps), filled(0.0), filled(0.0), filled(np.inf)
     if scheme.has_killing():
         allowance, stream = functions.uniforms(stream)
@@ -229,12 +232,12 @@ def advance(
     seeds: np.ndarray,
 ) -> None:
     """There are at least `WIDTH` states. Some near the end are done twice, to fill the lanes."""
-    x, stream, constants = on_stack(scheme), functions.streams(seeds), functions.normal_constants()
+    x, stream = on_stack(scheme), functions.streams(seeds)
     for block in range(0, len(states), WIDTH):
         first = min(block, len(states) - WIDTH)
         for k in range(scheme.dimension()):
             x[k] = column_of(states, first, k)
-        life, risk, stream = _follow(scheme, x, h, steps, stream, constants)
+        life, risk, stream = _follow(scheme, x, h, steps, stream)
         for k in range(scheme.dimension()):
             set_column(ends, first, k, x[k])
         set_column(lives, first, 0, life)

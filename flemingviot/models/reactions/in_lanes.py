@@ -5,6 +5,7 @@ from typing import Any
 
 from flemingviot.formulas.tree import Formula, apply, fold, number, variable
 from flemingviot.formulas.vector_code import IMPORTS, VectorMethods
+from flemingviot.models.process import FEWEST_VECTORS
 from flemingviot.models.reactions.network import Network, guard
 from flemingviot.models.reactions.unrolled import after_jump
 
@@ -41,7 +42,7 @@ def in_lanes(network: Network) -> tuple[str, Any]:
     ]
     passes = [apply("<=", total, variable("the level")) for total in sums(rates)[:-1]]
     features = dict(enumerate(network.measured.values()))
-    size = max(len(species), len(channels), len(features), 6)
+    size = max(len(species), len(channels), len(features), FEWEST_VECTORS)
     text = IMPORTS + _HEAD.format(size=size, dimension=len(species))
     total = guard(sums(propensities)[-1], faults)
     text += methods.write("write_rates(self, x, values)", dict(enumerate(propensities)), total)
