@@ -46,6 +46,20 @@ def clock(monkeypatch):
     return clock
 
 
+@pytest.fixture
+def one_survey(monkeypatch):
+    """For a test that runs one model twice, by rules that differ only once the bins are learned."""
+    from flemingviot.methods.stratified import method
+
+    lay_out, found = method.lay_out, []
+
+    def remembered(*given):
+        found[:] = found or [lay_out(*given)]
+        return found[0]
+
+    monkeypatch.setattr(method, "lay_out", remembered)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real inputs that may lie beside the checkout."""

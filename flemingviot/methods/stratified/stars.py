@@ -120,6 +120,9 @@ class Basin:
             self.height, self.edge, self.direction = barrier
             is_above = sample.after[:, self.direction] >= self.edge
             parts = [sample.part(~is_above), sample.part(is_above)]
+            for part, way in zip(parts, (1, 0), strict=True):
+                # The barrier may have moved, and left this side some bins of the other.
+                part.matters[:, self.direction, way] |= part.matters.any(axis=(1, 2))
             for k in np.argsort([part.weights.sum() for part in parts]):
                 taken = sum(len(list(side.stars())) for side in self.sides)
                 self.sides.insert(
@@ -150,8 +153,8 @@ class Basin:
             return self
         return self.sides[int(point[self.direction] >= self.edge)].well_at(point)
 
-    def growing(self, earlier: Sequence["Basin"]) -> Iterator[Turn]:
-        """The arms that would matter further out, and that reach further than any did before.
+    def _fronts(self, earlier: Sequence["Basin"]) -> Iterator[tuple[Turn, float, list[float]]]:
+        """Of each arm that would matter further out: its length, and what it was in those passes.
 
         The order in which wells are parted varies, so they are known by their centres.
         """
@@ -159,11 +162,24 @@ class Basin:
             nearest = (one.well_at(well.centre) for one in earlier)
             same = [one for one in nearest if self.well_at(one.centre) is well]
             for turn, arm in well._arms.items():
-                before = [one._arms[turn].front for one in same if turn in one._arms]
-                length = arm.front - turn[1] * well.centre[turn[0]]
-                has_grown = arm.front > max(before, default=-np.inf) + length / 50
-                if has_grown and arm.surprises[arm.known - 1] < well._deepest - _NEARLY:
-                    yield turn
+                if arm.surprises[arm.known - 1] < well._deepest - _NEARLY:
+                    centre = turn[1] * well.centre[turn[0]]
+                    before = [one._arms[turn].front - centre for one in same if turn in one._arms]
+                    yield turn, arm.front - centre, before
+
+    def growing(self, earlier: Sequence["Basin"]) -> Iterator[Turn]:
+        """The arms that would matter further out, and that reach further than any did before."""
+        for turn, length, before in self._fronts(earlier):
+            if length > max(before, default=-np.inf) + length / 50:
+                yield turn
+
+    def is_restless(self, last: "Basin", directions: int) -> bool:
+        """Whether such an arm, along one of the first so many directions, has just moved far.
+
+        A stray start, or a lucky pass, may have been further out. Only an end holds a front still.
+        """
+        fronts = (one for one in self._fronts([last]) if one[0][0] < directions)
+        return any(abs(length - one) > length / 8 for _, length, before in fronts for one in before)
 
     def turns_from(self, home: np.ndarray, path: tuple[Turn, ...]) -> Iterator[Turn]:
         """Those of a path that lead away from this point."""

@@ -150,12 +150,14 @@ class BinSurvey:
         self._look(everyone)
         ahead = max(_BINS_AHEAD // (4 * len(self._directions.names)), _FEWEST_AHEAD)
         has_gaps, labels, earlier = True, [Label(())], list[Basin]()
+        exits = self._model.origin.features.exits
         while True:
             well = Basin(self._sample, self._lightest(has_gaps), self._trial)
             has_gaps, growing = well.has_gaps(), list(well.growing(earlier))
-            if earlier and not growing:
+            is_over = self._work <= 0 or len(earlier) == _MOST_PASSES
+            if earlier and not growing and (is_over or not well.is_restless(earlier[-1], exits)):
                 return labels, has_gaps
-            if self._work <= 0 or len(earlier) == _MOST_PASSES:
+            if is_over:
                 self.unfinished = self._route(growing[:1])
                 return labels, has_gaps
             earlier.append(well)

@@ -78,7 +78,7 @@ def assert_within_ranges(result):
 
 
 @pytest.mark.slow
-def test_a_run_that_has_not_settled_stays_within_its_ranges(monkeypatch):
+def test_a_run_that_has_not_settled_stays_within_its_ranges(monkeypatch, one_survey):
     def run():
         effort = fv.Effort(particles=32, time=20, burn_in=0, replicas=2, check=False)
         return fv.qsd(two_wells(), method="stratified", seed=1, effort=effort)

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 import flemingviot as fv
 from cluster.streams import generator
 from flemingviot.methods.particles import assessment
-from flemingviot.methods.stratified import bins, stratifier
+from flemingviot.methods.stratified import bins, stars, stratifier
 from flemingviot.methods.stratified.barriers import Sample
 from flemingviot.methods.stratified.directions import Directions, directions
 from flemingviot.methods.stratified.stars import Basin
@@ -170,7 +170,9 @@ def test_every_way_out_gets_its_share(make):
 
 
 @pytest.mark.slow
-def test_wells_on_the_way_are_right_in_shards_and_wrong_if_children_are_too_light(monkeypatch):
+def test_wells_on_the_way_are_right_in_shards_and_wrong_if_children_are_too_light(
+    monkeypatch, one_survey
+):
     known = exit_cases.towns([14, 14], [0.25, 0.25], 2e-4)
     effort = fv.Effort(particles=64, time=40, replicas=4, shards=2, check=False)
     result = fv.qsd(known.model, method="stratified", seed=1, effort=effort)
@@ -197,3 +199,30 @@ def test_a_survey_that_is_cut_short_fails_the_run_of_a_table_too(monkeypatch):
 
     monkeypatch.setattr(BinSurvey, "_explore", cut_short)
     assert "ran out of time where x rises" in fv.qsd(matrix, **options).reasons[0]
+
+
+def pile(values, weights, way=1):
+    """A sample along one direction that stays where it is, and that matters only this way."""
+    places, matters = (
+        np.repeat(values, 100)[:, None] * 1.0,
+        np.zeros((100 * len(values), 1, 2), bool),
+    )
+    matters[:, 0, way] = True
+    return Sample(places, places, np.repeat(weights, 100) / 100, matters, np.arange(len(places)))
+
+
+def test_a_well_is_cut_up_to_its_barrier_though_the_bins_before_led_the_other_way(monkeypatch):
+    barriers = iter([(9.0, 1.5, 0), None, None])
+    monkeypatch.setattr(stars, "parting", lambda *_: next(barriers))
+    well = stars.Basin(pile([0, 1, 2, 3], [1, 1e-6, 1e-5, 0.1], way=0), 1e-12, None)
+    star = well.laid_out(Directions(np.eye(1), ["x"], 0.0, np.ones(1)), 0.8, 0)
+    assert len(set(star.flattened()[0].at(np.arange(4.0)[:, None]))) == 4
+
+
+def test_an_arm_that_is_still_on_the_move_is_followed_past_a_stray_start():
+    stray, before, now = (
+        stars.Basin(pile([0, front], [1, 1e-4]), 1e-12, None, room=1) for front in (8, 4, 7)
+    )
+    assert not list(now.growing([stray, before]))
+    assert now.is_restless(before, 1)
+    assert not now.is_restless(now, 1)

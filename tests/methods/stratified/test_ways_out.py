@@ -62,7 +62,7 @@ def test_each_small_region_of_a_diffusion_is_a_way_out():
 
 
 @pytest.mark.slow
-def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch):
+def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch, one_survey):
     known = CASES["bins along one of two ways out"].make()
     sizes = {"replicas": 4, "particles": 128, "time": 50}
     result = run(known, "stratified", **sizes)
