@@ -32,6 +32,7 @@ def law_panels(result: Result) -> list[Panel]:
     """A map if there is one, the most lopsided marginals, and then histograms."""
     marginals = result.summary.get("marginals", ())
     names = [name for name in marginals if np.isfinite(getattr(result, name)).all()]
+    names = [name for name in names if getattr(result, name).size > 1]
     planes = [name for name in names if getattr(result, name).ndim == 2]
     lines = sorted(set(names) - set(planes), key=lambda name: -_skew(getattr(result, name)))
     names = planes[:1] + lines
@@ -79,6 +80,7 @@ def _panel(result: Result, name: str, axes: Axes) -> None:
     places = [getattr(result, dimension) for dimension in dimensions]
     titles = [dimension.rpartition("_")[0] or dimension for dimension in dimensions]
     label = "probability" if name.endswith("_histogram") else name.replace("_", " ")
+    label = "density" if name.startswith("density_") else label
     most = 1.0 if label.endswith("probability") else math.inf
     if places[0].dtype.kind == "f":
         draw_steps(axes, places[0], values, errors, most)

@@ -70,7 +70,11 @@ class Prepared:
         if monitor is None:
             return None
         names = list(self.measures.histograms)
-        remedy = suggestion(monitor, names) if names else "This model has none. Leave it out."
+        remedy = (
+            suggestion(monitor, names)
+            if names
+            else "This model has none. Add it to its observables."
+        )
         require(monitor in names, f"--monitor is {monitor!r}, which is not an observable. {remedy}")
         return names.index(monitor) + (
             self.model.chain.size if isinstance(self.model, MatrixModel) else 0

@@ -180,3 +180,16 @@ def test_several_features_in_one_formula_are_refused():
     model = fv.Diffusion(noise=1, axes={"x": {}, "y": {}})
     with pytest.raises(fv.InputError, match="has several formulas in one"):
         fv.qsd(model, features="x, y")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("initial", [{"x": 0}, {"x": 1, "v_x": 1e-9}])
+def test_an_axis_without_noise_may_start_at_rest(initial):
+    keys = {"potential": "x^2 / 2", "friction": 1, "temperature": 0.5, "killing": "x^2 / 2"}
+    model = fv.Diffusion(**keys, axes={"x": {"from": "-inf", "to": np.inf}}, initial=initial)
+    result = run(model, particles=256, time=200)
+    assert (
+        abs(result.decay_rate - (np.sqrt(2 * np.sqrt(2) - 1) - 1) / 2)
+        < 4 * result.decay_rate_se
+        < 0.004
+    )

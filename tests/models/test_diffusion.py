@@ -235,7 +235,7 @@ LINE = {"x": axis(0, 1, 10)}
         ({"axes": {"x": axis(1, 0, 5)}}, "axes.x runs from 1 to 0"),
         ({"axes": {"x": axis(0, 1, 2.5)}}, "axes.x.cells is 2.5"),
         ({"axes": {"x": axis(0, 1, 1e12)}}, "axes.x.cells is 1e\\+12"),
-        ({"axes": {"x": axis(0, math.inf, 5)}}, "axes.x.to is inf"),
+        ({"axes": {"x": axis(0, math.inf, 5)}}, "has an open axis, and so no grid"),
         ({"axes": {"x": axis(1e15, 1e15 + 1, 5)}}, "axes.x has cells 0.2 wide"),
         ({"axes": {"x": {"from": 0, "to": 1, "cell": 5}}}, "axes.x.cell .* Did you mean cells"),
         ({"axes": {"x": axis(0, 1, 5, "absorb")}}, "axes.x.boundary.* Did you mean absorbing"),

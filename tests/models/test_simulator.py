@@ -120,6 +120,8 @@ def scribble(x):
         ({"initial": [{}]}, "cannot hold Python objects"),
         ({"absorbing": lambda x: x > 2}, r"absorbing returns bool of shape \(37, 2\) for 37"),
         ({"absorbing": {"far": lambda x: x[0] > 2}}, "absorbing.far returns bool of shape"),
+        ({"absorbing": lambda x: x[:, 0] - 5}, "absorbing is -5 at .* Return True or False"),
+        ({"killing": 0.1}, "killing is of type float"),
         ({"absorbing": "x > 2"}, "absorbing is of type str"),
         ({"killing": lambda x: x[:, 1]}, "killing is -.* at the state .* a rate from 0 up"),
         ({"observables": {"one": scribble}}, "observables.one changes the states"),

@@ -159,7 +159,8 @@ class Stratifier(NamedTuple):
 
 
 def _in_lanes(process: Any) -> Callable[..., tuple[int, int]]:
-    return partial(specialised(lanes.run_segments, type(process)), process)
+    kind: type = type(process)
+    return partial(specialised(lanes.run_segments, kind), process)
 
 
 class Iterations:

@@ -34,7 +34,7 @@ def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> f
     steepest = np.quantile(slides, 0.9, weights=counted, method="inverted_cdf")
     crossed, slide = care[origin] @ chance, max(usual / _SLIDE, steepest / _STEEPEST_SLIDE)
     killed = history.by_bin[KILLS].sum() / launched.sum()
-    wanted = steps * ((CROSSING_SHARE / crossed) ** 2 if crossed else 2.0)
+    wanted = steps * ((CROSSING_SHARE / max(crossed, 1e-9)) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(stratifier.model.segment_overhead(particles.rows)))
     wanted = min(wanted, steps / max(slide, killed / _KILLED_SHARE, 1e-9))
     wanted = min(max(wanted, steps / 4, fewest), steps * 4, _MOST_STEPS)

@@ -41,11 +41,23 @@ def _by_axis(value: Any) -> Any:
     return None if value is None else number_or_text(value)
 
 
+def _check_size(key: str, value: float, most: float) -> None:
+    remedy = "Rescale it nearer to 1." if value > 0 else "Give a positive number."
+    require(1 / most < value < most, f"{key} is {value:g}. {remedy}")
+
+
+def _unless_infinite(end: Any) -> Any:
+    return None if str(end).strip().lower().lstrip("+-") in ("inf", "infinity") else end
+
+
+End = Annotated[Expression | None, pydantic.BeforeValidator(_unless_infinite)]
+
+
 class AxisTable(KeyTable):
     """A line with a wall at either end or at neither, or a circle."""
 
-    start: Expression | None = pydantic.Field(None, alias="from")
-    stop: Expression | None = pydantic.Field(None, alias="to")
+    start: End = pydantic.Field(None, alias="from")
+    stop: End = pydantic.Field(None, alias="to")
     cells: Expression | None = None
     boundary: Annotated[list[str], pydantic.BeforeValidator(_both_ends)] = ["reflecting"] * 2
 
@@ -220,9 +232,7 @@ class Diffusion(FormulaDescription):
             noises = (scope.formula(self.noise, "noise"),) * len(self.axes)
         are_none = not any(one.variables or one.value for one in noises)
         for value in (one.value for one in noises if are_none or one.value):
-            require(
-                1e-100 < value < 1e100, f"noise is {value:g}. Give a positive number nearer to 1."
-            )
+            _check_size("noise", value, 1e100)
         return noises
 
     def _bath(self, scope: Scope) -> list[float]:
@@ -235,9 +245,7 @@ class Diffusion(FormulaDescription):
             raise InputError(f"{key} is missing, and inertia needs it. Add it above every [table].")
         values = {key: scope.number(value or 0.0, key) for key, value in given.items()}
         for key, value in values.items():
-            require(
-                1e-50 < value < 1e50, f"{key} is {value:g}. Give a positive number nearer to 1."
-            )
+            _check_size(key, value, 1e50)
         return list(values.values())
 
     def _for_each_axis(

@@ -57,7 +57,8 @@ class Integrator(NamedTuple):
         return kind(constants, self.sides)
 
     def _call(self, kernel: Any, *arguments: Any) -> None:
-        specialised(kernel, type(scheme := self.scheme()))(scheme, *arguments)
+        kind: type = type(scheme := self.scheme())
+        specialised(kernel, kind)(scheme, *arguments)
 
     def time_step_of(self, h: float) -> schemes.TimeStep:
         friction = self.equation.friction or 0.0

@@ -1,6 +1,5 @@
 """The source of an `Equation`'s subclass of a scheme: its `SchemeFormulas`."""
 
-import functools
 import math
 from collections.abc import Mapping
 
@@ -9,6 +8,7 @@ import numpy as np
 from flemingviot.formulas.derivatives import derivative
 from flemingviot.formulas.tree import COMPARISONS, Formula, apply, fold, number, variable
 from flemingviot.formulas.vector_code import IMPORTS, VectorMethods
+from flemingviot.models.diffusion.chain import Axis
 from flemingviot.models.diffusion.edges import ROUNDING
 from flemingviot.models.diffusion.equation import Equation
 from flemingviot.models.process import FEWEST_VECTORS
@@ -115,6 +115,13 @@ def _spread(noise: Formula) -> Formula:
     return apply("sqrt", apply("where", is_sound, apply("abs", noise), number(math.nan)))
 
 
+def _around(axis: Axis) -> Formula:
+    """The place on a circle."""
+    low = number(axis.low, f"{axis.name} from")
+    period = number(axis.high - axis.low, f"{axis.name} period")
+    return _sum(low, apply("%", _less(variable(axis.name), low), period))
+
+
 def write(equation: Equation) -> tuple[str, np.ndarray]:
     """With its constants."""
     axes, count = equation.axes, len(equation.axes)
@@ -122,19 +129,7 @@ def write(equation: Equation) -> tuple[str, np.ndarray]:
     names |= {f"{one}[{k}]": f"{one}[{k}]" for one in ("y", "b", "xi") for k in range(2 * count)}
 
     methods = VectorMethods(names)
-    circles = {
-        axis.name: _sum(
-            low := number(axis.low, f"{axis.name} from"),
-            apply(
-                "%",
-                _less(variable(axis.name), low),
-                number(axis.high - axis.low, f"{axis.name} period"),
-            ),
-        )
-        for axis in axes
-        if axis.periodic
-    }
-    wrapped = functools.partial(_moved, places=circles)
+    circles = {axis.name: _around(axis) for axis in axes if axis.periodic}
     varying = [k for k, noise in enumerate(equation.noises) if noise.variables]
     is_crossed = any(equation.noises[k].variables - {axes[k].name} for k in varying)
     text = IMPORTS + _HEAD.format(
@@ -147,7 +142,9 @@ def write(equation: Equation) -> tuple[str, np.ndarray]:
     )
     way_out = equation.exit
     for signature, values in {
-        "write_forces(self, x, values)": dict(enumerate(map(wrapped, equation.forces))),
+        "write_forces(self, x, values)": {
+            k: _moved(one, circles) for k, one in enumerate(equation.forces)
+        },
         "write_spreads(self, x, values)": dict(enumerate(map(_spread, equation.noises))),
         "write_kicks(self, x, b, xi, root, values)": {k: _kick(equation, k) for k in varying},
         "write_features(self, x, values)": dict(enumerate(equation.features.values())),

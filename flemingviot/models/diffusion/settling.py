@@ -59,12 +59,14 @@ def _excess(
     moves = h * drifts + math.sqrt(h) * spreads * generator(0, 4).standard_normal(states.shape)
     steps, are_live = _size(moves), equation.are_live(states + moves)
     ends = np.where(are_live[:, None], states + moves, states).clip(*ends_of(equation.axes))
-    stiffness = h * _size(equation.at(equation.drifts, ends) - drifts) / steps
-    deviations = states.std(axis=0)
+    deviations, is_noisy = states.std(axis=0), spreads.any(axis=0)
     deviations[deviations <= 1e-9 * np.abs(states).max(axis=0)] = math.inf
+    # At one point, an axis without noise may be at rest, whatever is about to drive it.
+    driven = ends if np.isfinite(deviations).any() else np.where(is_noisy, states, ends)
+    own, others = (h * _size(equation.at(equation.drifts, one) - drifts) for one in (ends, driven))
     shares = [
-        # Along an axis without noise, what drives it varies as the root of the step.
-        np.where(spreads.any(axis=0), stiffness, stiffness**2 / 2) / _STIFFNESS,
+        # What drives an axis without noise varies as the root of the step.
+        np.where(is_noisy, own / steps, (others / steps) ** 2 / 2)[steps > 0] / _STIFFNESS,
         (_size(spreads_at(ends) - spreads) / (_STIFFNESS * _size(spreads))) ** 2,
         (_size(moves - moves.mean(axis=0)) / deviations) ** 2 / (2 * _STIFFNESS),
         (steps / widths) ** 2,

@@ -1,6 +1,5 @@
 """`fv.Simulator`: a process in discrete time, given by a function that steps a batch of states."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +8,6 @@ import pydantic
 from flemingviot.models.description import CodeDescription
 from flemingviot.models.model import Model
 
-Function = Callable[..., Any]
 _MOST_NUMBERS = 10_000_000
 
 
@@ -24,15 +22,15 @@ class Simulator(CodeDescription):
 
     initial: Any
     """One live state: an array of any shape and dtype."""
-    step: Function
+    step: Any
     """(states, rng): the states one step later. `rng` is a `numpy.random.Generator`."""
-    dt: float = pydantic.Field(1.0, gt=1e-100, lt=1e100)
+    dt: float = pydantic.Field(1.0, gt=0, allow_inf_nan=False)
     """The time that a step stands for."""
     absorbing: Any = None
     """(states): which have ended, asked after each step. Or a dictionary of such, by name."""
-    killing: Function | None = None
+    killing: Any = None
     """(states): the rate k. After each step a particle dies with the chance 1 − exp(−k dt)."""
-    observables: dict[str, Function] = pydantic.Field(default_factory=dict)
+    observables: dict[str, Any] = pydantic.Field(default_factory=dict)
     features: Any = None
     """Functions that `stratified` lays its bins along, in place of the state's own numbers."""
     progress: Any = None

@@ -40,7 +40,8 @@ class OwnFunction(NamedTuple):
         try:
             signature.bind(*lead, **taken)
         except TypeError as error:
-            raise InputError(f"{key} takes {signature}: {error}. {usage}") from None
+            known = f" They are {', '.join(parameters)}." * bool(parameters)
+            raise InputError(f"{key} takes {signature}: {error}. {usage}{known}") from None
         return cls(key, function, taken)
 
     def __call__(self, states: np.ndarray, *stream: np.random.Generator) -> np.ndarray:
@@ -70,15 +71,23 @@ class OwnFunction(NamedTuple):
             raise self._misshapen(states, found)
         return found.ravel()
 
-    def defined(self, states: np.ndarray, least: float = -np.inf) -> np.ndarray:
+    def truths(self, states: np.ndarray) -> np.ndarray:
         found = self.values(states)
-        if found.dtype.kind != "b" and not (found >= least).all():
-            worst = (found >= least).argmin()
-            raise InputError(
-                f"{self.key} is {found[worst]:g} at the state {state_text(states[worst])}. Return "
-                f"{'a rate from 0 up' if least == 0 else 'True or False'} at every state."
-            )
+        if found.dtype.kind != "b":
+            self._check(states, found, (found == 0) | (found == 1), "True or False")
         return found
+
+    def rates(self, states: np.ndarray) -> np.ndarray:
+        found = self.values(states)
+        self._check(states, found, found >= 0, "a rate from 0 up")
+        return found
+
+    def _check(self, states: np.ndarray, found: np.ndarray, sound: np.ndarray, wanted: str) -> None:
+        if not sound.all():
+            raise InputError(
+                f"{self.key} is {found[sound.argmin()]:g} at the state "
+                f"{state_text(states[sound.argmin()])}. Return {wanted} at every state."
+            )
 
     def _misshapen(self, states: np.ndarray, found: np.ndarray) -> InputError:
         return InputError(
@@ -145,7 +154,7 @@ class OwnSteps:
         """The first that holds at each state, or None if all are alive."""
         found = None
         for number, test in reversed(list(enumerate(self.exits.values()))):
-            if np.count_nonzero(holds := test.defined(states)):
+            if np.count_nonzero(holds := test.truths(states)):
                 found = np.where(holds, number, ALIVE if found is None else found)
         return found
 
@@ -160,7 +169,7 @@ class OwnSteps:
                     risks[live[found != ALIVE]] += 1
                     states, live = _without(found, states, live, exits, lives, step + 1)
                 if self.killing and len(live):
-                    chances = -np.expm1(-self.time_step * self.killing.defined(states, 0))
+                    chances = -np.expm1(-self.time_step * self.killing.rates(states))
                     risks[live] += chances
                     if (dies := stream.random(len(live)) < chances).any():
                         found = np.where(dies, len(self.exits), ALIVE)
