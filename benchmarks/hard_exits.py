@@ -126,7 +126,7 @@ def features() -> None:
         options = {"features": [f"N{k}" for k in range(count)]}
         timed(known.model, effort=fv.Effort(seconds=0.01), **options)
         result, seconds = timed(known.model, effort=fv.Effort(seconds=20), **options)
-        error = result.decay_rate_se / known.rate
+        error = (result.decay_rate_se or np.nan) / known.rate
         row(count, result.bins, f"{seconds:.0f}", f"{error:.1%}", f"{seconds * error**2:.3f}")
 
 
