@@ -90,14 +90,14 @@ def _joined(equation: Equation, initial: np.ndarray, states: np.ndarray) -> np.n
 
 
 def _far_wells(equation: Equation, reach: float) -> np.ndarray:
-    """The bottoms of those that are a fair share of this reach wide, and as far from the origin."""
+    """The bottoms of those beyond a lesser reach. A descent that stopped short is left out."""
     chain, count = chain_in(equation, _within(equation, reach)), len(equation.forces)
     chain = chain.on_cells([MOST_CELLS] * len(chain.axes))
     states = np.transpose(list(chain.points(survey.survey(chain).bottoms).values()))
     margin, ends = reach / 50, ends_of(equation.axes)
     is_far, is_held = np.zeros(len(states), bool), np.ones(len(states), bool)
     for k in np.flatnonzero(np.isinf(ends[:, :count]).any(axis=0)):
-        step, force = margin * np.eye(states.shape[1])[k], equation.forces[k : k + 1]
+        step, force = margin / 50 * np.eye(states.shape[1])[k], equation.forces[k : k + 1]
         up, down = (equation.at(force, states + side * step)[:, 0] for side in (-1, 1))
         is_held &= (up > 0) & (down < 0)
         is_far |= np.abs(states[:, k] - np.clip(0, *ends[:, k])) > margin

@@ -64,7 +64,7 @@ def test_each_small_region_of_a_diffusion_is_a_way_out():
 @pytest.mark.slow
 def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch, one_survey):
     known = CASES["bins along one of two ways out"].make()
-    sizes = {"replicas": 4, "particles": 128, "time": 50}
+    sizes = {"replicas": 4, "particles": 128, "time": 200}
     result = run(known, "stratified", **sizes)
     assert result.verdict == "not converged"
     assert len(result.reasons) == 1
@@ -79,7 +79,7 @@ def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch, one_survey):
 @pytest.mark.slow
 def test_a_way_out_that_is_missed_but_adds_nothing_passes():
     known = exit_cases.species((3, 18), (2, 90), progress="N0")
-    result = run(known, "stratified", particles=128, time=50, replicas=4)
+    result = run(known, "stratified", particles=128, time=200, replicas=4)
     assert result.verdict == "converged"
     assert score(result, known) < 4
 

@@ -156,7 +156,7 @@ def switch(height, threshold, others=""):
 def short_lists(monkeypatch):
     """On tables, every network has the same compiled process."""
     monkeypatch.setattr(JumpModel, "most_cheap_states", 3000)
-    monkeypatch.setattr("flemingviot.models.reactions.model.unrolled", lambda network: None)
+    monkeypatch.setattr("flemingviot.models.reactions.model.unrolled", lambda *_: None)
     monkeypatch.setattr(survey, "WORK", 1e7)
     monkeypatch.setattr(probes, "WORK", 2e7)
 
