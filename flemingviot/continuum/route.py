@@ -27,7 +27,7 @@ class Continuum:
 
     def __init__(self, diffusion: Diffusion, method: Method) -> None:
         self._diffusion, self._goal = diffusion, Goal(method.budget.rtol, method.kind == "qsd")
-        self._equation, self._is_gridless = diffusion.equation(), bool(diffusion.beyond_grids())
+        self._equation = diffusion.equation()
         self._model: Model | None = None
 
     @cached_property
@@ -36,14 +36,14 @@ class Continuum:
 
     def solve(self, method: Method, cheap_only: bool) -> Result | None:
         fewest = math.prod(density_bins(axis.cells) for axis in self._equation.axes)
-        if cheap_only and (self._is_gridless or fewest > Model.most_cheap_states):
+        if cheap_only and (self._equation.beyond_grids or fewest > Model.most_cheap_states):
             return None
         return solved_continuum(self._diffusion, self._plan, method, cheap_only)
 
     def _takes_steps(self) -> bool:
         """A grid is quicker while it is a table of rates."""
         equation, axes = self._equation, self._equation.axes
-        if self._is_gridless:
+        if equation.beyond_grids:
             return True
         # Only a grid is searched for the exits that the user's features do not lead to.
         ways = len(equation.exit.alternatives() if equation.exit else ())

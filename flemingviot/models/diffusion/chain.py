@@ -56,6 +56,11 @@ class Axis(NamedTuple):
         return np.where(place == self.cells, self.high, self.low + place * self.width)
 
 
+def ends_of(axes: Sequence[Axis]) -> np.ndarray:
+    """A row of the lower, and one of the upper."""
+    return np.array([[axis.low for axis in axes], [axis.high for axis in axes]])
+
+
 def cells_text(cells: Sequence[int]) -> str:
     """A grid's size, for messages."""
     if len(cells) > 3 and len(set(cells)) == 1:
@@ -124,6 +129,10 @@ class GridChain:
 
     def points(self, rows: np.ndarray) -> Points:
         return {axis.name: axis.at(rows[:, k] + 0.5) for k, axis in enumerate(self.axes)}
+
+    def centres(self, rows: np.ndarray) -> np.ndarray:
+        """The `points`, as (row, axis)."""
+        return np.stack(list(self.points(rows).values()), axis=1)
 
     def absorbed(self, points: Points) -> np.ndarray:
         return (self.absorbing or number(0)).evaluate(points) != 0

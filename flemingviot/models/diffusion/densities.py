@@ -8,7 +8,7 @@ import numpy as np
 
 from cluster.errors import require
 from flemingviot.formulas.tree import Formula
-from flemingviot.models.diffusion.chain import Axis
+from flemingviot.models.diffusion.chain import Axis, ends_of
 from flemingviot.models.model import Marginal
 from flemingviot.wording import suggestion
 
@@ -104,7 +104,7 @@ class Densities:
 
     def sums_at(self, states: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         """Likewise of points in continuous space. Those beyond the axes are in no bin."""
-        lows, highs = np.transpose([axis[1:3] for axis in self._axes])
+        lows, highs = ends_of(self._axes)
         shares = (states.T - lows[:, None]) * ((1 - 1e-15) / (highs - lows))[:, None]
         found = []
         for group, marginal in zip(self._groups, self.layout, strict=True):

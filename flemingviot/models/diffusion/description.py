@@ -152,19 +152,10 @@ class Diffusion(FormulaDescription):
         """One of the chains that approach the continuum, for results on the cells `shown`."""
         return DiffusionOnGrid(**self.model_dump(by_alias=True), grid=[*cells], shown=[*shown])
 
-    def beyond_grids(self) -> str | None:
-        """What it has that no grid can follow, if anything."""
-        equation = self.equation()
-        if equation.friction is not None:
-            return "inertia"
-        if not equation.has_constant_noise or len({one.value for one in equation.noises}) > 1:
-            return "noise that varies"
-        is_open = any(axis.high - axis.low == math.inf for axis in equation.axes)
-        return "an open axis" if is_open else None
-
     def formulas(self) -> tuple[GridChain, dict[str, Formula], dict[str, Formula]]:
         """The chain on the cells as they are given, the observables and the features."""
-        equation, obstacle = self.equation(), self.beyond_grids()
+        equation = self.equation()
+        obstacle = equation.beyond_grids
         require(
             not obstacle,
             f"this diffusion has {obstacle}, and so no grid, which fixed_grid, `gibbs` and the "

@@ -68,6 +68,16 @@ class Equation:
     def has_constant_noise(self) -> bool:
         return not any(noise.variables for noise in self.noises)
 
+    @property
+    def beyond_grids(self) -> str | None:
+        """What it has that no grid can follow, if anything."""
+        if self.friction is not None:
+            return "inertia"
+        if not self.has_constant_noise or len({one.value for one in self.noises}) > 1:
+            return "noise that varies"
+        is_open = any(axis.high - axis.low == math.inf for axis in self.axes)
+        return "an open axis" if is_open else None
+
     def extent(self, formula: Formula, box: tuple[Axis, ...]) -> float:
         """At least the difference between its greatest and least values."""
         low, high = enclose(formula, {axis.name: Interval(*axis[1:3]) for axis in box})[0]

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from flemingviot.formulas.tree import Formula
-from flemingviot.models.diffusion.chain import Axis
 from flemingviot.models.diffusion.densities import Densities
 from flemingviot.models.diffusion.equation import Equation
 from flemingviot.models.diffusion.integrator import Integrator, sides_of
 from flemingviot.models.diffusion.settling import Settled
 from flemingviot.models.diffusion.starts import box_around
+from flemingviot.models.diffusion.survey import starts_from
 from flemingviot.models.model import Features, Model
 from flemingviot.models.propagator import FINER
 from flemingviot.wording import name_states
@@ -52,8 +52,8 @@ class IntegratedModel(Model):
     def _lay_out_densities(self, ranges: list[list[float]]) -> None:
         self.description = self.description | {"ranges": ranges}
         ends = zip(self.equation.axes, ranges, strict=True)
-        self._box: list[Axis] = [axis._replace(low=low, high=high) for axis, (low, high) in ends]
-        self._densities = Densities(tuple(self._box), self.description["density_pairs"])
+        box = tuple(axis._replace(low=low, high=high) for axis, (low, high) in ends)
+        self._densities = Densities(box, self.description["density_pairs"])
         self.marginal_layout = self._densities.layout
 
     def covering(self, seen: np.ndarray) -> Self:
@@ -83,10 +83,7 @@ class IntegratedModel(Model):
         return (3 + self.width / 2) / self.step_cost
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
-        pool = self._settled.starts
-        states = pool[stream.integers(len(pool), size=count)]
-        states[::2] = pool[replica % len(pool)]
-        return states
+        return starts_from(self._settled.starts, count, replica, stream)
 
     def measure(self, states: np.ndarray) -> np.ndarray:
         return self._integrator.measure(states)

@@ -89,16 +89,13 @@ class DiffusionModel(JumpModel):
         return np.column_stack([np.empty((len(rows), 0)), *columns])
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
-        pool = self._survey.starts
-        rows = pool[stream.integers(len(pool), size=count)]
-        rows[::2] = pool[replica % len(pool)]
-        return rows
+        return survey.starts_from(self._survey.starts, count, replica, stream)
 
     def beside_exits(self, row: np.ndarray) -> np.ndarray:
         return exits.beside_regions(self.chain, row)
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack(list(self.chain.points(rows).values()), axis=1)
+        return self.chain.centres(rows)
 
     def observables(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         points = self.chain.points(rows)

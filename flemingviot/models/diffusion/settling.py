@@ -7,6 +7,7 @@ import numpy as np
 
 from cluster.errors import InputError, require
 from cluster.streams import generator
+from flemingviot.models.diffusion.chain import ends_of
 from flemingviot.models.diffusion.equation import Equation
 from flemingviot.models.diffusion.integrator import Integrator, sides_of
 from flemingviot.models.diffusion.narrow import deepest, least_cells
@@ -14,7 +15,6 @@ from flemingviot.models.diffusion.schemes import FAR
 from flemingviot.models.diffusion.starts import (
     box_around,
     chain_in,
-    ends_of,
     first_starts,
     has_jumps,
     other_starts,

@@ -8,7 +8,7 @@ import numpy as np
 from cluster.errors import InputError
 from cluster.streams import generator
 from flemingviot.models.diffusion import survey
-from flemingviot.models.diffusion.chain import MOST_CELLS, NO_LIVE_CELL, Axis, GridChain
+from flemingviot.models.diffusion.chain import MOST_CELLS, NO_LIVE_CELL, Axis, GridChain, ends_of
 from flemingviot.models.diffusion.equation import Equation, has_steps
 
 _POINTS, _CELLS = 256, 4096
@@ -32,11 +32,6 @@ def box_around(equation: Equation, states: np.ndarray, margin: float) -> tuple[A
     )
 
 
-def ends_of(box: tuple[Axis, ...]) -> np.ndarray:
-    """A row of the lower, and one of the upper."""
-    return np.array([[axis.low for axis in box], [axis.high for axis in box]])
-
-
 def _scattered(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
     """Live states."""
     lows, highs = ends_of(box)
@@ -57,7 +52,7 @@ def _dispersed(equation: Equation, box: tuple[Axis, ...]) -> np.ndarray:
     survey.check(chain := chain_in(equation, box))
     if fault := equation.fault(_scattered(equation, box)):
         raise InputError(fault)
-    return np.transpose(list(chain.points(survey.survey(chain).starts).values()))
+    return chain.centres(survey.survey(chain).starts)
 
 
 def _within(equation: Equation, reach: float) -> tuple[Axis, ...]:
@@ -93,7 +88,7 @@ def _far_wells(equation: Equation, reach: float) -> np.ndarray:
     """The bottoms of those beyond a lesser reach. A descent that stopped short is left out."""
     chain, count = chain_in(equation, _within(equation, reach)), len(equation.forces)
     chain = chain.on_cells([MOST_CELLS] * len(chain.axes))
-    states = np.transpose(list(chain.points(survey.survey(chain).bottoms).values()))
+    states = chain.centres(survey.survey(chain).bottoms)
     margin, ends = reach / 50, ends_of(equation.axes)
     is_far, is_held = np.zeros(len(states), bool), np.ones(len(states), bool)
     for k in np.flatnonzero(np.isinf(ends[:, :count]).any(axis=0)):

@@ -101,3 +101,12 @@ def survey(chain: GridChain) -> Survey:
             gentle &= (step == 0) | (rates < _STIFFEST * chain.flat_rate(k))
         starts[gentle] = rows[gentle]
     return Survey(bottoms, starts)
+
+
+def starts_from(
+    pool: np.ndarray, count: int, replica: int, stream: np.random.Generator
+) -> np.ndarray:
+    """As `Model.starts`: every other one is the replica's own."""
+    states = pool[stream.integers(len(pool), size=count)]
+    states[::2] = pool[replica % len(pool)]
+    return states

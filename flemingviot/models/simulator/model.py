@@ -52,9 +52,6 @@ class SimulatorModel(Model):
     def steps_taken(self) -> int:
         return self.stepper.steps_taken if "stepper" in vars(self) else 0
 
-    def step_rate(self, states: np.ndarray) -> float:
-        return float(1 / self.description["dt"])
-
     @property
     def step_cost(self) -> float:
         return float(self.description["cost"])
