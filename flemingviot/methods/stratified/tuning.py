@@ -1,6 +1,7 @@
 """The length of a segment, and the particles that a bin needs, from the segments so far."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from flemingviot.methods.stratified.stratifier import Stratifier
 _FEWEST_PARTICLES, _MOST_PARTICLES, _CLIMBERS = 16, 2048, 4
 _SLIDE, _KILLED_SHARE = 0.5, 0.25
 # At the least a segment has one step, and now and then none, which breaks a period of 2.
-_FEWEST_STEPS, _MOST_STEPS = 0.95, 4000.0
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SWEEPS = 0.95, 4000.0, 2.0
+_LOWER: Any = {"method": "inverted_cdf"}
 _STEEPEST_SLIDE, _LONGEST_SLIDE, _MINOR = 2.5, 10.0, 3e-3
 
 
@@ -28,15 +30,19 @@ def better_steps(stratifier: Stratifier, ensemble: Ensemble, fewest: float) -> f
     care /= care.sum()
     slides = np.clip(logs[end] - logs[origin], -_LONGEST_SLIDE, _LONGEST_SLIDE)
     slides = np.maximum(np.bincount(origin, chance * slides, len(care)), 0)
-    usual = np.quantile(slides, 0.8, weights=care, method="inverted_cdf")
+    usual = np.quantile(slides, 0.8, weights=care, **_LOWER)
     # A minor way out that long segments have broken would seem ever less worth any care.
     counted = np.minimum(solution.importance, _MINOR) + 1e-300
-    steepest = np.quantile(slides, 0.9, weights=counted, method="inverted_cdf")
+    steepest = np.quantile(slides, 0.9, weights=counted, **_LOWER)
     crossed, slide = care[origin] @ chance, max(usual / _SLIDE, steepest / _STEEPEST_SLIDE)
     killed = history.by_bin[KILLS].sum() / launched.sum()
     wanted = steps * ((CROSSING_SHARE / max(crossed, 1e-9)) ** 2 if crossed else 2.0)
     wanted = max(wanted, math.sqrt(stratifier.model.segment_overhead(particles.rows)))
     wanted = min(wanted, steps / max(slide, killed / _KILLED_SHARE, 1e-9))
+    # If a wide state's features crawl somewhere on the way, their slides elsewhere are flicker.
+    crawl = np.quantile(np.bincount(origin, chance, len(care)), 0.25, weights=care, **_LOWER)
+    patient = steps * (CROSSING_SHARE / max(crawl, 1e-9)) ** 2
+    wanted = max(wanted, min(patient, _MOST_SWEEPS * stratifier.model.sweep))
     wanted = min(max(wanted, steps / 4, fewest), steps * 4, _MOST_STEPS)
     return _FEWEST_STEPS if wanted < 1.1 else float(wanted)
 

@@ -98,7 +98,7 @@ class CustomModel(ExploredModel):
             self.home.copy(),
             self.home.copy(),
             np.zeros(scanned),
-            np.zeros(2),
+            np.zeros(3),
             np.full(2, -1),
         )
 

@@ -21,8 +21,9 @@ from flemingviot.models.process import IDLE, KILLED, MOVED
 RATE, JUMP, KILLING, ABSORBING, NEAR = range(5)
 """The first `roles`. The observables, the features and the energy follow."""
 
-HAZARD, UNCOUNTED = 0, 1
-"""The `notes` of a process: its walker's hazard, if known, and absorptions not yet tallied."""
+HAZARD, UNCOUNTED, IS_NEAR = range(3)
+"""The `notes` of a process: its walker's hazard, if known; absorptions not yet tallied; and, with
+the hazard, whether the walker is near absorbing."""
 
 _LARGEST = float(np.finfo(float).max)
 _NUMBER = types.Integer, types.Float, types.Boolean, types.IntEnumMember
@@ -123,9 +124,16 @@ def _settle(process: Any) -> tuple[float, float]:
 
 
 @inline
+def _is_near(process: Any) -> bool:
+    if process.notes[HAZARD] >= 0:
+        return process.notes[IS_NEAR] != 0
+    return process.always_near or own(process, NEAR, process.state, 0) != 0
+
+
+@inline
 def _hazard(process: Any, killing: float) -> float:
     if process.notes[HAZARD] < 0:
-        is_near = process.always_near or own(process, NEAR, process.state, 0) != 0
+        process.notes[IS_NEAR] = is_near = _is_near(process)
         for move in range(process.moves * is_near):
             rate = own(process, RATE, process.state, move)
             if rate > 0:
@@ -192,7 +200,7 @@ class Moves(NamedTuple):
             move = signed(chosen)
             if uniform(bits) * self.bound >= own(self, RATE, self.state, move):
                 return walker, IDLE, stream
-        was_near = self.always_near or own(self, NEAR, self.state, 0) != 0
+        was_near = _is_near(self)
         own(self, JUMP, self.state, move)
         if own(self, ABSORBING, self.state, 0) == 0:
             return _settle(self), MOVED, stream
