@@ -45,11 +45,7 @@ class Continuum:
         equation, axes = self._equation, self._equation.axes
         if equation.beyond_grids:
             return True
-        # Only a grid is searched for the exits that the user's features do not lead to.
-        ways = len(equation.exit.alternatives() if equation.exit else ())
-        if not 2 < len(axes) <= _MOST_STEPPED_AXES or (
-            ways > 1 and self._diffusion.given_features()[1]
-        ):
+        if not 2 < len(axes) <= _MOST_STEPPED_AXES:
             return False
         is_large = math.prod(axis.cells for axis in axes) > MOST_ENUMERATED_CELLS
         is_large = is_large or math.prod(self._plan.shown) > MOST_ENUMERATED_CELLS

@@ -164,6 +164,13 @@ class Model(abc.ABC):
         """For a figure of its first marginal along two axes: points on each, and which absorb."""
         return None
 
+    def brinks(self, well: np.ndarray, widths: np.ndarray, hazard: float) -> np.ndarray:
+        """If its description shows them: live states next to each exit, near those of the `well`.
+
+        Distance counts in these `widths`, and killing faster than the `hazard` is an exit.
+        """
+        return well[:0]
+
     def find_wells(self) -> tuple[Well, ...]:
         """Those that `starts` could miss, with that of the initial state; or else none."""
         return ()

@@ -104,8 +104,7 @@ def test_plain_particles_allow_for_a_wall_that_they_never_meet():
         ({}, True),
         ({"potential": "where(x0 > 0, x0^2, 0)"}, True),
         ({"potential": "where(x0 > 0.1, 1, 0) + x1^2"}, False),
-        ({"features": "x0"}, True),
-        ({"features": "x0", "absorbing": "x0 > 0.9 or x1 > 0.9"}, False),
+        ({"features": "x0", "absorbing": "x0 > 0.9 or x1 > 0.9"}, True),
         ({"axes": {"x0": {"from": -1, "to": 1, "cells": 10**6}}}, False),
     ],
 )

@@ -11,7 +11,7 @@ from flemingviot.methods.stratified.ensemble import Ensemble, Particles
 from flemingviot.methods.stratified.kernels import LAUNCHED
 from flemingviot.methods.stratified.stratifier import Stratifier
 from flemingviot.methods.stratified.ways_out import WaysOut
-from flemingviot.models.jumps import JumpModel
+from flemingviot.models.model import Model
 
 _SIDE_PARTICLES = 32
 # A flux with a wider relative error rests on a few lucky paths, and so does that error.
@@ -33,11 +33,11 @@ class Flux(NamedTuple):
 
 
 def side_flux(
-    model: JumpModel, ways: WaysOut, way: int, per_bin: int, stream: np.random.Generator
+    model: Model, ways: WaysOut, way: int, per_bin: int, stream: np.random.Generator
 ) -> Flux:
     """The part of λ that leaves by this way, from a short run with bins along it alone."""
     rate = ways.rate
-    depth = math.log(model.rate_bounds(ways.well).mean() / max(rate, 1e-300))
+    depth = math.log(model.step_rate(ways.well) / max(rate, 1e-300))
     count = int(np.clip(_BINS_PER_KT * depth, _FEWEST_BINS, _MOST_BINS))
     direction = np.append(np.zeros(len(model.features.names)), ways.directions[way])
     edges = (
@@ -59,7 +59,8 @@ def side_flux(
 
     def look(now: Particles) -> None:
         sums[0] += np.bincount(now.bins, now.weights, count)
-        sums[1] += np.bincount(now.bins, now.weights * ways.kills(model, now.rows)[:, way], count)
+        kills = ways.kills(model, now.rows, stream)[:, way]
+        sums[1] += np.bincount(now.bins, now.weights * kills, count)
 
     for _ in range(_SETTLING_STAGES + _STAGES):
         sums[:] = 0
@@ -80,7 +81,7 @@ def _harmless(rate: float, error: float) -> float:
 class ExitAudit:
     """Its streams are fixed, and each side run is made once, when it is first needed."""
 
-    def __init__(self, model: JumpModel, ways: WaysOut, particles: int = _SIDE_PARTICLES) -> None:
+    def __init__(self, model: Model, ways: WaysOut, particles: int = _SIDE_PARTICLES) -> None:
         self.model, self.ways, self._particles = model, ways, particles
         self._side_fluxes: dict[int, Flux] = {}
 

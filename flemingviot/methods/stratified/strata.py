@@ -18,7 +18,7 @@ from flemingviot.methods.stratified.matrix_bins import bins_from_rates
 from flemingviot.methods.stratified.rare_jumps import rare_jumps
 from flemingviot.methods.stratified.stratifier import Stratifier, values_of
 from flemingviot.methods.stratified.survey import BinLayout, BinSurvey
-from flemingviot.methods.stratified.ways_out import ways_out
+from flemingviot.methods.stratified.ways_out import ways_out, ways_to_brinks
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Model
@@ -93,7 +93,9 @@ def _given_bins(model: Model, along: Directions, bins: Any) -> tuple[Any, np.nda
 def _with_ways_out(strata: Strata, survey: BinSurvey, stream: np.random.Generator) -> Strata:
     model, seen, origin = survey.stratifier.model, survey.seen, survey.stratifier.model.origin
     if not (isinstance(model, JumpModel) and isinstance(origin, JumpModel)):
-        return strata
+        rough = survey.ensemble.solution.rate, strata.layouts[0].duration
+        ways = ways_to_brinks(model, seen.rows, seen.weights, *rough, stream)
+        return strata._replace(ways_out=ways and tuple(ways))
     rate = survey.ensemble.solution.rate + model.shift
     ways = ways_out(origin, model.origin_states(seen.rows), seen.weights, rate, stream)
     jumps = () if isinstance(model, MatrixModel) else rare_jumps(survey.stratifier, seen, stream)

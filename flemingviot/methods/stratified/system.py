@@ -7,7 +7,7 @@ values are nearly independent, and yet their mean has only the bias of the long 
 
 import math
 from functools import cached_property, reduce
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from flemingviot.methods.stratified.kernels import KILLS, LAUNCHED, TIME, Flows
 from flemingviot.methods.stratified.rare_jumps import missed_jump
 from flemingviot.methods.stratified.stratifier import STAGE_SEGMENTS, Stratifier
 from flemingviot.methods.stratified.ways_out import WaysOut
-from flemingviot.models.jumps import JumpModel
 from flemingviot.models.matrix.model import REGIONS, MatrixModel
 from flemingviot.models.propagator import FINER
 from flemingviot.runs.batch_means import Tally
@@ -100,8 +99,7 @@ class StratifiedSystem(ParticleSystem):
         self._route_count = len(numbers)
         self._audit, count, ways = None, len(strata.centres), 0
         if strata.ways_out is not None:
-            origin = cast(JumpModel, model.origin)
-            self._audit = ExitAudit(origin, WaysOut(*strata.ways_out), strata.particles)
+            self._audit = ExitAudit(model.origin, WaysOut(*strata.ways_out), strata.particles)
             ways = len(self._audit.ways.ends)
         self.estimator = BinnedEstimator(prepared.estimator(), count, ways, self._route_count)
         self.attempt_rate, self._duration = strata.attempt_rate, strata.layouts[0].duration
@@ -170,7 +168,7 @@ class StratifiedSystem(ParticleSystem):
         reported = self.stratifiers[0].bins_of(snapshots.rows) if which else snapshots.bins
         kills = latest.by_bin[KILLS][: len(self._routes[which])] / latest.by_bin[TIME].sum()
         by_route = np.bincount(self._routes[which], kills, self._route_count)
-        parts = snapshots, reported, self._fluxes(snapshots), by_route, stranded
+        parts = snapshots, reported, self._fluxes(snapshots, stream), by_route, stranded
         tally = Tally(
             self.estimator.tally(found, held, *parts, order.span * order.rows),
             features=None,
@@ -221,11 +219,12 @@ class StratifiedSystem(ParticleSystem):
     def sharded(self, seed: int) -> Program:
         return Program(self.advance_shard, seed, exchange)
 
-    def _fluxes(self, snapshots: Particles) -> np.ndarray:
+    def _fluxes(self, snapshots: Particles, stream: np.random.Generator) -> np.ndarray:
         """By each way out."""
         if self._audit is None:
             return np.zeros(0)
-        kills = self._audit.ways.kills(self._audit.model, self.model.origin_states(snapshots.rows))
+        states = self.model.origin_states(snapshots.rows)
+        kills = self._audit.ways.kills(self._audit.model, states, stream)
         return snapshots.weights @ kills / snapshots.weights.sum()
 
     def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:

@@ -3,6 +3,7 @@
 Walks that ignore the rates run from the well until they stand beside an exit. Each then follows the
 true rates, but is held beside the exit, so that all that the exit does not need relaxes. Where it
 lingers is the end of a way out, and the direction from the well to there measures progress on it.
+A model in time steps finds such ends from its formulas instead.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from cluster.compiling import tight_kernel
 from cluster.streams import Stream, kernel_stream, next_bits
 from flemingviot.models.jumps import HAZARD, JumpModel
+from flemingviot.models.model import Model
 from flemingviot.models.process import MOVED, Process
 from flemingviot.models.walks import random_favours, try_favoured
 
@@ -35,17 +37,25 @@ class WaysOut(NamedTuple):
     """A rough λ."""
     hazard: float
     """A state is beside an exit if it is killed faster than this."""
+    duration: float = 0.0
+    """Where rates are not known, a state's hazard is the chance of an exit within this time."""
 
     def progress(self, rows: np.ndarray) -> np.ndarray:
         """Along each way: 0 in the well, and 1 at the exit."""
         directions = self.directions.T
         return rows @ directions - self.well.mean(axis=0) @ directions
 
-    def kills(self, model: JumpModel, rows: np.ndarray) -> np.ndarray:
+    def kills(self, model: Model, rows: np.ndarray, stream: np.random.Generator) -> np.ndarray:
         """As (row, way): the hazard of each state beside an exit, by the way it is furthest on."""
         progress = self.progress(rows)
         kills, far = np.zeros_like(progress), np.flatnonzero(progress.max(axis=1) > _FAR)
-        hazards = model.rates(rows[far])[:, HAZARD]
+        if not len(far):
+            return kills
+        if isinstance(model, JumpModel):
+            hazards = model.rates(rows[far])[:, HAZARD]
+        else:
+            paths = model.propagator().advance(rows[far], self.duration, stream)
+            hazards = paths.kills / self.duration
         kills[far, progress[far].argmax(axis=1)] = hazards * (hazards > self.hazard)
         return kills
 
@@ -116,6 +126,41 @@ def _distinct(scores: np.ndarray) -> tuple[list[int], np.ndarray]:
     return kept, np.reshape(means, (len(kept), scores.shape[1]))
 
 
+def _well(rows: np.ndarray, weights: np.ndarray, stream: np.random.Generator) -> np.ndarray:
+    return rows[stream.choice(len(rows), _WELL_ROWS, p=weights / weights.sum())]
+
+
+def _toward(scores: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
+    """The `directions` to ends that lie so many times the `spread` from the well."""
+    return scores / spread / (scores**2).sum(axis=1, keepdims=True)
+
+
+def ways_to_brinks(
+    model: Model,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    rate: float,
+    duration: float,
+    stream: np.random.Generator,
+) -> WaysOut | None:
+    """As `ways_out`, for a model that has no rates, and whose segments last this `duration`.
+
+    An end that is far along the way to a nearer one makes no way of its own.
+    """
+    well, hazard = _well(rows, weights, stream), _EXIT_HAZARD * rate
+    if not model.can_be_killed or hazard * duration > 1 or well.ndim > 2:
+        return None
+    spread = well.std(axis=0) + 1e-12 * np.abs(well).max() + 1e-100
+    ends = model.brinks(well, spread, hazard)
+    scores, kept = (ends - well.mean(axis=0)) / spread, list[int]()
+    for k in np.argsort(np.linalg.norm(scores, axis=1)):
+        if (_toward(scores[kept], 1.0) @ scores[k] < _SAME_DIRECTION).all():
+            kept.append(k)
+    kept = kept[:_MOST_WAYS]
+    ways = WaysOut(well, ends[kept], _toward(scores[kept], spread), rate, hazard, duration)
+    return ways if kept else None
+
+
 def ways_out(
     model: JumpModel,
     rows: np.ndarray,
@@ -127,7 +172,7 @@ def ways_out(
     """From states weighted as φ is, and a rough λ. None if no walk came to an exit."""
     if not model.can_be_killed or not model.rows_are_coordinates:
         return None
-    well = rows[stream.choice(len(rows), _WELL_ROWS, p=weights / weights.sum())]
+    well = _well(rows, weights, stream)
     floor, centre = model.rates(well)[:, HAZARD].min(), well.mean(axis=0)
     hazard = float(floor + max(_EXIT_HAZARD * (rate - floor), least_hazard, 1e-9 * floor))
     near, favours = model.beside_exits(well[0]), _favours(model.channels, stream)
@@ -144,5 +189,5 @@ def ways_out(
     scores, walks = (means[arrived] - centre) / spread, walks[arrived]
     scores *= np.abs(scores) >= _INCIDENTAL * np.abs(scores).max(axis=1, keepdims=True)
     kept, scores = _distinct(scores)
-    directions = scores / spread / (scores**2).sum(axis=1, keepdims=True)
+    directions = _toward(scores, spread)
     return WaysOut(well, walks[kept], directions, float(rate), hazard) if kept else None

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from flemingviot.formulas.tree import Formula
+from flemingviot.models.diffusion.brinks import brinks
 from flemingviot.models.diffusion.densities import Densities
 from flemingviot.models.diffusion.equation import Equation
 from flemingviot.models.diffusion.integrator import Integrator, sides_of
@@ -84,6 +85,9 @@ class IntegratedModel(Model):
 
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         return starts_from(self._settled.starts, count, replica, stream)
+
+    def brinks(self, well: np.ndarray, widths: np.ndarray, hazard: float) -> np.ndarray:
+        return brinks(self.equation, well, widths, hazard)
 
     def measure(self, states: np.ndarray) -> np.ndarray:
         return self._integrator.measure(states)

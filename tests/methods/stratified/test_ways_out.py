@@ -1,5 +1,8 @@
 """A particle run is right within its error, or says which way out it may have missed."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +16,8 @@ from flemingviot.matrices.reading import read_chain
 from flemingviot.methods.fleming_viot.windows import visited_states
 from flemingviot.methods.particles import blind_spots
 from flemingviot.methods.stratified.exit_audit import ExitAudit, side_flux
-from flemingviot.methods.stratified.ways_out import ways_out
+from flemingviot.methods.stratified.ways_out import ways_out, ways_to_brinks
+from flemingviot.models.diffusion.brinks import brinks
 from flemingviot.models.epidemic.weak_edges import longest_life, weakly_joined
 from tests.support import exit_cases
 from tests.support.exit_cases import CASES
@@ -72,6 +76,53 @@ def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch, one_survey):
     assert "N1 = 1)" in result.reasons[0]
     monkeypatch.setattr(ExitAudit, "missed_way", lambda *_: None)
     unaudited = run(known, "stratified", **sizes)
+    assert unaudited.verdict == "converged"
+    assert score(unaudited, known) > 4
+
+
+def open_axes(count, potential, **keys):
+    axes = {f"x{k}": {} for k in range(count)}
+    start = dict.fromkeys(axes, 0)
+    return fv.Diffusion(potential=potential, noise=1, axes=axes, initial=start, **keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "ends"),
+    [
+        ({"absorbing": "x0 + 2 * x1 > 5 or x2 < -3"}, [[1, 2, 0], [0, 0, -3]]),
+        ({"absorbing": "x0 > 2 and x1 > 2"}, [[2, 2, 0]]),
+        ({"absorbing": "abs(x1) > 3"}, [[0, 3, 0], [0, -3, 0]]),
+        ({"absorbing": "(x0 - 2)^2 + (x1 + 2)^2 + (x2 - 2)^2 < 0.01"}, [[2, -2, 2]]),
+        ({"killing": "where(x2 > 3, 5, 0)"}, [[0, 0, 3]]),
+        ({"killing": "1e-7 * exp(10 * (x0 - 3))"}, [[3, 0, 0]]),
+    ],
+)
+def test_time_steps_find_each_way_out_from_the_formulas(keys, ends):
+    equation = open_axes(3, "x0^2 + x1^2 + x2^2", **keys).equation()
+    model = SimpleNamespace(can_be_killed=True, brinks=partial(brinks, equation))
+    well = (stream := generator(0)).normal(0, 0.5, (4096, 3))
+    ways = ways_to_brinks(model, well, np.ones(len(well)), 1e-9, 0.1, stream)
+    assert len(ways.ends) == len(ends)
+    progress = ways.progress(np.array(ends, float))
+    assert sorted(progress.argmax(axis=1)) == list(range(len(ends)))
+    np.testing.assert_allclose(progress.max(axis=1), 1, atol=0.1)
+
+
+@pytest.mark.slow
+def test_time_steps_with_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch):
+    """Each exit alone is that of an Ornstein–Uhlenbeck process, and the two add up."""
+    places = np.append(np.arange(-3.995, 3, 0.01), 3)
+    rises = np.diff(places**2)
+    ups, downs = np.exp(-rises) * np.append(np.ones(699), 2), np.append(0, np.exp(rises[:-1]))
+    each = exit_cases.line_rate(ups, downs) / (2 * 0.01**2)
+    model = open_axes(2, "x0^2 + x1^2", absorbing="x0 > 3 or x1 > 3", features=["x0"])
+    known, effort = exit_cases.Known(model, [each, each]), {"rtol": 0.1, "replicas": 4}
+    audit, doubts = ExitAudit.missed_way, []
+    monkeypatch.setattr(ExitAudit, "missed_way", lambda *given: doubts.append(audit(*given)))
+    unaudited = run(known, "stratified", **effort)
+    assert unaudited.time_step > 0
+    assert "missed the way out" in doubts[-1]
+    assert "x1 = 3)" in doubts[-1]
     assert unaudited.verdict == "converged"
     assert score(unaudited, known) > 4
 
