@@ -85,7 +85,7 @@ class Assessment:
     spread: float = 0.0
     """The standard deviation of a monitored observable, whose mean is then the `rate`."""
     noticeable: float = _NOTICEABLE_BIAS_SCORE
-    """The `bias_score` that calls for more particles."""
+    """The `bias_score` that calls for more particles. If it is the largest, nothing less does."""
     likely_bias: float = 0.0
     """Where `bias` holds only what is plain: its size, less once its noise and not twice."""
     step_change: float = 0.0
@@ -110,6 +110,7 @@ class Assessment:
         if not self.populous or (settled and self.grossly_biased):
             return True
         dominant = abs(self.bias) > 0.83 * self.error  # Half as large again as the sampling error.
+        dominant = dominant and self.noticeable < LARGEST_BIAS_SCORE
         return self.mixed and (dominant or self.bias_score > self.noticeable)
 
     def wants_finer_steps(self, target: float) -> bool:
@@ -241,11 +242,13 @@ def _allow_for_hidden_bias(
 ) -> None:
     """For what the sizes cannot show, given the `noise` of the difference between their rates."""
     difference, bias = found.check_rate - found.rate, found.bias
+    if system.outgrows_bias:  # To start afresh on a hint of it would lose more than it gains.
+        found.noticeable = LARGEST_BIAS_SCORE
     if not (system.is_plain or main.earlier_rates):
         real = float(beyond_noise(difference, _NOTICEABLE_BIAS_SCORE * noise))
         if system.outgrows_bias:
             found.likely_bias = abs(bias) * float(beyond_noise(difference, noise))
-            found.noticeable, bias = LARGEST_BIAS_SCORE, bias * real
+            bias *= real
             real = float(beyond_noise(difference, LARGEST_BIAS_SCORE * noise))
         # Two sizes cannot tell how slowly it falls.
         found.slowness = 1 + (_LARGEST_SLOWNESS - 1) * real

@@ -195,8 +195,7 @@ class ParticleJob(TunedJob):
         return found.hopeless and not (can_grow and math.isfinite(found.error))
 
     def _grow(self, found: Assessment) -> None:
-        if not found.reasons:
-            self._fallback = self.best_estimate()
+        self._fallback = self.best_estimate()
         main, settled = self.main, found.populous and math.isfinite(found.check_rate)
         rates = (*main.earlier_rates, found.check_rate) if settled else ()
         earlier = {"earlier_rates": rates, "earlier_change": main.earlier_change}

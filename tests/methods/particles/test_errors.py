@@ -14,7 +14,7 @@ from flemingviot.methods.particles import assessment, job
 from flemingviot.methods.stratified.estimator import BinnedEstimator
 from flemingviot.models.ranges import as_law, carried_within, cover
 from flemingviot.runs.batch_means import BatchMeans
-from tests.support.exit_cases import CASES
+from tests.support.exit_cases import CASES, queue
 from tests.support.reaction_cases import network, switch
 
 
@@ -49,6 +49,21 @@ def test_a_fixed_size_owns_up_to_a_bias_that_falls_slowly(monkeypatch):
     assert np.all(np.abs(scores()) < 3)
     monkeypatch.setattr(assessment, "_allow_for_hidden_bias", lambda *_: None)
     assert scores().mean() > 3
+
+
+def test_a_run_that_ends_just_after_it_has_grown_keeps_its_last_estimate(monkeypatch, clock):
+    known, grow, before = queue(60, 0.2), job.ParticleJob._grow, []
+
+    def grow_too_late(self, found):
+        before.append(found)
+        grow(self, found)
+        clock.now += 1e6
+
+    monkeypatch.setattr(job.ParticleJob, "_grow", grow_too_late)
+    result = fv.qsd(known.model, method="plain", seed=1)
+    assert before[0].reasons
+    assert result.verdict == "not converged"
+    assert (result.decay_rate, result.decay_rate_se) == (before[0].rate, before[0].error)
 
 
 @pytest.mark.slow
