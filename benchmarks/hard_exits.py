@@ -119,15 +119,20 @@ def report(name: str, known: Known) -> None:
 
 
 def features() -> None:
-    """Two ways out, and more species that never die out. The cost is seconds times variance."""
-    header("features", "bins", "seconds", "error", "cost")
-    known = cases.species((2, 55), (2, 60), *[(3, 40)] * 18)
-    for count in 2, 20:
-        options = {"features": [f"N{k}" for k in range(count)]}
-        timed(known.model, effort=fv.Effort(seconds=0.01), **options)
-        result, seconds = timed(known.model, effort=fv.Effort(seconds=20), **options)
-        error = (result.decay_rate_se or np.nan) / known.rate
-        row(count, result.bins, f"{seconds:.0f}", f"{error:.1%}", f"{seconds * error**2:.3f}")
+    """Only the first tenth of them lead to an exit. The cost is seconds times relative variance."""
+    header("model", "features", "bins", "seconds", "error", "cost", "verdict")
+    for name, prefix, most, known in (
+        ("ten species", "N", 10, cases.species((2, 55), *[(3, 40)] * 9)),
+        ("twenty walls", "x", 20, cases.continuous_walls(*[(1, *_NEAR)] * 2, *[(3, *_NEAR)] * 18)),
+    ):
+        for count in most // 10, most:
+            options = {"features": [f"{prefix}{k}" for k in range(count)]}
+            timed(known.model, effort=fv.Effort(seconds=0.01, replicas=1), **options)
+            result, seconds = timed(known.model, effort=fv.Effort(0.02, seconds=30), **options)
+            error = (result.decay_rate_se or np.nan) / known.rate
+            found = f"{result.decay_rate / known.rate - 1:+.1%} ± {error:.1%}"
+            cost = f"{seconds * error**2:.3f}"
+            row(name, count, result.bins, f"{seconds:.0f}", found, cost, result.verdict)
 
 
 def main(part: str, first: int = 0, last: int = 99) -> None:

@@ -28,7 +28,7 @@ STAGE_SEGMENTS = 24
 _WARM_UP_MEMORY, _WARM_UP_WORK = 0.7, 6e7
 _FEWEST_STAGES, _MOST_STAGES, _STEADY_RANGE = 4, 60, 1.7
 _NOTICEABLE_IMPORTANCE, _STRAY_SHARE = 0.02, 0.02
-_SETTLING_SEGMENTS, _SETTLING_STEPS, _SETTLING_WORK = 16, 1000.0, 1e8
+_SETTLING_SEGMENTS, _SETTLING_STEPS, _SETTLING_WORK, _MOST_TURNS = 16, 1000.0, 1e8, 64
 # The steps that take as long as to solve the chain of bins, over their number squared.
 _SOLVING = 3.0
 
@@ -101,8 +101,10 @@ class Stratifier(NamedTuple):
         A start far from any well carries weight to the exit as it slides down, which can outweigh
         the true flux by many powers of ten long afterwards. So they first run with no bins.
         """
-        steps = _SETTLING_STEPS * max(self.model.segment_overhead(rows) / 6, 1)
-        count = len(rows) if isinstance(self.model, JumpModel) else max(len(rows), self.model.batch)
+        jumps = isinstance(self.model, JumpModel)
+        turns = min(self.model.width, _MOST_TURNS) / 4 * jumps  # A jump moves few of its numbers.
+        steps = _SETTLING_STEPS * max(self.model.segment_overhead(rows) / 6, turns, 1)
+        count = len(rows) if jumps else max(len(rows), self.model.batch)
         most = _SETTLING_WORK / (_SETTLING_SEGMENTS * count * self.model.step_cost)
         alone = Stratifier(self.model, one_bin(), min(steps, most))
         starts, quota = alone.placed(rows, np.ones(len(rows))), np.array([len(rows)])

@@ -32,6 +32,8 @@ from flemingviot.runs.prepared import Prepared
 from flemingviot.runs.report import Findings
 
 _STARTS = 16
+# Kills in a step.
+_RARE = 1e-5
 # A run begins with less than plenty if a segment, or a relaxation, would take more work than this.
 _FEWEST_ROWS, _SEGMENT_WORK, _RELAXATION_WORK = 20, 2.5e5, 3e6
 _BATCH_WORK, _SEGMENTS_PER_BATCH = 5e5, (3, 32)
@@ -138,7 +140,11 @@ class StratifiedSystem(ParticleSystem):
             return Replica(ensemble, ensemble.history, STAGE_SEGMENTS, 0.0, 0.0), events + more
         launched = layout.history.by_bin[LAUNCHED] / layout.history.by_bin[LAUNCHED].sum()
         # On a barrier, a start is still sliding, and is far from the law of its bin.
-        own = own.part(launched[own.bins] > _LIGHT / 10)
+        is_heavy = launched[own.bins] > _LIGHT / 10
+        # So is one that never lived to settle, unless lives are short anyway.
+        started, killed = layout.history.by_bin[[LAUNCHED, KILLS]].sum(axis=1)
+        is_doomed = np.array_equal(own.rows, starts) and killed < _RARE * started * layout.steps
+        own = own.part(is_heavy & (not is_doomed))
         kept = layout.particles.part(~np.isin(layout.particles.bins, own.bins))
         rows, weights, bins = Particles.joined([kept, own])
         weights = np.maximum(weights / np.bincount(bins, weights)[bins] * launched[bins], 1e-290)

@@ -1,5 +1,6 @@
 """A rough look at a grid of any size: where its wells are, and where particles can start."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from cluster.streams import generator
 from flemingviot.models.diffusion.chain import NO_LIVE_CELL, GridChain
 
 _TRIAL_POINTS, _SWEEPS = 512, 32
+_FEWEST_CLEAR, _MOST_RETRIES = 0.25, 12
 # A start is no more than so many kT above its well, and no jump from it is so many times too fast.
 _HIGHEST, _STIFFEST = 30.0, 20.0
 # A potential may differ by this much, in units of the noise, between the ends of a periodic axis.
@@ -82,9 +84,45 @@ def _descend(chain: GridChain, rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def survey(chain: GridChain) -> Survey:
-    paths = _scattered(chain)
+def _against_exits(chain: GridChain, rows: np.ndarray) -> np.ndarray:
+    """As (row, axis): whether a short move along that axis would be absorbed."""
+    points, found = chain.points(rows), np.zeros(rows.shape, bool)
+    for k, side in np.ndindex(len(chain.axes), 2):
+        axis = chain.axes[k]
+        cells = rows[:, k] + (2 * side - 1) * math.ceil(axis.cells / 100)
+        is_out = (cells < 0) | (cells >= axis.cells)
+        inside = chain.absorbed(points | {axis.name: axis.at(cells.clip(0, axis.cells - 1) + 0.5)})
+        found[:, k] |= inside | (is_out & (axis.boundaries[side] == "absorbing"))
+    return found
+
+
+def _descents(chain: GridChain) -> tuple[np.ndarray, np.ndarray]:
+    """Scattered points, and where they come to rest.
+
+    With many exits, nearly every point slides into one, though a well may lie between them all. So
+    half try again along the axes that ended against an exit, for as long as that frees some.
+    """
+    paths, stream = _scattered(chain), generator(0, 2)
     bottoms = _descend(chain, paths)
+    stuck = _against_exits(chain, bottoms)
+    for _ in range(_MOST_RETRIES):
+        if 1 - stuck.any(axis=1).mean() >= _FEWEST_CLEAR:
+            break
+        moved = bottoms.copy()
+        for k in np.flatnonzero(stuck.any(axis=0)):
+            trial = moved.copy()
+            trial[::2, k] = stream.integers(chain.shape[k], size=len(trial[::2]))
+            is_taken = stuck[:, k] & ~chain.absorbed(chain.points(trial))
+            moved[is_taken] = trial[is_taken]
+        left = _against_exits(chain, ends := _descend(chain, moved))
+        if left[::2].sum() > 0.9 * stuck[::2].sum():
+            break
+        paths, bottoms, stuck = np.where(moved == bottoms, paths, moved), ends, left
+    return paths, bottoms
+
+
+def survey(chain: GridChain) -> Survey:
+    paths, bottoms = _descents(chain)
     live = ~chain.absorbed(chain.points(bottoms))
     require(live.any(), NO_LIVE_CELL)
     paths, bottoms = paths[live], bottoms[live]

@@ -15,9 +15,14 @@ from flemingviot import examples
 from flemingviot.matrices.reading import read_chain
 from flemingviot.methods.fleming_viot.windows import visited_states
 from flemingviot.methods.particles import blind_spots
+from flemingviot.methods.particles.system import Order
 from flemingviot.methods.stratified.exit_audit import ExitAudit, side_flux
+from flemingviot.methods.stratified.method import Stratified
 from flemingviot.methods.stratified.ways_out import ways_out, ways_to_brinks
 from flemingviot.models.diffusion.brinks import brinks
+from flemingviot.models.diffusion.model import DiffusionModel
+from flemingviot.models.diffusion.starts import chain_in
+from flemingviot.models.diffusion.survey import survey
 from flemingviot.models.epidemic.weak_edges import longest_life, weakly_joined
 from tests.support import exit_cases
 from tests.support.exit_cases import CASES
@@ -50,6 +55,30 @@ def test_every_way_out_is_found_and_weighed(name):
     for way, axis in enumerate(axes):
         flux = side_flux(model, ways, way, 32, generator(1, way))
         assert abs(flux.mean - known.rates[axis]) < 4 * flux.se < known.rates[axis]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("angle", [0, 0.7])
+def test_starts_find_the_one_well_among_many_exits(angle):
+    """Along each of 24 axes, a third of all points slide into the exit."""
+    known = exit_cases.continuous_walls(*[(1, 1, -1.7, 0.9)] * 24, angle=angle)
+    equation = known.model.equation()
+    chain = chain_in(equation, equation.axes)
+    energies = chain.potential.evaluate(chain.points(bottoms := survey(chain).bottoms))
+    margins = equation.exit.margin().evaluate(chain.points(bottoms))
+    assert np.mean((energies < 0.5) & (margins > 1)) > 0.15
+
+
+@pytest.mark.slow
+def test_a_replica_whose_starts_all_die_begins_from_the_survey(monkeypatch):
+    """They lie in the well along the only feature, and past the barrier along the other axis."""
+    known = exit_cases.walls((0.9, 1, -1.7, 0.5), (3, 1, -1.7, 0.9), cells=40)
+    monkeypatch.setattr(DiffusionModel, "most_tabulated_states", 0)
+    method = Stratified(1, fv.Effort())
+    prepared = method.prepare(known.model.with_features("features", ["x0"]).build())
+    prepared.model.starts = lambda count, *_: np.int32([[10, 39], [12, 39]] * (count // 2))
+    replica, _ = method.system(prepared).start(Order((0,), 0, 64, 1.0), generator(0))
+    assert replica.ensemble.particles.rows[:, 1].max() < 26
 
 
 def test_each_small_region_of_a_diffusion_is_a_way_out():
