@@ -164,12 +164,12 @@ class Model(abc.ABC):
         """For a figure of its first marginal along two axes: points on each, and which absorb."""
         return None
 
-    def brinks(self, well: np.ndarray, widths: np.ndarray, hazard: float) -> np.ndarray:
-        """If its description shows them: live states next to each exit, near those of the `well`.
+    def brinks(self, well: np.ndarray, hazard: float) -> tuple[np.ndarray, np.ndarray] | None:
+        """If its description shows them: live states next to each exit, and the `well`'s widths.
 
-        Distance counts in these `widths`, and killing faster than the `hazard` is an exit.
+        Killing faster than the `hazard` counts as an exit.
         """
-        return well[:0]
+        return None
 
     def find_wells(self) -> tuple[Well, ...]:
         """Those that `starts` could miss, with that of the initial state; or else none."""

@@ -148,10 +148,9 @@ def ways_to_brinks(
     An end that is far along the way to a nearer one makes no way of its own.
     """
     well, hazard = _well(rows, weights, stream), _EXIT_HAZARD * rate
-    if not model.can_be_killed or hazard * duration > 1 or well.ndim > 2:
+    if hazard * duration > 1 or (found := model.brinks(well, hazard)) is None:
         return None
-    spread = well.std(axis=0) + 1e-12 * np.abs(well).max() + 1e-100
-    ends = model.brinks(well, spread, hazard)
+    ends, spread = found
     scores, kept = (ends - well.mean(axis=0)) / spread, list[int]()
     for k in np.argsort(np.linalg.norm(scores, axis=1)):
         if (_toward(scores[kept], 1.0) @ scores[k] < _SAME_DIRECTION).all():

@@ -25,15 +25,15 @@ def _projected(
         left, slopes = np.hsplit(equation.at(formulas, states[short]), [1])
         norms = np.linalg.norm(slopes * widths[columns], axis=1, keepdims=True)
         lengths = np.minimum(left / norms + _OVERSHOOT, _LONGEST)
-        states[np.ix_(short, columns)] -= np.nan_to_num(
-            lengths * slopes * widths[columns] ** 2 / norms
-        )
+        moves = lengths * slopes * widths[columns] ** 2 / norms
+        states[np.ix_(short, columns)] -= np.nan_to_num(moves)
         states = states.clip(low, high)
     return states
 
 
-def brinks(equation: Equation, well: np.ndarray, widths: np.ndarray, hazard: float) -> np.ndarray:
-    """Live states, each next to one that absorbs or that kills faster than the `hazard`."""
+def brinks(equation: Equation, well: np.ndarray, hazard: float) -> tuple[np.ndarray, np.ndarray]:
+    """As `Model.brinks`. Each state of the well goes to each exit by a short way."""
+    widths = well.std(axis=0) + 1e-12 * np.abs(well).max() + 1e-100
     kills = apply(">", equation.killing, number(hazard))
     tests = [part for part in equation.killing.parts() if part.operation in COMPARISONS]
     conditions = [kills, *tests, *(apply("not", test) for test in tests)]
@@ -51,4 +51,4 @@ def brinks(equation: Equation, well: np.ndarray, widths: np.ndarray, hazard: flo
         for _ in range(_HALVINGS):
             is_safe = are_safe(middle := (inner + outer) / 2)[:, None]
             inner, outer = np.where(is_safe, middle, inner), np.where(is_safe, outer, middle)
-    return inner
+    return inner, widths

@@ -86,8 +86,8 @@ class IntegratedModel(Model):
     def starts(self, count: int, replica: int, stream: np.random.Generator) -> np.ndarray:
         return starts_from(self._settled.starts, count, replica, stream)
 
-    def brinks(self, well: np.ndarray, widths: np.ndarray, hazard: float) -> np.ndarray:
-        return brinks(self.equation, well, widths, hazard)
+    def brinks(self, well: np.ndarray, hazard: float) -> tuple[np.ndarray, np.ndarray]:
+        return brinks(self.equation, well, hazard)
 
     def measure(self, states: np.ndarray) -> np.ndarray:
         return self._integrator.measure(states)

@@ -128,7 +128,7 @@ def open_axes(count, potential, **keys):
 )
 def test_time_steps_find_each_way_out_from_the_formulas(keys, ends):
     equation = open_axes(3, "x0^2 + x1^2 + x2^2", **keys).equation()
-    model = SimpleNamespace(can_be_killed=True, brinks=partial(brinks, equation))
+    model = SimpleNamespace(brinks=partial(brinks, equation))
     well = (stream := generator(0)).normal(0, 0.5, (4096, 3))
     ways = ways_to_brinks(model, well, np.ones(len(well)), 1e-9, 0.1, stream)
     assert len(ways.ends) == len(ends)
