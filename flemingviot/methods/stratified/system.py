@@ -138,12 +138,12 @@ class StratifiedSystem(ParticleSystem):
         if layout.particles is None or layout.history is None:
             ensemble, more, _ = stratifier.warm_up(own, self.strata.particles, stream)
             return Replica(ensemble, ensemble.history, STAGE_SEGMENTS, 0.0, 0.0), events + more
-        launched = layout.history.by_bin[LAUNCHED] / layout.history.by_bin[LAUNCHED].sum()
+        by_bin = layout.history.by_bin
+        launched, killed = by_bin[[LAUNCHED, KILLS]] / by_bin[LAUNCHED].sum()
         # On a barrier, a start is still sliding, and is far from the law of its bin.
         is_heavy = launched[own.bins] > _LIGHT / 10
         # So is one that never lived to settle, unless lives are short anyway.
-        started, killed = layout.history.by_bin[[LAUNCHED, KILLS]].sum(axis=1)
-        is_doomed = np.array_equal(own.rows, starts) and killed < _RARE * started * layout.steps
+        is_doomed = np.array_equal(own.rows, starts) and killed.sum() < _RARE * layout.steps
         own = own.part(is_heavy & (not is_doomed))
         kept = layout.particles.part(~np.isin(layout.particles.bins, own.bins))
         rows, weights, bins = Particles.joined([kept, own])

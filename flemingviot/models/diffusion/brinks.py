@@ -4,6 +4,7 @@ import numpy as np
 
 from flemingviot.formulas.derivatives import derivative
 from flemingviot.formulas.tree import COMPARISONS, Formula, apply, number
+from flemingviot.models.diffusion.chain import ends_of
 from flemingviot.models.diffusion.equation import Equation
 
 _PROJECTIONS, _HALVINGS = 40, 30
@@ -18,7 +19,7 @@ def _projected(
     margin, states = condition.margin(), starts.copy()
     columns = [k for k, name in enumerate(equation.names) if name in margin.variables]
     formulas = margin, *(derivative(margin, equation.names[k]) for k in columns)
-    low, high = np.transpose([axis[1:3] for axis in equation.axes])
+    low, high = ends_of(equation.axes)
     for _ in range(_PROJECTIONS * bool(columns)):
         if not (short := condition.evaluate(equation.points(states)) == 0).any():
             break
