@@ -108,14 +108,17 @@ def timed(model: object, **options: object) -> tuple[fv.QsdResult, float]:
     return fv.qsd(model, **options), time.perf_counter() - start
 
 
-def report(name: str, known: Known) -> None:
+def report(name: str, known: Known) -> float:
+    """Returns how many standard errors it is off, or NaN if it has not converged."""
     result, seconds = timed(known.model)
     ratio, error = (
         (one or np.nan) / known.rate for one in (result.decay_rate, result.decay_rate_se)
     )
-    found = f"{ratio - 1:+.1%} ± {error:.1%}", result.summary.get("bins", result.method)
-    row(name, f"{known.rate:.4e}", *found, f"{seconds:.0f}", result.verdict)
+    found = f"{ratio - 1:+.1%} ± {error:.1%}", f"{(score := (ratio - 1) / error):+.2f}"
+    bins = result.summary.get("bins", result.method)
+    row(name, f"{known.rate:.4e}", *found, bins, f"{seconds:.0f}", result.verdict)
     print(*result.reasons, file=sys.stderr, end="\n" * bool(result.reasons))
+    return np.nan if result.reasons else abs(score)
 
 
 def features() -> None:
@@ -139,11 +142,17 @@ def main(part: str, first: int = 0, last: int = 99) -> None:
     if part == "features":
         features()
         return
-    header("problem", "λ", "error", "bins", "seconds", "verdict")
-    for name, make in list(ELEVEN.items())[first : last + 1] if part == "eleven" else ():
-        report(name, make())
-    for seed in range(first, last + 1) if part == "drawn" else ():
-        report(*drawn(seed))
+    header("problem", "λ", "error", "in se", "bins", "seconds", "verdict")
+    if part == "eleven":
+        problems = ((name, make()) for name, make in list(ELEVEN.items())[first : last + 1])
+    else:
+        problems = map(drawn, range(first, last + 1))
+    scores = np.array([report(*problem) for problem in problems])
+    passed = scores[np.isfinite(scores)]
+    print(
+        f"\n{len(passed)} of {len(scores)} converged, {np.sum(passed < 2)} of them within 2 se. "
+        f"The worst is off by {passed.max(initial=0):.1f}."
+    )
 
 
 if __name__ == "__main__":

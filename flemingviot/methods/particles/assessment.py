@@ -177,7 +177,7 @@ def assess(
             found.reasons.append(_NO_MEAN)
             return found
     found.rhat, found.ess, reasons = check_mixing(history.kept_batches(), "Replicas", longer)
-    found.reasons += reasons or _compare_layouts(system, history.kept_batches()[0])
+    found.reasons += reasons or _compare_layouts(system, history.kept_batches()[0], found.spread)
     if not system.is_populous(measured.tally, main.rows):
         found.populous = False
         found.reasons.append(f"The backward members have lost touch with the forward. {_LARGER}")
@@ -194,13 +194,13 @@ def assess(
     return found
 
 
-def _compare_layouts(system: ParticleSystem, rates: np.ndarray) -> list[str]:
-    """From the batches, as (replica, batch)."""
+def _compare_layouts(system: ParticleSystem, rates: np.ndarray, spread: float = 0.0) -> list[str]:
+    """From the batches, as (replica, batch), and the `spread` of any monitored observable."""
     if not 1 < system.layouts <= len(rates):
         return []
     parts = [rates[k :: system.layouts] for k in range(system.layouts)]
     means, errors = np.transpose([(one.mean(), diagnose(one[None])[2][0]) for one in parts])
-    noise = np.hypot.reduce([*errors, system.resolution * means.mean()])
+    noise = np.hypot.reduce([*errors, system.resolution * (spread or means.mean())])
     if not np.ptp(means) > _LARGEST_LAYOUT_SCORE * noise:
         return []
     return [
@@ -238,7 +238,7 @@ def _allow_for_slow_bias(steps: np.ndarray, found: Assessment) -> None:
 
 
 def _allow_for_hidden_bias(
-    system: ParticleSystem, main: Level, noise: float, found: Assessment
+    system: ParticleSystem, main: Level, check: Level, noise: float, found: Assessment
 ) -> None:
     """For what the sizes cannot show, given the `noise` of the difference between their rates."""
     difference, bias = found.check_rate - found.rate, found.bias
@@ -246,7 +246,7 @@ def _allow_for_hidden_bias(
         found.noticeable = LARGEST_BIAS_SCORE
     if not (system.is_plain or main.earlier_rates):
         real = float(beyond_noise(difference, _NOTICEABLE_BIAS_SCORE * noise))
-        if system.outgrows_bias:
+        if system.outgrows_bias and check.rows < main.rows:
             found.likely_bias = abs(bias) * float(beyond_noise(difference, noise))
             bias *= real
             real = float(beyond_noise(difference, LARGEST_BIAS_SCORE * noise))
@@ -272,16 +272,16 @@ def _check_bias(
     errors = np.hypot(measured.errors, other.errors)
     # A region that is seldom visited has an error too skewed to score.
     seen = errors < WIDEST_SAMPLING_ERROR * measured.features
-    scales = np.append(other.features[0], np.ones(len(errors) - 1))
+    scales = np.append(found.spread or other.features[0], np.ones(len(errors) - 1))
     errors = np.hypot(errors, system.resolution * scales)
     rate_score = largest_score(differences[:1], errors[:1])
     law_score = largest_score(differences[seen], errors[seen]) / _REGION_ALLOWANCE
     found.bias_score = max(rate_score, law_score)
     found.bias = float(bias_of(measured.features, other.features, main, check)[0])
     found.check_rate = other.features[0]
-    if main.earlier_rates:
+    if main.earlier_rates and check.rows < main.rows:
         _allow_for_slow_bias(np.diff([*main.earlier_rates, found.check_rate, found.rate]), found)
-    _allow_for_hidden_bias(system, main, errors[0], found)
+    _allow_for_hidden_bias(system, main, check, errors[0], found)
     found.error = math.hypot(found.error, found.bias)
     far_apart = found.grossly_biased and not found.reasons
     if found.bias_score > LARGEST_BIAS_SCORE or far_apart:

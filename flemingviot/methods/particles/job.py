@@ -207,14 +207,30 @@ class ParticleJob(TunedJob):
         if not self.main.history.blocks:
             return self._fallback
         passed = self._latest if self._done and self._latest and not self._latest.reasons else None
-        current = estimate(self.system, self.main, self.check, self.coarse, passed)
-        current = current._replace(laws=self.estimator.bounded(current.laws, self._extremes))
+        current = self._estimate(self.main, self.check, passed)
         if self._fallback is None or self._done or _refutes(current, self._fallback):
             return current
-        trusted = [one for one in (current, self._fallback) if not one.found.reasons]
+        answers = current, self._fallback, *self._rechecked()
+        trusted = [one for one in answers if not one.found.reasons]
         is_early = self._fallback.found.reasons and not current.found.mixed
         rest = self._fallback if is_early else current
         return min(trusted, key=lambda one: one.found.error, default=rest)
+
+    def _rechecked(self) -> list[Estimate]:
+        """The last size, as checked by this one, once this has done as much work.
+
+        The size that spoke against it may only have had too little work to outgrow its own bias.
+        """
+        if not (self.system.outgrows_bias and self.main.earlier_rates and self.check):
+            return []
+        can_tell = GROWTH * self.main.history.clock >= self.check.history.clock
+        return [self._estimate(self.check, self.main)] if can_tell else []
+
+    def _estimate(
+        self, main: Level, check: Level | None, passed: Assessment | None = None
+    ) -> Estimate:
+        found = estimate(self.system, main, check, self.coarse, passed)
+        return found._replace(laws=self.estimator.bounded(found.laws, self._extremes))
 
     def snapshot(self) -> dict[str, Any]:
         return super().snapshot() | {
@@ -312,8 +328,8 @@ class ParticleJob(TunedJob):
         time = rows * len(rates) * max(history.clock - history.burn_in, 1e-300)
         rate = max(rates.mean(), 0.0)
         error = rates.std() / math.sqrt(max(len(rates) - 1, 1))
-        if self.system.is_plain or not error:  # Other particles see rarer exits than they make.
-            error = max(error, math.sqrt(rate * time + 1) / time)
+        # Weighted particles see rarer exits than this, but nothing has checked that they saw all.
+        error = max(error, math.sqrt(rate * time + 1) / time)
         rate += self.estimator.shift
         return {"decay_rate": rate, "decay_rate_se": error, "decay_rate_upper": rate + 3 * error}
 

@@ -6,6 +6,7 @@ fast ones would scramble them.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -107,29 +108,47 @@ def _arms(sample: Sample, direction: int) -> Iterator[_Arm]:
 class Basin:
     """A part of the states: either two such, or one star."""
 
-    def __init__(
-        self, sample: Sample, lightest: float, trial: Trial, room: int = MOST_WELLS
-    ) -> None:
-        """Weights below the `lightest` are of no account. It has `room` for so many wells."""
-        self.weight, count = float(sample.weights.sum()), sample.after.shape[1]
+    height: float
+    edge: float
+    direction: int
+    """Of the barrier between its `sides`."""
+
+    def __init__(self, sample: Sample, lightest: float) -> None:
+        self.weight = float(sample.weights.sum())
         self.centre = sample.weights @ sample.after / self.weight
         self._deepest = math.log(self.weight) - math.log(lightest) if lightest else math.inf
         self.sides: list[Basin] = []
         self._arms: dict[Turn, _Arm] = {}
-        if room > 1 and (barrier := parting(sample, lightest, trial)):
-            self.height, self.edge, self.direction = barrier
-            is_above = sample.after[:, self.direction] >= self.edge
-            parts = [sample.part(~is_above), sample.part(is_above)]
-            for part, way in zip(parts, (1, 0), strict=True):
-                # The barrier may have moved, and left this side some bins of the other.
-                part.matters[:, self.direction, way] |= part.matters.any(axis=(1, 2))
-            for k in np.argsort([part.weights.sum() for part in parts]):
-                taken = sum(len(list(side.stars())) for side in self.sides)
-                self.sides.insert(
-                    k, Basin(parts[k], lightest, trial, room - taken if taken else room // 2)
-                )
-            return
-        for k in range(count):
+
+    @classmethod
+    def of(cls, sample: Sample, lightest: float, trial: Trial, room: int = MOST_WELLS) -> "Basin":
+        """Weights below the `lightest` are of no account. It has `room` for so many wells.
+
+        They are parted breadth first, so that no side takes the room that another needs.
+        """
+        whole = cls(sample, lightest)
+        waiting = deque([(whole, sample)])
+        while waiting:
+            basin, own = waiting.popleft()
+            if room > 1 and (barrier := parting(own, lightest, trial)):
+                basin.height, basin.edge, basin.direction = barrier
+                parts, room = basin._parts(own), room - 1
+                basin.sides = [cls(part, lightest) for part in parts]
+                waiting += zip(basin.sides, parts, strict=True)
+            else:
+                basin._measure_arms(own)
+        return whole
+
+    def _parts(self, sample: Sample) -> list[Sample]:
+        is_above = sample.after[:, self.direction] >= self.edge
+        parts = [sample.part(~is_above), sample.part(is_above)]
+        for part, way in zip(parts, (1, 0), strict=True):
+            # The barrier may have moved, and left this side some bins of the other.
+            part.matters[:, self.direction, way] |= part.matters.any(axis=(1, 2))
+        return parts
+
+    def _measure_arms(self, sample: Sample) -> None:
+        for k in range(sample.after.shape[1]):
             alike = np.ptp(sample.after[:, k + 1 :] - sample.after[:, k, None], axis=0) == 0
             if np.ptp(sample.after[:, k]) and alike.any():
                 sample.matters[:, k + 1 :] |= sample.matters[:, k, None] & alike[:, None]

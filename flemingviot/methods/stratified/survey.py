@@ -133,7 +133,7 @@ class BinSurvey:
         for ahead in _LAST_AHEAD, 0:
             wanted = wanted_arms(self.stratifier, self.ensemble, labels, len(along.names))
             sample = self._sample._replace(matters=wanted[self._sample_bins])
-            well = Basin(sample, self._lightest(has_gaps), self._trial, room)
+            well = Basin.of(sample, self._lightest(has_gaps), self._trial, room)
             star = _fitted(partial(well.laid_out, along, ahead=ahead), rise, most)
             bins, labels = self._tabulated(star)
             if ahead:
@@ -152,7 +152,7 @@ class BinSurvey:
         has_gaps, labels, earlier = True, [Label(())], list[Basin]()
         exits = self._model.origin.features.exits
         while True:
-            well = Basin(self._sample, self._lightest(has_gaps), self._trial)
+            well = Basin.of(self._sample, self._lightest(has_gaps), self._trial)
             has_gaps, growing = well.has_gaps(), list(well.growing(earlier))
             is_over = self._work <= 0 or len(earlier) == _MOST_PASSES
             if earlier and not growing and (is_over or not well.is_restless(earlier[-1], exits)):

@@ -172,7 +172,8 @@ class StratifiedSystem(ParticleSystem):
         stranded = bool(latest.by_bin[KILLS, unfed].any())
         snapshots = Particles.joined(seen)
         reported = self.stratifiers[0].bins_of(snapshots.rows) if which else snapshots.bins
-        kills = latest.by_bin[KILLS][: len(self._routes[which])] / latest.by_bin[TIME].sum()
+        kills, time = latest.by_bin[[KILLS, TIME]]
+        kills = (kills + law.shift * time)[: len(self._routes[which])] / time.sum()
         by_route = np.bincount(self._routes[which], kills, self._route_count)
         parts = snapshots, reported, self._fluxes(snapshots, stream), by_route, stranded
         tally = Tally(
@@ -236,7 +237,7 @@ class StratifiedSystem(ParticleSystem):
     def missed_ways(self, tally: np.ndarray, error: float, rows: int) -> list[str]:
         strata, rate = self.strata, tally[KILLING] / tally[MASS]
         steps = tally[MASS] / self._duration * strata.full_bins * strata.layouts[0].steps
-        if jump := missed_jump(strata.rare_jumps, steps, rate, error):
+        if jump := missed_jump(strata.rare_jumps, steps, rate, min(error, rate)):
             return [jump]
         if self._audit is None or error == math.inf:
             return []
@@ -255,7 +256,7 @@ class StratifiedSystem(ParticleSystem):
             groups = np.where(law > _LIGHT * heaviest[bins], _pieces(bins, model), -1)
             claim = rate, 3 * error + _LUMPING_TOLERANCE * rate
             doubt = unexplored(model.chain, model.tables.killing, law, groups, claim)
-        elif tally[STRANDED] > tally[MASS] / 2:
+        elif tally[STRANDED] > tally[MASS] / (2 * self.layouts):
             doubt = "Some bins hold an exit, but no particle ever reached them from the well."
         if self.strata.unfinished and not doubt:
             doubt = f"The search for ways out ran out of time where {self.strata.unfinished}."

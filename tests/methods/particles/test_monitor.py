@@ -5,6 +5,7 @@ import pytest
 
 import flemingviot as fv
 from flemingviot.models.measures import Measures
+from tests.support.exit_cases import species
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +34,12 @@ def test_the_verdict_is_about_the_observable_and_the_rate_is_a_bound(method):
     assert result.variances["excess"]["se"] < 2
     assert fv.qsd(QUEUE).decay_rate < result.decay_rate_upper < 0.01
     assert "decay rate   at most" in str(result)
+
+
+def test_the_bound_holds_for_a_way_out_that_the_bins_miss():
+    known, effort = species((3, 18), (2, 55), progress="N0"), fv.Effort(rtol=0.01)
+    result = fv.qsd(known.model, method="stratified", monitor="N0", seed=1, effort=effort)
+    assert result.decay_rate < known.rate - known.rates[1] / 2 < known.rate < result.decay_rate_upper
 
 
 def test_without_it_no_exit_means_no_verdict_and_a_mean_square_is_no_variance(monkeypatch):

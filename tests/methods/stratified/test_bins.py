@@ -55,7 +55,7 @@ def dying(sample, direction):
 
 
 def test_a_state_belongs_to_the_arm_on_which_it_is_most_surprising():
-    well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
+    well = Basin.of(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
     mapper, labels = well.laid_out(axes(1, 1), 0.8, 0).flattened()
     found = mapper.at(np.array([[0, 0], [2.5, 0.5], [2, -2], [-2.8, 1]]))
     assert [labels[k].arm for k in found] == [None, (0, 1), (1, -1), (0, -1)]
@@ -63,7 +63,7 @@ def test_a_state_belongs_to_the_arm_on_which_it_is_most_surprising():
 
 @pytest.mark.parametrize(("relaxation", "arm"), [(1, (1, 1)), (30, (0, 1))])
 def test_a_slow_arm_outranks_a_more_surprising_one(relaxation, arm):
-    well = Basin(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
+    well = Basin.of(walk(generator(0), lambda x: x**2 / 2, 2), 0.0, staying)
     mapper, labels = well.laid_out(axes(relaxation, 1), 0.8, 0).flattened()
     assert labels[mapper.at(np.array([[1.5, 1.2]]))[0]].arm == arm
 
@@ -72,15 +72,25 @@ def test_a_slow_arm_outranks_a_more_surprising_one(relaxation, arm):
     ("barrier", "trial", "wells"), [(1, staying, 1), (6, staying, 2), (6, dying, 1)]
 )
 def test_only_a_real_barrier_parts_two_wells(barrier, trial, wells):
-    well = Basin(walk(generator(0), lambda x: barrier * (x**2 / 4 - 1) ** 2, 2), 0.0, trial)
+    well = Basin.of(walk(generator(0), lambda x: barrier * (x**2 / 4 - 1) ** 2, 2), 0.0, trial)
     assert len(list(well.stars())) == wells
     assert wells == 1 or (well.direction == 0 and abs(well.edge) < 0.5)
 
 
+def test_a_staircase_of_wells_is_parted_to_its_last_step(monkeypatch):
+    def nearest(sample, *_):
+        return (9.0, sample.after.min() + 0.5, 0) if np.ptp(sample.after) else None
+
+    monkeypatch.setattr(stars, "parting", nearest)
+    steps = np.arange(20)
+    for room, wells in (48, 20), (12, 12):
+        assert len(list(Basin.of(pile(steps, 0.1**steps), 0.0, None, room).stars())) == wells
+
+
 def test_an_arm_grows_until_it_gets_no_further():
     sample = walk(generator(0), lambda x: x**2 / 2, 1)
-    short = Basin(sample.part(sample.after[:, 0] < 2), 0.0, staying)
-    long = Basin(sample, 0.0, staying)
+    short = Basin.of(sample.part(sample.after[:, 0] < 2), 0.0, staying)
+    long = Basin.of(sample, 0.0, staying)
     assert list(long.growing([])) == [(0, -1), (0, 1)]
     assert list(long.growing([short])) == [(0, 1)]
     assert not list(short.growing([long]))
@@ -122,6 +132,28 @@ def test_edges_make_the_bins():
     assert result.bins == 21
     assert (np.abs(result.bin_progress[:, 0] - np.arange(0.5, 41, 2))[1:-1] <= 0.5).all()
     assert score(result, fv.qsd(well).decay_rate) < 4
+
+
+@pytest.mark.slow
+def test_edges_along_two_features_make_a_grid():
+    known = exit_cases.species((3, 8), (3, 9))
+    edges, effort = [[2.5, 4.5, 7.5, 11.5], [2.5, 5.5, 9.5]], fv.Effort(rtol=0.05, replicas=4)
+    result = fv.qsd(known.model, features=["N0", "N1"], bins=edges, seed=1, effort=effort)
+    cells = [np.digitize(*pair) for pair in zip(result.bin_progress.T, edges, strict=True)]
+    assert np.ravel_multi_index(cells, (5, 4)).tolist() == list(range(20))
+    assert score(result, known.rate) < 4
+
+
+@pytest.mark.slow
+def test_killing_that_is_the_same_everywhere_has_its_share_among_the_routes():
+    known = exit_cases.walls((0.6, 1, -1.7, 0.5), killing=1e-2)
+    options = {"method": "stratified", "seed": 1, "effort": fv.Effort(particles=64, time=20)}
+    result = fv.qsd(known.model, **options)
+    assert known.rates[0] < known.rate / 100
+    for name, share in result.routes.items():
+        assert share["mean"] == pytest.approx(
+            result.bin_weight[result.bin_route == name].sum(), abs=0.05
+        )
 
 
 @pytest.mark.slow
@@ -167,6 +199,9 @@ def test_every_way_out_gets_its_share(make):
     for (mean, error), rate in zip(found, sorted(known.rates), strict=True):
         assert abs(mean - rate / known.rate) < 4 * error < 0.1
     assert "routes" in str(result)
+    panel = next(one for one in result.plot().axes if "route" in one.get_xlabel())
+    shares = [share["mean"] for share in result.routes.values()]
+    assert [bar.get_width() for bar in panel.patches[:4]] == shares[:4]
 
 
 @pytest.mark.slow
@@ -214,14 +249,14 @@ def pile(values, weights, way=1):
 def test_a_well_is_cut_up_to_its_barrier_though_the_bins_before_led_the_other_way(monkeypatch):
     barriers = iter([(9.0, 1.5, 0), None, None])
     monkeypatch.setattr(stars, "parting", lambda *_: next(barriers))
-    well = stars.Basin(pile([0, 1, 2, 3], [1, 1e-6, 1e-5, 0.1], way=0), 1e-12, None)
+    well = stars.Basin.of(pile([0, 1, 2, 3], [1, 1e-6, 1e-5, 0.1], way=0), 1e-12, None)
     star = well.laid_out(Directions(np.eye(1), ["x"], 0.0, np.ones(1)), 0.8, 0)
     assert len(set(star.flattened()[0].at(np.arange(4.0)[:, None]))) == 4
 
 
 def test_an_arm_that_is_still_on_the_move_is_followed_past_a_stray_start():
     stray, before, now = (
-        stars.Basin(pile([0, front], [1, 1e-4]), 1e-12, None, room=1) for front in (8, 4, 7)
+        stars.Basin.of(pile([0, front], [1, 1e-4]), 1e-12, None, room=1) for front in (8, 4, 7)
     )
     assert not list(now.growing([stray, before]))
     assert now.is_restless(before, 1)

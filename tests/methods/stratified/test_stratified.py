@@ -11,8 +11,10 @@ from cluster.streams import generator, kernel_stream
 from flemingviot import examples
 from flemingviot.examples import _catalogue
 from flemingviot.matrices.reading import read_chain
+from flemingviot.methods.particles import job
 from flemingviot.methods.particles.blind_spots import unexplored
 from flemingviot.methods.stratified import coarse, ensemble, kernels, survey, system
+from flemingviot.runs.estimators import KILLING
 
 SMALL = fv.Effort(rtol=0.05, replicas=4)
 
@@ -143,6 +145,31 @@ def test_bias_in_the_particles_per_bin_is_noticed():
     effort = fv.Effort(particles=8, time=10_000, replicas=4)
     result = stratified(examples.sis(30, 0.8), effort, bins=1)
     assert "biased" in " ".join(result.reasons)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("wrong", "verdict"), [(16, "converged"), (64, "not converged")])
+def test_a_size_that_a_smaller_one_spoke_against_stands_if_a_larger_agrees(
+    wrong, verdict, monkeypatch, clock
+):
+    """The rates at the `wrong` size are made a tenth too low. The largest has no time to mix."""
+    matrix, advance = examples.single_well(10), system.StratifiedSystem.advance
+
+    def biased(self, replica, order, stream):
+        replica, tallies = advance(self, replica, order, stream)
+        tallies[order.system].occupation[KILLING] *= 0.9 if order.rows == wrong else 1
+        return replica, tallies
+
+    def add(self, level, statistics, add=job.ParticleJob._add):
+        if level.rows == 256 and len(level.history.batches) == 36:
+            clock.now += 1e6
+        return add(self, level, statistics)
+
+    monkeypatch.setattr(system.StratifiedSystem, "advance", biased)
+    monkeypatch.setattr(job.ParticleJob, "_add", add)
+    result = stratified(matrix, fv.Effort(rtol=1e-4, replicas=4))
+    assert (result.verdict, result.particles) == (verdict, 64)
+    assert score(result, fv.qsd(matrix).decay_rate) < 4
 
 
 @pytest.mark.slow
