@@ -106,15 +106,18 @@ def _solve(chain: KilledChain, allowance: _Allowance, start: int | None) -> Eige
 
     if member.max() == 0:
         decay, psi, notes = excess[:1], scale, []
-        anchor = np.arange(chain.size)[None] == plan.fronts.states[-1]
-        qsd = stationary_law(plan, doob_rates(chain.rates, scale), anchor)[0] / scale
+        qsd = _law_of_class(chain.rates, plan, scale)
     else:
         decays = excess + base
         decay = decays.extremes(np.minimum, np.zeros(1, int))
         slowest = ((decays - decay) - decay * _TIE).mantissa <= 0
         gaps = Wide.of(1.0, -_VANISHING).where(slowest, decays - decay)
-        starts = np.ones(chain.size) if start is None else 1.0 * (np.arange(chain.size) == start)
-        qsd, psi = _limits(chain.rates, member, plan, scale, gaps, starts)
+        if np.ptp(member[slowest]) == 0:
+            qsd, psi = _around(slowest, chain.rates, member, scale, gaps, allowance)
+        else:
+            ones = np.ones(chain.size)
+            starts = ones if start is None else ones * (np.arange(chain.size) == start)
+            qsd, psi = _limits(chain.rates, member, plan, scale, gaps, starts, ones)
         home = int(np.where(slowest, qsd.log(), -np.inf).argmax())
         notes = _notes_on_start(chain, home) if start is None else []
 
@@ -162,15 +165,43 @@ def _class_pairs(
     return least[member], excess, psi
 
 
+def _law_of_class(rates: sparse.csr_array, plan: Plan, psi: Wide) -> Wide:
+    anchor = np.arange(plan.size)[None] == plan.fronts.states[-1]
+    return stationary_law(plan, doob_rates(rates, psi), anchor)[0] / psi
+
+
+def _around(
+    slowest: np.ndarray,
+    rates: sparse.csr_array,
+    member: np.ndarray,
+    psi: Wide,
+    gaps: Wide,
+    allowance: _Allowance,
+) -> tuple[Wide, Wide]:
+    """φ and ψ where one class is the `slowest`: its own, and what they carry to the other states.
+
+    That class is often nearly the whole chain, and is spared the slow arithmetic of `_limits`.
+    """
+    own, rest = np.flatnonzero(slowest), np.flatnonzero(~slowest)
+    within, beyond = rates[own][:, own], rates[rest][:, rest]
+    qsd, psi = psi * 0.0, psi * 1.0
+    qsd[own] = _law_of_class(within, allowance.plan(within), psi[own])
+    fed = qsd[own].carried(rates[own][:, rest]), psi[own].carried(rates[rest][:, own].T)
+    plan = allowance.plan(beyond)
+    qsd[rest], psi[rest] = _limits(beyond, member[rest], plan, psi[rest], gaps[rest], *fed)
+    return qsd, psi
+
+
 def _limits(
     rates: sparse.csr_array,
     member: np.ndarray,
     plan: Plan,
     psi: Wide,
     gaps: Wide,
-    starts: np.ndarray,
+    starts: Wide | np.ndarray,
+    ends: Wide | np.ndarray,
 ) -> tuple[Wide, Wide]:
-    """`starts` (η − λ − A)⁻¹ and (η − λ − A)⁻¹ 1, given each class's own ψ, and its λ less λ − η.
+    """`starts` G and G `ends`, for G = (η − λ − A)⁻¹, from each class's ψ and its λ less λ − η.
 
     After a Doob transform by ψ a class leaks at its gap, less its rates into other classes. Scaling
     each class far below those that lead to it makes these rates vanish, and the subtraction too.
@@ -182,7 +213,7 @@ def _limits(
     inverse = Wide.of(1.0) / scale
     return (
         resolvent.solve((scale * starts)[None], left=True)[0] * inverse,
-        resolvent.solve(inverse[None])[0] * scale,
+        resolvent.solve((inverse * ends)[None])[0] * scale,
     )
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from cluster.resources import Resources
 from cluster.store import Location
+from cluster.streams import generator
 from flemingviot.methods.exact import solved_model
 from flemingviot.methods.method import Method, SamplingMethod
 from flemingviot.methods.run import MethodRun
 from flemingviot.models.model import Model
 from flemingviot.runs.execution import Run, execute, kept
-from flemingviot.runs.prepared import Prepared
+from flemingviot.runs.prepared import Prepared, check_monitor
 from flemingviot.runs.result import Result
 
 
@@ -47,7 +48,10 @@ def answer(
 
         started = method.start(Continuum(source, method), resources)
     else:
-        started = method.start(Direct(source.build()), resources)
+        model = source.build()
+        if monitor := method.inputs.get("monitor"):  # Before a long solve or survey.
+            check_monitor(monitor, list(model.observables(model.starts(1, 0, generator(0)))))
+        started = method.start(Direct(model), resources)
     if isinstance(started, Result):
         return kept(started, out, overwrite)
     return execute(started, resources, out, overwrite)

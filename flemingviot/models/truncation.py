@@ -38,7 +38,7 @@ _NARROW_CUT, _FINE_ERRORS, _COARSE_ERRORS = 200, (1e-10, 1e-6), (1e-4, 1e-3)
 _FIRST_SIZE = 500
 _MOST_WELLS, _SAME_LAW, _TIE = 8, 1e-6, 1e-6
 # The cut is about as wide as the widest front of an elimination, whose cost is the cube of that.
-_WIDEST_CHEAP_CUT, _WIDEST_CUT = 5_000, 40_000
+_DEAR_CUT, _WIDEST_CHEAP_CUT, _WIDEST_CUT = 1_500, 5_000, 40_000
 _TINY = np.finfo(float).tiny
 
 
@@ -211,6 +211,7 @@ def _grow(
     most, size = _most_states(model, cheap_only), 2 * len(rows)
     if sprouts is None:
         sprouts, size = np.ones(len(rows), bool), len(rows) + _FIRST_SIZE
+    cuts: list[tuple[int, float]] = []
     while len(rows) < most:
         rows = enumeration.spread(model, rows, sprouts, min(size, most))
         if sprouts.any() and len(rows) < min(size, most):  # They only filled a gap.
@@ -239,13 +240,27 @@ def _grow(
                 return _Checked(Enumeration(chain, rows), reflected, killed, part.cut)
         if not at_cut.any():
             return _Checked(Enumeration(chain, rows), killed, killed, part.cut)
-        # With most states on the cut there are so many dimensions that growth gains little.
-        if cheap_only and at_cut.sum() > max(len(rows) / 2, 1500) and flux.sum() > 1e4 * allowed:
+        cuts.append((int(at_cut.sum()), flux.sum()))
+        if cheap_only and _is_hopeless(cuts, allowed or TOLERANCE * flux.sum()):
             break
         least = max(allowed / at_cut.sum() / 10, 1e-12 * flux.max())
         sprouts = at_cut & (flux >= least) if flux.max() > least else at_cut
         size, earlier_rate = 2 * len(rows), rate
     raise _TooLarge
+
+
+def _is_hopeless(cuts: list[tuple[int, float]], allowed: float) -> bool:
+    """Whether the cut will be too wide before its flux is `allowed`, from each one's width and flux.
+
+    A wide cut means two dimensions or more, where a Gaussian tail falls at best twice as far with
+    each doubling of the states.
+    """
+    if len(cuts) < 2 or not max(cuts[-2][0], _DEAR_CUT) < cuts[-1][0] or not allowed:
+        return False
+    (narrower, before), (width, flux) = cuts[-2:]
+    doublings = math.ceil(math.log(_WIDEST_CHEAP_CUT / width) / math.log(width / narrower))
+    fall = math.log((before + _TINY) / (flux + _TINY))
+    return math.log(flux / allowed + 1) > max(fall, 0.5) * (2.0 ** min(doublings + 1, 64) - 2)
 
 
 def _weighed(

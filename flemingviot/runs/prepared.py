@@ -33,6 +33,12 @@ RECORDS = Setup, KilledChain, Cells, Well
 """The classes that a `Setup` holds, beside those of its layout."""
 
 
+def check_monitor(monitor: str, names: list[str]) -> None:
+    none = "This model has none. Add it to its observables."
+    remedy = suggestion(monitor, names) if names else none
+    require(monitor in names, f"--monitor is {monitor!r}, which is not an observable. {remedy}")
+
+
 class Prepared:
     """The `layout` is the method's own: its bins, say, or its ladder."""
 
@@ -70,12 +76,7 @@ class Prepared:
         if monitor is None:
             return None
         names = list(self.measures.histograms)
-        remedy = (
-            suggestion(monitor, names)
-            if names
-            else "This model has none. Add it to its observables."
-        )
-        require(monitor in names, f"--monitor is {monitor!r}, which is not an observable. {remedy}")
+        check_monitor(monitor, names)
         return names.index(monitor) + (
             self.model.chain.size if isinstance(self.model, MatrixModel) else 0
         )

@@ -89,6 +89,13 @@ class Wide:
         unit = self.exponent.max(axis=-1, keepdims=True)
         return Wide.of(self.floats(unit).sum(axis=-1, keepdims=True), unit)
 
+    def carried(self, matrix: Any) -> "Wide":
+        """This vector times a sparse matrix."""
+        entries, count = matrix.tocoo(), matrix.shape[1]
+        terms, unit = self[entries.row] * entries.data, np.full(count, _ZERO_EXPONENT)
+        np.maximum.at(unit, entries.col, terms.exponent)
+        return Wide.of(np.bincount(entries.col, terms.floats(unit[entries.col]), count), unit)
+
     def shares(self) -> np.ndarray:
         """Floats in the same proportions that sum to 1 along the last axis."""
         return (self / self.sum()).floats()

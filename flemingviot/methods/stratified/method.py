@@ -1,6 +1,8 @@
 """The options of `stratified`, and the survey that lays its bins out."""
 
+import itertools
 import math
+import reprlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,14 +76,18 @@ class Stratified(ParticleMethod):
 
 def _edges(given: Any) -> list[list[float]]:
     """From those along one feature, or a list of such."""
-    remedy = "Give a number of bins, or for each feature a list of edges in ascending order."
+    remedy = "Give a number of bins, or for each feature a list of edges, strictly ascending."
     try:
         lists = given if len(given) and np.ndim(given[0]) else [given]
         edges = [np.asarray(one, float) for one in lists]
     except (TypeError, ValueError):
-        raise InputError(f"bins is {given!r:.60}. {remedy}") from None
-    is_sorted = all(one.ndim == 1 and len(one) and (np.diff(one) > 0).all() for one in edges)
-    require(is_sorted and not np.isnan(np.hstack(edges)).any(), f"bins is {given!r:.60}. {remedy}")
+        raise InputError(f"bins is {reprlib.repr(given)}. {remedy}") from None
+    for number, one in enumerate(edges, 1):
+        place = f"The edges in bins along feature {number}"
+        is_list = one.ndim == 1 and len(one) and not np.isnan(one).any()
+        require(is_list, f"{place} are {reprlib.repr(one.tolist())}. {remedy}")
+        for low, high in itertools.pairwise(one):
+            require(low < high, f"{place} go from {low:g} to {high:g}. {remedy}")
     finite = [one[np.isfinite(one)].tolist() for one in edges]  # The outer bins are open anyway.
     count = math.prod(len(one) + 1 for one in finite)
     require(count <= MOST_BINS, f"these edges make {count:,} bins. Give at most {MOST_BINS:,}.")

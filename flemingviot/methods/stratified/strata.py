@@ -22,6 +22,7 @@ from flemingviot.methods.stratified.ways_out import ways_out, ways_to_brinks
 from flemingviot.models.jumps import JumpModel
 from flemingviot.models.matrix.model import MatrixModel
 from flemingviot.models.model import Model
+from flemingviot.wording import counted
 
 SURVEYS, _STARTS = 2, 32
 
@@ -80,8 +81,8 @@ def _given_bins(model: Model, along: Directions, bins: Any) -> tuple[Any, np.nda
     if isinstance(bins, list):
         require(
             len(bins) == len(along.names),
-            f"bins has edges along {len(bins)} features, and the model has {len(along.names)}: "
-            f"{', '.join(along.names) or 'none'}. Give `features`, and one list of edges for each.",
+            f"bins has {counted(len(bins), 'list')} of edges, for these features: "
+            f"{', '.join(along.names) or 'none'}. Give one list for each of the `features`.",
         )
         return mapping.grid(along.matrix, bins), None
     if isinstance(model, MatrixModel) and not along.names:

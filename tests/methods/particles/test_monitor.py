@@ -39,7 +39,9 @@ def test_the_verdict_is_about_the_observable_and_the_rate_is_a_bound(method):
 def test_the_bound_holds_for_a_way_out_that_the_bins_miss():
     known, effort = species((3, 18), (2, 55), progress="N0"), fv.Effort(rtol=0.01)
     result = fv.qsd(known.model, method="stratified", monitor="N0", seed=1, effort=effort)
-    assert result.decay_rate < known.rate - known.rates[1] / 2 < known.rate < result.decay_rate_upper
+    assert (
+        result.decay_rate < known.rate - known.rates[1] / 2 < known.rate < result.decay_rate_upper
+    )
 
 
 def test_without_it_no_exit_means_no_verdict_and_a_mean_square_is_no_variance(monkeypatch):

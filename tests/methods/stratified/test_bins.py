@@ -168,11 +168,12 @@ def test_edges_are_in_the_units_of_the_axis():
 @pytest.mark.parametrize(
     ("edges", "message"),
     [
-        ([3, 2], "ascending"),
+        ([3, 2], "feature 1 go from 3 to 2.*ascending"),
+        ([[1], [2, 7, 7]], "feature 2 go from 7 to 7"),
         ([], "ascending"),
         (["a"], "ascending"),
         ([range(50), range(50)], "2,601 bins"),
-        ([[1], [2]], "edges along 2 features, and the model has 1"),
+        ([[1], [2]], "2 lists of edges, for these features: progress"),
     ],
 )
 def test_bad_edges_are_refused(edges, message):
