@@ -250,7 +250,7 @@ def _grow(
 
 
 def _is_hopeless(cuts: list[tuple[int, float]], allowed: float) -> bool:
-    """Whether the cut will be too wide before its flux is `allowed`, from each one's width and flux.
+    """Whether the cut will be too wide before its flux is `allowed`, from each width and flux.
 
     A wide cut means two dimensions or more, where a Gaussian tail falls at best twice as far with
     each doubling of the states.

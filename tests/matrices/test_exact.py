@@ -8,7 +8,7 @@ from scipy import io, sparse
 
 from cluster.errors import InputError
 from flemingviot import examples
-from flemingviot.matrices import eigenvalues
+from flemingviot.matrices import eigenvalues, exact
 from flemingviot.matrices.chain import KilledChain
 from flemingviot.matrices.exact import solve
 from tests.support import oracles
@@ -150,6 +150,18 @@ def test_pure_death_with_many_classes():
     tied = solve(chain_of(line(np.zeros(size - 1), np.ones(size - 1)), first))
     assert_pair(tied, 1, first, first[::-1])
     assert linear.notes == tied.notes == ()
+
+
+def test_the_slowest_class_feeds_and_is_fed_by_others_without_their_arithmetic(monkeypatch):
+    """State 0 leads into a well of 30 states, whose far end leads out to state 31."""
+    rates = sparse.block_diag([[[0]], line(np.full(29, 0.01), np.ones(29)), [[0]]]).tolil()
+    rates[0, 5], rates[30, 31] = 2.0, 0.5
+    chain, limits, sizes = chain_of(rates, np.arange(32) == 31), exact._limits, []
+    monkeypatch.setattr(exact, "_limits", lambda *given: sizes.append(given[1]) or limits(*given))
+    found, well = solve(chain), solve(chain_of(rates[1:31, 1:31], 0.5 * (np.arange(30) == 29)))
+    qsd, psi = np.r_[0, well.qsd, well.qsd[-1] / 2], np.r_[well.psi[4], well.psi, 0]
+    assert_pair(found, well.decay_rate, qsd / qsd.sum(), psi / psi.sum())
+    assert list(map(len, sizes)) == [2]
 
 
 def test_dependence_on_the_start_is_noted():

@@ -10,6 +10,7 @@ from scipy import special, stats
 import flemingviot as fv
 from flemingviot.models import enumeration, truncation, well_search
 from flemingviot.models.jumps import JumpModel
+from tests.support.exit_cases import species
 from tests.support.reaction_cases import cubic, cubic_truth, deep_well, dimers, network, poisson
 
 
@@ -197,3 +198,13 @@ def test_where_the_end_depends_on_the_start_it_is_that_of_the_initial_state():
     initial = {"U": 1, "A": 0, "a": 0, "B": 0, "b": 0}
     result = fv.qsd(network(initial, None, *reactions, ("B -> b", 1.0), ("b -> B", 1.0)))
     assert result.observables["A"]["mean"] == pytest.approx(1 / 8)
+
+
+@pytest.mark.slow
+def test_a_cheap_truncation_that_cannot_succeed_is_given_up_while_it_is_small(monkeypatch):
+    pair, sizes = truncation._pair, []
+    monkeypatch.setattr(
+        truncation, "_pair", lambda chain, cheap: sizes.append(chain.size) or pair(chain, cheap)
+    )
+    assert species((2, 50), (2, 53), (2, 56)).model.build().solve(cheap_only=True) is None
+    assert max(sizes) < 20_000

@@ -71,7 +71,10 @@ class Stratified(ParticleMethod):
         return lay_out(model, self.bins, self.threads, stream)
 
     def system(self, prepared: Prepared) -> StratifiedSystem:
-        return StratifiedSystem(prepared, self.chosen_because)
+        system = StratifiedSystem(prepared, self.chosen_because)
+        if self.bins is not None:
+            system.alternative = f"leave --bins to the run, or {system.alternative}"
+        return system
 
 
 def _edges(given: Any) -> list[list[float]]:

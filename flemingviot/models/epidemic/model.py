@@ -112,7 +112,7 @@ class EpidemicModel(JumpModel):
         for number in range(1, self._communities.max() + 1):
             nodes = np.flatnonzero(self._communities == number)
             centre = self.components[nodes[self.degrees[nodes].argmax()]]
-            names.append(f"infected of the {len(nodes):,} around {centre}")
+            names.append(f"infected of the {len(nodes):,} around node {centre}")
         return Features(tuple(names), exits=1)
 
     @property

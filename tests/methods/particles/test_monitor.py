@@ -61,7 +61,8 @@ def test_a_monitored_run_resumes(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["exact", "plain"])
-def test_a_name_that_is_no_observable_is_refused(method):
+def test_a_name_that_is_no_observable_is_refused_before_any_work(method, monkeypatch):
+    monkeypatch.setattr("flemingviot.methods.answer.Direct", None)
     with pytest.raises(fv.InputError, match=r"--monitor is 'exces'.*excess"):
         fv.qsd(QUEUE, method=method, monitor="exces")
 

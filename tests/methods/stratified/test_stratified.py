@@ -112,6 +112,7 @@ def test_poor_bins_are_not_converged(options):
     result = stratified(valley(25), fv.Effort(particles=64, replicas=4, time=4000), **options)
     assert result.verdict == "not converged"
     assert "--features" in " ".join(result.reasons)
+    assert ("--bins" in " ".join(result.reasons)) == ("bins" in options)
 
 
 @pytest.mark.slow
