@@ -99,7 +99,8 @@ def unexplored(
     They may hold an exit, or a well that outlasts the rest. States that were seen are lumped by
     their `groups`, and weighted by the estimated `law`. The others, of group −1, stay as they are.
     That chain is solved exactly, and its rate should bear out the `claim`: a rate and a tolerance.
-    If it is too large to solve, the states least likely to be reached are left out.
+    If it is too large to solve, the states least likely to be reached are left out. That cuts
+    some ways out short, so a rate that is lower than the claim then shows nothing.
     """
     seen = (groups >= 0) & (law > 0)
     others = np.flatnonzero(~seen)
@@ -112,6 +113,7 @@ def unexplored(
         most = min(most, len(others)) // _SHRINKING
         others = ranked[:most]
     (rate, tolerance), (true_rate, extra) = claim, (found[0], found[1] - law)
+    true_rate = true_rate if ranked is None else max(true_rate, rate)
     if extra[others].sum() > _MOST_MISSED_MASS:
         culprit, fault = others[extra[others].argmax()], "where survivors would gather"
     elif len(names) > 1 and np.abs(extra).sum() / 2 > _MOST_SHIFTED_MASS:

@@ -13,7 +13,8 @@ from flemingviot.methods.stratified import bins, stars, stratifier
 from flemingviot.methods.stratified.barriers import Sample
 from flemingviot.methods.stratified.directions import Directions, directions
 from flemingviot.methods.stratified.stars import Basin
-from flemingviot.methods.stratified.survey import BinSurvey
+from flemingviot.methods.stratified.strata import Strata
+from flemingviot.methods.stratified.survey import BinLayout, BinSurvey
 from flemingviot.methods.stratified.system import StratifiedSystem
 from flemingviot.models.epidemic.communities import communities
 from tests.support import exit_cases
@@ -262,3 +263,11 @@ def test_an_arm_that_is_still_on_the_move_is_followed_past_a_stray_start():
     assert not list(now.growing([stray, before]))
     assert now.is_restless(before, 1)
     assert not now.is_restless(now, 1)
+
+
+def test_particles_that_are_stranded_in_one_layout_of_two_fail_the_run():
+    system = object.__new__(StratifiedSystem)
+    system.model, system.layouts, system._audit, system._duration = None, 2, None, 1.0
+    system.strata = Strata([BinLayout(None, 1.0, 1.0)], None, (), 1.0, 1.0, 1)
+    assert not system.blind_spots(np.array([1e-6, 1, 0.1]), 1e-8, 64)
+    assert "no particle ever reached" in system.blind_spots(np.array([1e-6, 1, 0.5]), 1e-8, 64)[0]

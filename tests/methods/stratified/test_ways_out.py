@@ -225,6 +225,17 @@ def test_unseen_states_too_many_to_solve_are_still_searched_for_an_exit(monkeypa
     assert "shift the rate" in doubt(0.0)
 
 
+def test_states_that_are_left_out_do_not_count_against_the_rate(monkeypatch):
+    """Too few are kept to reach both exits."""
+    chain = read_chain(examples.single_well(10))
+    truth = fv.qsd(examples.single_well(10))
+    groups, rate = np.where(truth.qsd > 1e-2, np.arange(41), -1), truth.decay_rate
+    doubt = partial(blind_spots.unexplored, chain, chain.killing, truth.qsd, groups)
+    assert "shift the rate by -" in doubt((2 * rate, 0.1 * rate))
+    monkeypatch.setattr(blind_spots, "_MOST_UNEXPLORED", 10)
+    assert doubt((rate, 0.1 * rate)) is None
+
+
 @pytest.mark.slow
 def test_a_second_route_through_the_same_bins_is_not_passed_over(monkeypatch):
     """Two passes lead round a hill, and the further one carries a fifth of the rate."""
