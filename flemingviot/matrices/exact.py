@@ -3,8 +3,8 @@
 `eigenvalues` gives λ and ψ within each strongly connected class. In an irreducible chain φψ is
 then the stationary law of the Doob transform by ψ. In a reducible one λ is the least of the
 classes' rates, and φ and ψ are the limits of 1 (η − λ − A)⁻¹ and (η − λ − A)⁻¹ 1 as η → 0: where
-the survivors of a uniform start settle, and where they came from. If one class alone has
-that rate, they are its own φ and ψ, carried on to the other classes.
+the survivors of a uniform start settle, and where they came from. If one class alone has that rate,
+they are its own φ and ψ, carried on to the other classes.
 """
 
 import math
