@@ -182,12 +182,16 @@ def directions(model: Model, rows: np.ndarray, stream: np.random.Generator) -> D
     # Their slow parts may be alike as well, though their fast ones differ.
     before, after = ladder[max(slowest - 2, 0)]
     futures = _standard(_fitted(_standard(before), _standard(after)))
+    is_fast = lags <= slowest - _FAST
+    # An exit's feature that never moves is waiting for something else, which may be fast.
+    if not changes[:, :exits].any(axis=0).all():
+        futures, is_fast = futures * ~is_fast, np.zeros_like(is_fast)
     by_exits = np.maximum(by_exits, _explained(futures[:, :exits], futures))
     for k in [*range(own), *own + np.argsort(-lags[own:], kind="stable")]:
         is_new = not ((shapes[:, k] @ taken) ** 2 > _EXPLAINED).any()
         is_new &= not any(np.array_equal(slowed[k], one) for one in kept)
         is_new &= not ((futures[:, k] @ futures[:, extras]) ** 2 > _ALIKE).any()
-        is_wanted = k < own or (by_exits[k] < _EXPLAINED and lags[k] > slowest - _FAST)
+        is_wanted = k < own or (by_exits[k] < _EXPLAINED and not is_fast[k])
         if is_new and is_wanted and len(kept) < own + _MOST_EXTRA:
             kept, taken = [*kept, slowed[k]], np.column_stack([taken, shapes[:, k]])
             extras.append(k)

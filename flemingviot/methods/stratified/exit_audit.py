@@ -35,7 +35,10 @@ class Flux(NamedTuple):
 def side_flux(
     model: Model, ways: WaysOut, way: int, per_bin: int, stream: np.random.Generator
 ) -> Flux:
-    """The part of λ that leaves by this way, from a short run with bins along it alone."""
+    """The part of λ that leaves by this way, from a short run with bins along it alone.
+
+    Its error is infinite if no particle could take even the first step along the way.
+    """
     rate = ways.rate
     depth = math.log(model.step_rate(ways.well) / max(rate, 1e-300))
     count = int(np.clip(_BINS_PER_KT * depth, _FEWEST_BINS, _MOST_BINS))
@@ -55,9 +58,10 @@ def side_flux(
     sharing = max(len(ways.ends) / _FEW_WAYS, 1)
     work = stratifier.segment_cost(particles) * len(particles.rows) * sharing
     legs = [1] * int(np.clip(_STAGE_WORK / work, _TUNING_SEGMENTS, _STAGE_SEGMENTS))
-    sums, fluxes = np.zeros((2, count)), []
+    sums, fluxes, ranges = np.zeros((2, count)), [], []
 
     def look(now: Particles) -> None:
+        ranges.append(np.ptp(now.rows @ ways.directions[way]))
         sums[0] += np.bincount(now.bins, now.weights, count)
         kills = ways.kills(model, now.rows, stream)[:, way]
         sums[1] += np.bincount(now.bins, now.weights * kills, count)
@@ -70,6 +74,8 @@ def side_flux(
         fluxes.append(flux / mass)
     kept = np.array(fluxes[_SETTLING_STAGES:])
     mean = float(kept.mean())
+    if not (mean or any(ranges)):
+        return Flux(0.0, math.inf)
     return Flux(mean, mean * float(np.std(kept / (mean or 1.0), ddof=1)) / math.sqrt(_STAGES))
 
 
@@ -92,10 +98,12 @@ class ExitAudit:
         return self._side_fluxes[way]
 
     def _doubt(self, way: int, finding: str) -> str:
+        flux, end = self._side_flux(way), self.model.state_name(self.ways.ends[way])
+        seen = f"left by it at a rate of {flux.mean:.2g}{finding}"
+        seen = seen if flux.se < math.inf else "could not begin it, so its rate is unknown"
         return (
-            f"The particles may have missed the way out at "
-            f"{self.model.state_name(self.ways.ends[way])}. A short run along that way alone left "
-            f"by it at a rate of {self._side_flux(way).mean:.2g}{finding}."
+            f"The particles may have missed the way out at {end}. A short run along that way alone "
+            f"{seen}."
         )
 
     def missed_way(
@@ -107,6 +115,7 @@ class ExitAudit:
         shortfalls = {
             way: max(sum(self._side_flux(way)) - found[way], 0)
             for way in np.flatnonzero(~(errors < _RESOLVED * found)).tolist()
+            if not found[way] or self._side_flux(way).se < math.inf
         }
         if sum(shortfalls.values()) <= _harmless(rate, error):
             return None
@@ -116,7 +125,9 @@ class ExitAudit:
     def missed_flux(self, found: float, error: float) -> str | None:
         """Likewise, for a run that can have `found` at most so much by all the ways together."""
         due, errors = np.transpose([self._side_flux(way) for way in range(len(self.ways.ends))])
-        noise = _LARGEST_SCORE * np.hypot.reduce(errors) if found else 0.0
+        noise = (
+            _LARGEST_SCORE * np.hypot.reduce(errors[errors < math.inf], initial=0) if found else 0.0
+        )
         if due.sum() - found - noise <= _harmless(self.ways.rate, error):
             return None
         return self._doubt(int(due.argmax()), "")

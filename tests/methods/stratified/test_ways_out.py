@@ -109,6 +109,24 @@ def test_bins_along_one_of_two_ways_out_do_not_pass(monkeypatch, one_survey):
     assert score(unaudited, known) > 4
 
 
+@pytest.mark.slow
+def test_a_way_out_behind_a_fast_gate_is_found_or_else_named():
+    """Z is made only while the fast Y is very high, and then leads to the exit."""
+    steps = {"0 -> X": 16, "X -> 0": 1, "0 -> Y": 300, "Y -> 0": 30, "Z -> W": 1}
+    reactions = [{"equation": equation, "rate": rate} for equation, rate in steps.items()]
+    reactions += [{"equation": "0 -> Z", "propensity": "10 * (Y >= 29) * (Z == 0)"}]
+    initial = {"X": 16, "Y": 10, "Z": 0, "W": 0}
+    model = fv.Reactions(initial=initial, reactions=reactions, absorbing="X == 0 or W > 0")
+    known = exit_cases.Known(model, [fv.qsd(model, method="exact").decay_rate])
+    result = run(known, "stratified", rtol=0.08)
+    assert result.verdict == "converged"
+    assert score(result, known) < 4
+    blind = known._replace(model=model.with_features("progress", "X"))
+    missed = run(blind, "stratified", particles=64, time=100, replicas=4)
+    assert missed.decay_rate < known.rate / 2
+    assert "could not begin it" in " ".join(missed.reasons)
+
+
 def open_axes(count, potential, **keys):
     axes = {f"x{k}": {} for k in range(count)}
     start = dict.fromkeys(axes, 0)
